@@ -1,0 +1,54 @@
+"""What the benchmarks share: interleaved timing, warm clusters and a line about the machine."""
+
+import os
+import resource
+import statistics
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+from threadpoolctl import threadpool_info
+
+
+def data_folder():
+    """The public data sets."""
+    if "DISTML_TEST_DATA" not in os.environ:
+        raise SystemExit("set DISTML_TEST_DATA to the folder of data sets")
+    return Path(os.environ["DISTML_TEST_DATA"])
+
+
+def race(contenders, repeats=5, warm_up=True):
+    """Run each named function in turn, several times over, and return the median seconds."""
+    seconds = {name: [] for name in contenders}
+    for _ in range(repeats + warm_up):
+        for name, function in contenders.items():
+            started = time.perf_counter()
+            function()
+            seconds[name].append(time.perf_counter() - started)
+    return {name: statistics.median(times[warm_up:]) for name, times in seconds.items()}
+
+
+@contextmanager
+def workers(count):
+    """Send work to this many single-threaded local worker processes."""
+    from distributed import Client, LocalCluster
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=count, threads_per_worker=1, **loopback) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        dask.config.set(scheduler=client),
+    ):
+        yield client
+
+
+def peak_megabytes():
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def blas_kernels():
+    """Each loaded BLAS and its kernel, as the environment may have forced a slow one."""
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return ", ".join(f"{Path(p['filepath']).parent.name} {p.get('architecture')}" for p in pools)

@@ -1,0 +1,47 @@
+"""Every public name and its module. Nothing is imported until used, so commands start fast."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Entry(NamedTuple):
+    """An estimator's module and, if `distml train` offers it, its command and help line."""
+
+    module: str
+    command: str | None = None
+    summary: str | None = None
+
+
+# These are also the only classes of ours that a model file may name.
+ESTIMATORS = {
+    "StandardScaler": Entry("preprocessing.scaler"),
+    "PCA": Entry("preprocessing.pca"),
+    "NearestNeighbors": Entry("neighbors.nearest"),
+    "KNeighborsClassifier": Entry("neighbors.classifier", "knn", "Euclidean nearest neighbours"),
+    "LMNN": Entry("lmnn.estimator"),
+    "LMNNClassifier": Entry("lmnn.classifier", "lmnn", "large-margin nearest neighbours"),
+    "GMMClassifier": Entry("gmm.likelihood", "gmm", "Gaussian mixtures by maximum likelihood"),
+    "LargeMarginGMM": Entry("gmm.large_margin", "lmgmm", "large-margin Gaussian mixtures"),
+    "MEGM": Entry("megm.estimator", "megm", "nearest neighbours under the MEGM metric"),
+    "OneVsAllSVC": Entry("svm.one_vs_all", "svm", "one RBF SVM a class"),
+    "GASVM": Entry("svm.gasvm", "gasvm", "one RBF SVM a class, under a learned metric"),
+}
+
+PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
+    "ClusterError": "errors",
+    "Dataset": "io.dataset",
+    "read_hdf5": "io.read",
+    "write_hdf5": "io.write",
+    "find_impostors": "neighbors.margins",
+    "target_neighbors": "neighbors.margins",
+    "import_speech": "speech.importer",
+    "import_timit": "speech.importer",
+    "open_cluster": "engine.clusters",
+    "load": "io.models",
+    "save": "io.models",
+}
+
+
+def resolve(name: str) -> Any:
+    """Import a public name."""
+    return getattr(import_module(f"distml.{PUBLIC[name]}"), name)

@@ -1,0 +1,1 @@
+"""Rows, passes and clusters: the only place that schedules work."""

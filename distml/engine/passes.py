@@ -1,0 +1,66 @@
+"""The pass: map a block function over the rows, and sum in an order that never changes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from distml.engine.blas import single_blas_thread
+from distml.engine.compute import compute
+from distml.engine.graph import Call, Part, Shared, Stream
+from distml.engine.partitions import task_spans
+from distml.engine.rows import Rows
+
+Combine = Callable[[Any, Any], Any]
+
+_FAN_IN = 8
+
+# Reading and converting one value takes about as long as this many operations in BLAS.
+_FLOPS_PER_VALUE_READ = 100
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add numbers, arrays, or tuples of them, with floats as float64."""
+    if isinstance(left, tuple):
+        return getattr(left, "_make", tuple)(map(add, left, right))
+    is_float = np.result_type(left).kind == "f"
+    return np.add(left, right, dtype=np.float64 if is_float else None)
+
+
+def fold(values: Iterable[Any], combine: Combine = add) -> Any:
+    """Combine values from first to last."""
+    return reduce(combine, values)
+
+
+def total(parts: Sequence[Part], combine: Combine = add) -> Any:
+    """Evaluate each part as one task, and combine the values in a fixed tree."""
+    while len(parts) > _FAN_IN:
+        tasks = [Shared(_same, part) for part in parts]
+        groups = (tasks[first : first + _FAN_IN] for first in range(0, len(tasks), _FAN_IN))
+        parts = [Call(fold, group, combine) for group in groups]
+    values = compute(parts)
+    with single_blas_thread():
+        return fold(values, combine)
+
+
+def sum_over(
+    rows: Rows,
+    function: Callable[..., Any],
+    *arguments: Part,
+    along: Sequence[np.ndarray | Rows] = (),
+    flops_per_row: float = 0,
+    combine: Combine = add,
+) -> Any:
+    """Sum `function(block, *slices of along, *arguments)` over the blocks of the rows."""
+    per_row = [rows, *(item if isinstance(item, Rows) else Rows.from_array(item) for item in along)]
+
+    def term(start: int, stop: int) -> Call:
+        return Call(function, *(item.span(start, stop) for item in per_row), *arguments)
+
+    tasks = task_spans(rows.shape, flops_per_row + _FLOPS_PER_VALUE_READ * rows.shape[1])
+    return total([Call(fold, Stream(term(*s) for s in spans), combine) for spans in tasks], combine)
+
+
+def _same(value: Any) -> Any:
+    return value

@@ -1,0 +1,86 @@
+"""Where every estimator's features are checked and become `Rows`, and results leave again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from distml.engine.arrays import is_dask_array, to_dask
+from distml.engine.blas import single_blas_thread
+from distml.engine.graph import Call, Part
+from distml.engine.rows import Rows, Source
+from distml.io.source import lazy_rows
+
+
+@contextmanager
+def fitting(estimator: BaseEstimator, X: Any) -> Iterator[Rows]:
+    """Yield the rows to fit on, with BLAS on one thread, and raise if their file changes."""
+    rows = as_rows(X, estimator)
+    validate_data(estimator, _described(X, rows), skip_check_array=True)
+    with single_blas_thread():
+        yield rows
+    rows.verify()
+
+
+def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
+    """Return the rows that a fitted estimator is applied to."""
+    check_is_fitted(estimator)
+    if hasattr(X, "columns"):  # a missing column is better told by its name
+        validate_data(estimator, X, skip_check_array=True, reset=False)
+        return as_rows(X, estimator)
+    rows = as_rows(X, estimator)
+    validate_data(estimator, rows, skip_check_array=True, reset=False)
+    return rows
+
+
+def deliver(result: Rows, X: Any) -> Any:
+    """Return a result as lazy as the input `X` that it was made from."""
+    if isinstance(X, Rows):
+        return result
+    return to_dask(result) if is_dask_array(X) else result.to_numpy()
+
+
+def as_rows(X: Any, estimator: BaseEstimator | None = None) -> Rows:
+    """Turn any input into rows of finite float32 or float64. Lazy rows are checked as read."""
+    rows = lazy_rows(X)
+    if rows is None:
+        array = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
+        rows = Rows.from_array(array)
+        if array.dtype == _float_type(array.dtype):
+            return Rows.from_array(finite_floats(array, 0))
+    if len(rows.shape) != 2 or 0 in rows.shape:
+        raise ValueError(f"X must have at least one row and one column, but has shape {rows.shape}")
+    if rows.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, not {rows.dtype}")
+    if isinstance(X, Rows):  # passed on by another of our estimators, which has checked it
+        return rows
+    return replace(rows, source=_Checked(rows.source), dtype=_float_type(rows.dtype))
+
+
+def finite_floats(block: np.ndarray, first_row: int) -> np.ndarray:
+    """Convert a block to floats, and raise at its first NaN or infinity."""
+    if block.dtype.kind == "f" and not np.isfinite(block).all():
+        row, column = np.argwhere(~np.isfinite(block))[0]
+        value = "NaN" if np.isnan(block[row, column]) else "infinity"
+        raise ValueError(f"X has {value} at row {first_row + row}, column {column} (from 0)")
+    return np.require(block, _float_type(block.dtype), ["C", "A"])
+
+
+class _Checked(NamedTuple):
+    source: Source
+
+    def span(self, start: int, stop: int) -> Part:
+        return Call(finite_floats, self.source.span(start, stop), start)
+
+
+def _float_type(dtype: np.dtype) -> np.dtype:
+    """Return the smaller float that holds every value of a type."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def _described(X: Any, rows: Rows) -> Any:
+    return X if hasattr(X, "columns") else rows

@@ -1,0 +1,1 @@
+"""Data and model files: the only place that imports h5py."""

@@ -1,0 +1,37 @@
+"""Writing that either succeeds whole or leaves the old file as it was."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import h5py
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, which takes the final name once it is complete and on disk."""
+    final = Path(path).resolve()
+    if not final.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {final.parent}")
+    if final.exists() and not final.is_file():
+        raise OSError(f"cannot write {path}: it is not a regular file")
+    partial = final.with_name(f".{final.name}.{uuid4().hex[:8]}.partial")
+    try:
+        partial.touch(final.stat().st_mode | 0o600 if final.exists() else 0o666)
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(final)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_hdf5(path: PathLike) -> Iterator[h5py.File]:
+    """Write an HDF5 file atomically. Nobody else knows its name, so it needs no lock."""
+    with replacing(path) as partial, h5py.File(partial, "w", locking=False) as file:
+        yield file

@@ -1,0 +1,42 @@
+"""What a data file holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows of features, and what is known about them.
+
+    Attributes
+    ----------
+    X : array of shape (n_rows, n_features)
+        A NumPy or dask array. It is lazy when read from a file.
+    y : ndarray of shape (n_rows,), optional
+        Labels.
+    groups : ndarray of shape (n_rows,), optional
+        Rows of one group, such as a speaker, stay together when rows are held out.
+    lengths : ndarray of shape (n_sequences,), optional
+        Lengths of the consecutive sequences that the rows form.
+    feature_names : ndarray of shape (n_features,), optional
+        Column names.
+    """
+
+    X: Any
+    y: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    lengths: np.ndarray | None = None
+    feature_names: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        shape = np.shape(self.X)
+        if len(shape) != 2:
+            raise ValueError(f"X must have rows and columns, but has shape {shape}")
+        for name, axis in (("y", 0), ("groups", 0), ("feature_names", 1)):
+            values = getattr(self, name)
+            if values is not None and len(values) != shape[axis]:
+                raise ValueError(f"{name} has {len(values)} entries, but X has shape {shape}")
+        if self.lengths is not None and np.sum(self.lengths) != shape[0]:
+            raise ValueError(f"lengths add up to {np.sum(self.lengths)}, but X has {shape[0]} rows")

@@ -1,0 +1,106 @@
+"""Nested values in an HDF5 file, without pickle: a JSON tree that refers to numeric datasets."""
+
+import json
+from typing import Any
+
+import h5py
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from distml.catalog import ESTIMATORS, resolve
+from distml.engine.rows import Rows
+from distml.engine.settings import fits
+from distml.io.source import dataset_rows
+from distml.io.write import write_rows
+
+# These steer a running fit and are no part of its result.
+_TRANSIENT = {"callback": None}
+_DROPPED = ("_metadata_request",)
+
+
+def write_tree(file: h5py.File, value: Any) -> None:
+    """Store plain values, containers, arrays, rows and our estimators."""
+    tree = json.dumps(_encode(value, file.create_group("arrays")))
+    file["tree"] = np.frombuffer(tree.encode(), np.uint8)
+
+
+def read_tree(file: h5py.File) -> Any:
+    """Rebuild what `write_tree` stored."""
+    return _decode(json.loads(file["tree"][()].tobytes()), file["arrays"])
+
+
+def _encode(value: Any, arrays: h5py.Group) -> Any:
+    match value:
+        case np.generic():
+            return {"scalar": _encode(np.asarray(value), arrays)}
+        case None | bool() | int() | float() | str():
+            return value
+        case bytes():
+            return {"bytes": value.hex()}
+        case list():
+            return [_encode(item, arrays) for item in value]
+        case tuple():
+            return {"tuple": _encode(list(value), arrays)}
+        case dict():
+            return {"dict": _encode([list(item) for item in value.items()], arrays)}
+        case np.ndarray() if value.dtype.kind in "biuf":
+            name = str(len(arrays))
+            arrays[name] = value
+            return {"array": name}
+        case np.ndarray() if value.dtype.kind in "OSU":
+            items = _encode(value.ravel().tolist(), arrays)
+            return {"items": items, "dtype": value.dtype.str, "shape": value.shape}
+        case Rows():
+            name = str(len(arrays))
+            write_rows(arrays, name, value)
+            return {"rows": name}
+        case np.random.RandomState():
+            return {"random_state": _encode(value.get_state(), arrays)}
+        case BaseEstimator() if _estimator_class(type(value).__name__) is type(value):
+            state = {
+                name: _TRANSIENT.get(name, item)
+                for name, item in vars(value).items()
+                if name not in _DROPPED
+            }
+            return {"estimator": type(value).__name__, "state": _encode(state, arrays)}
+    kind = f"{type(value).__module__}.{type(value).__name__}"
+    raise ValueError(f"cannot save a {kind}: a model file holds distml's estimators and plain data")
+
+
+def _decode(node: Any, arrays: h5py.Group) -> Any:
+    match node:
+        case None | bool() | int() | float() | str():
+            return node
+        case list():
+            return [_decode(item, arrays) for item in node]
+        case {"scalar": array}:
+            return _decode(array, arrays)[()]
+        case {"bytes": digits}:
+            return bytes.fromhex(digits)
+        case {"tuple": items}:
+            return tuple(_decode(items, arrays))
+        case {"dict": items}:
+            return dict(_decode(items, arrays))
+        case {"array": name}:
+            return arrays[name][...]
+        case {"items": items, "dtype": dtype, "shape": shape}:
+            return np.array(_decode(items, arrays), dtype).reshape(shape)
+        case {"rows": name}:
+            dataset = arrays[name]
+            return Rows.from_array(dataset[()]) if fits(dataset.nbytes) else dataset_rows(dataset)
+        case {"random_state": state}:
+            generator = np.random.RandomState()
+            generator.set_state(_decode(state, arrays))
+            return generator
+        case {"estimator": name, "state": state} if kind := _estimator_class(name):
+            estimator = kind.__new__(kind)
+            vars(estimator).update(_decode(state, arrays))
+            return estimator
+    raise ValueError(f"unknown entry {str(node)[:60]}")
+
+
+def _estimator_class(name: str) -> Any:
+    if name == "Pipeline":
+        return Pipeline
+    return resolve(name) if name in ESTIMATORS else None

@@ -1,0 +1,74 @@
+"""Stream rows to chunked HDF5. The driver is the only writer."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import h5py
+import numpy as np
+
+from distml.engine.rows import Rows
+from distml.io.atomic import PathLike, new_hdf5
+from distml.io.dataset import Dataset
+from distml.io.source import lazy_rows
+
+_CHUNK_BYTES = 2**18
+
+
+def write_hdf5(path: PathLike, data: Dataset) -> None:
+    """Write a `Dataset` atomically, holding a few blocks of a lazy `X` at a time."""
+    rows = lazy_rows(data.X)
+    if rows is None:
+        rows = Rows.from_array(np.asarray(data.X))
+    with new_hdf5(path) as file:
+        write_rows(file, "X", rows)
+        for name in ("y", "groups", "lengths", "feature_names"):
+            if (values := getattr(data, name)) is not None:
+                append(file, name, values)
+
+
+def write_pieces(path: PathLike, pieces: Iterable[Dataset]) -> None:
+    """Write consecutive pieces of one data set atomically, without knowing how many will come."""
+    with new_hdf5(path) as file:
+        for piece in pieces:
+            for name in ("X", "y", "groups", "lengths"):
+                if (values := getattr(piece, name)) is not None:
+                    append(file, name, values)
+            if piece.feature_names is not None and "feature_names" not in file:
+                append(file, "feature_names", piece.feature_names)
+
+
+def write_rows(group: h5py.Group, name: str, rows: Rows) -> None:
+    """Stream rows into a new dataset."""
+    if not len(rows):
+        append(group, name, np.empty(rows.shape, rows.dtype))
+    for block in rows.blocks():
+        append(group, name, block)
+
+
+def append(group: h5py.Group, name: str, values: Any) -> None:
+    """Add rows to the end of a dataset, which the first call creates."""
+    block = _storable(np.asarray(values))
+    if name not in group:
+        tail = block.shape[1:]
+        chunk_rows = max(1, _CHUNK_BYTES // (math.prod(tail) * block.itemsize or 1))
+        chunks = (min(chunk_rows, max(len(block), 1024)), *tail)
+        group.create_dataset(name, (0, *tail), block.dtype, chunks=chunks, maxshape=(None, *tail))
+    dataset = group[name]
+    if not np.can_cast(block.dtype, dataset.dtype):
+        raise ValueError(f"{name} began as {dataset.dtype}, but goes on as {block.dtype}")
+    dataset.resize(len(dataset) + len(block), axis=0)
+    dataset[len(dataset) - len(block) :] = block
+
+
+def _storable(block: np.ndarray) -> np.ndarray:
+    """Text is marked as UTF-8 and bytes as ASCII, so that each is read back as it was."""
+    if block.dtype.kind == "O":
+        kinds = {type(value) for value in block.flat}
+        if len(kinds) > 1 or type(None) in kinds:
+            names = " and ".join(sorted(kind.__name__ for kind in kinds))
+            raise ValueError(f"values must be all text or all numbers, not {names}")
+        block = np.array(block.tolist())
+    if block.dtype.kind in "SU":
+        return block.astype(h5py.string_dtype("utf-8" if block.dtype.kind == "U" else "ascii"))
+    return block

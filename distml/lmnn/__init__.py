@@ -1,0 +1,1 @@
+"""Large-margin nearest neighbour metric learning."""

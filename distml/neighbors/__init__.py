@@ -1,0 +1,1 @@
+"""Exact neighbour and impostor search."""

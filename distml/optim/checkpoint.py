@@ -1,0 +1,70 @@
+"""A fit's state on disk, under a fingerprint of everything that decides its result."""
+
+import hashlib
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from distml import __version__
+from distml.engine.passes import sum_over
+from distml.engine.rows import Rows
+from distml.engine.settings import inside_task, setting
+from distml.io.atomic import new_hdf5
+from distml.io.source import open_hdf5
+from distml.io.tree import read_tree, write_tree
+
+logger = logging.getLogger("distml.progress")
+
+
+class Checkpoint:
+    """Does nothing unless `distml.checkpoint-dir` is set. Only the driver writes."""
+
+    def __init__(self, name: str, identity: Any) -> None:
+        self._path = None
+        if (folder := setting("checkpoint-dir")) and not inside_task():
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            digest = fingerprint((__version__, setting("partition-rows"), identity))
+            self._path = Path(folder, f"{name}-{digest}.h5").absolute()
+
+    def load(self) -> dict[str, Any]:
+        """Return the saved state, which is empty before the first round ends."""
+        if self._path is None or not self._path.exists():
+            return {}
+        logger.info("resuming from %s", self._path)
+        with open_hdf5(self._path) as file:
+            return read_tree(file)
+
+    def save(self, state: dict[str, Any]) -> None:
+        if self._path is not None:
+            with new_hdf5(self._path) as file:
+                write_tree(file, state)
+
+
+def fingerprint(value: Any) -> str:
+    """Hash rows and arrays by content, and estimators by their options."""
+    match value:
+        case Rows():
+            return sum_over(value, fingerprint, combine=_chain)
+        case np.ndarray() if value.dtype.kind != "O":
+            content = f"{value.dtype}{value.shape}".encode() + value.tobytes()
+        case np.ndarray():
+            return fingerprint(value.tolist())
+        case np.random.RandomState():
+            return fingerprint(value.get_state())
+        case BaseEstimator():
+            options = value.get_params(deep=False) | {"callback": None}
+            return fingerprint((type(value).__name__, options))
+        case dict():
+            return fingerprint(list(value.items()))
+        case list() | tuple():
+            content = " ".join(map(fingerprint, value)).encode()
+        case _:
+            content = repr(value).encode()
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _chain(left: str, right: str) -> str:
+    return fingerprint(left + right)

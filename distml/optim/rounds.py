@@ -1,0 +1,66 @@
+"""The round loop. Each round is a pure function of a small state, so a fit can be resumed."""
+
+import logging
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from sklearn.exceptions import ConvergenceWarning
+
+from distml.optim.checkpoint import Checkpoint
+
+logger = logging.getLogger("distml.progress")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundState:
+    """Subclasses add arrays and plain values.
+
+    Each round appends a record to `history`, with at least its "objective", and the last one
+    sets `stop_reason`. "max_iter" means that the steps ran out.
+    """
+
+    history: tuple[dict[str, Any], ...] = ()
+    stop_reason: str | None = None
+
+
+State = TypeVar("State", bound=RoundState)
+
+
+def run_rounds(
+    advance: Callable[[State], State],
+    state: State,
+    *,
+    name: str,
+    identity: tuple[Any, ...],
+    callback: Callable[[State], Any] | None = None,
+) -> State:
+    """Advance until a round gives a reason to stop, or `callback` returns True.
+
+    `identity` holds the rows, labels and options that decide the result. A checkpoint is only
+    resumed by a fit with the same identity and starting state.
+    """
+    checkpoint = Checkpoint(name, (identity, vars(state)))
+    state = replace(state, **checkpoint.load())
+    while state.stop_reason is None:
+        state = advance(state)
+        if callback is not None and callback(state) is True and state.stop_reason is None:
+            state = replace(state, stop_reason="callback")
+        else:
+            checkpoint.save(vars(state))
+        _report(name, state)
+    if state.stop_reason == "max_iter":
+        message = f"{name} ran out of steps before it converged; raise max_iter or tol"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return state
+
+
+def _report(name: str, state: RoundState) -> None:
+    record = state.history[-1]
+    figures = ", ".join(
+        f"{key} {value:.6g}" if isinstance(value, float) else f"{key} {value}"
+        for key, value in record.items()
+    )
+    extra = {"learner": name, "figures": record, "is_last": state.stop_reason is not None}
+    logger.info("%s round %d: %s", name, len(state.history), figures, extra=extra)

@@ -1,0 +1,1 @@
+"""Scaling and principal components, each from one pass over the rows."""

@@ -1,0 +1,27 @@
+"""The linear map that PCA and every learned metric end in."""
+
+from typing import Any
+
+import numpy as np
+
+from distml.engine.rows import Rows
+
+
+def project(
+    rows: Rows, components: np.ndarray, origin: np.ndarray | None = None, dtype: Any = None
+) -> Rows:
+    """Lazily map each row x to `components @ (x - origin)`, by default in the rows' precision."""
+    dtype = np.dtype(dtype or rows.dtype)
+    return rows.map(project_block, components, origin, dtype, tail=(len(components),), dtype=dtype)
+
+
+def project_block(
+    block: np.ndarray, components: np.ndarray, origin: np.ndarray | None, dtype: np.dtype
+) -> np.ndarray:
+    if origin is None:
+        return block.astype(dtype, copy=False) @ components.astype(dtype, copy=False).T
+    # The origin is subtracted before any precision is given up, and its rounding afterwards.
+    rounded = origin.astype(np.promote_types(block.dtype, dtype))
+    projected = project_block(block - rounded, components, None, dtype)
+    projected += (components @ (rounded - origin)).astype(dtype)
+    return projected

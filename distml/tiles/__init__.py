@@ -1,0 +1,1 @@
+"""Blocked distance loops over plain arrays."""
