@@ -1,0 +1,1 @@
+"""Speech corpora to labelled frames."""

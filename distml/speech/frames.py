@@ -1,0 +1,134 @@
+"""Utterances to labelled frames, in two steps, since a speaker's mean needs all their speech.
+
+Workers compute the cepstra, which is most of the work, and keep them. The driver then fetches a
+few at a time and widens them to features as it writes, so the wide rows never travel.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate, chain, groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from distml.engine.cache import keep_pieces
+from distml.engine.compute import compute
+from distml.engine.graph import Call, Part, Stream
+from distml.engine.partitions import PARTITION_VALUES
+from distml.io.dataset import Dataset
+from distml.speech.corpus import Utterance
+from distml.speech.features import feature_names, read_cepstra, stack_window, with_deltas
+from distml.speech.segments import PhoneMap, phones_at, read_segments
+from distml.speech.splits import Splits
+
+_TASK_BYTES = 2**22  # two minutes of audio, and a tenth of a second of work
+_TASKS_PER_FETCH = 8
+_ROUNDING_SECONDS = 0.01  # aligners round the last label up to their own hop
+
+
+class Recipe(NamedTuple):
+    """How a corpus is read. `rate` is the sample rate that its labels assume, if any."""
+
+    hop_ms: float
+    window: int
+    channel: int | None = None
+    phone_map: PhoneMap | None = None
+    rate: int | None = None
+
+
+class _Analysed(NamedTuple):
+    """The cepstra of all of an utterance's frames, and the phones of those that have one."""
+
+    cepstra: np.ndarray
+    labelled: np.ndarray
+    phones: np.ndarray
+    rate: int
+
+
+class _Summary(NamedTuple):
+    total: np.ndarray
+    n_frames: int
+    rate: int
+
+
+def labelled_frames(splits: Splits, recipe: Recipe) -> dict[str, Iterator[Dataset]]:
+    """Read and check every utterance now, and return the pieces of each split lazily."""
+    batches = [(name, batch) for name, found in splits.items() for batch in _batches(found)]
+    kept = keep_pieces([Stream(Call(_analyse, u, recipe) for u in batch) for _, batch in batches])
+    utterances = list(chain(*splits.values()))
+    summaries = list(chain(*compute([Call(_summarise, part) for part in kept])))
+    _require_one_rate(utterances, summaries)
+    means = _speaker_means(utterances, summaries)
+    parts_of = defaultdict(list)
+    for (name, _), part in zip(batches, kept, strict=True):
+        parts_of[name].append(part)
+    return {name: _pieces(splits[name], parts_of[name], means, recipe.window) for name in splits}
+
+
+def _batches(utterances: list[Utterance]) -> list[list[Utterance]]:
+    ends = accumulate(utterance.audio.stat().st_size for utterance in utterances)
+    runs = groupby(zip(ends, utterances, strict=True), key=lambda item: item[0] // _TASK_BYTES)
+    return [[utterance for _, utterance in run] for _, run in runs]
+
+
+def _analyse(utterance: Utterance, recipe: Recipe) -> _Analysed:
+    audio, labels, _ = utterance
+    cepstra, framing = read_cepstra(audio, recipe.hop_ms, recipe.channel)
+    rate = framing.rate
+    if recipe.rate not in (None, rate):
+        raise ValueError(f"{audio} has a rate of {rate} Hz, but its labels count {recipe.rate} Hz")
+    segments = read_segments(labels, rate, recipe.phone_map)
+    if segments[-1].end > framing.n_samples + _ROUNDING_SECONDS * rate:
+        raise ValueError(
+            f"{audio} is truncated, or {labels.name} is not its labels: the audio ends at "
+            f"{framing.n_samples / rate:.3f} s and the labels at {segments[-1].end / rate:.3f} s"
+        )
+    labelled, phones = phones_at(segments, framing.centres(len(cepstra)))
+    if not len(labelled):
+        raise ValueError(f"{labels} gives a phone to none of the {len(cepstra)} frames of {audio}")
+    return _Analysed(cepstra, labelled, phones, rate)
+
+
+def _summarise(batch: Iterator[_Analysed]) -> list[_Summary]:
+    return [
+        _Summary(a.cepstra.sum(axis=0, dtype=np.float64), len(a.cepstra), a.rate) for a in batch
+    ]
+
+
+def _require_one_rate(utterances: list[Utterance], summaries: list[_Summary]) -> None:
+    """The mel bins reach up to half the rate, so cepstra at two rates do not compare."""
+    for utterance, summary in zip(utterances, summaries, strict=True):
+        if summary.rate != summaries[0].rate:
+            raise ValueError(
+                f"{utterance.audio} has a rate of {summary.rate} Hz, but {utterances[0].audio} "
+                f"has {summaries[0].rate} Hz; resample to one rate"
+            )
+
+
+def _speaker_means(utterances: list[Utterance], summaries: list[_Summary]) -> dict[str, np.ndarray]:
+    spoken = defaultdict(list)
+    for utterance, summary in zip(utterances, summaries, strict=True):
+        spoken[utterance.speaker].append(summary)
+    return {
+        speaker: np.sum([s.total for s in found], axis=0) / sum(s.n_frames for s in found)
+        for speaker, found in spoken.items()
+    }
+
+
+def _fetch(parts: list[Part]) -> Iterator[_Analysed]:
+    for first in range(0, len(parts), _TASKS_PER_FETCH):
+        wave = parts[first : first + _TASKS_PER_FETCH]
+        yield from chain(*compute([Call(list, part) for part in wave]))
+
+
+def _pieces(
+    utterances: list[Utterance], parts: list[Part], means: dict[str, np.ndarray], window: int
+) -> Iterator[Dataset]:
+    names = feature_names(window)
+    step = max(1, PARTITION_VALUES // len(names))
+    for utterance, analysed in zip(utterances, _fetch(parts), strict=True):
+        features = with_deltas((analysed.cepstra - means[utterance.speaker]).astype(np.float32))
+        # A lone speaker cannot be held out, but whole utterances can.
+        group = utterance.speaker if len(means) > 1 else utterance.audio.stem
+        X = stack_window(features, analysed.labelled, window)
+        yield Dataset(X, analysed.phones, np.full(len(X), group), np.array([len(X)]), names)
