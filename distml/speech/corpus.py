@@ -9,11 +9,16 @@ from typing import NamedTuple, NoReturn
 AUDIO_SUFFIXES = (".wav", ".sph", ".nist", ".flac", ".aif", ".aiff", ".au", ".ogg", ".mp3")
 LABEL_SUFFIXES = (".phn", ".lab")
 
+_ByUtterance = dict[tuple[str, ...], list[Path]]
+
 
 class Utterance(NamedTuple):
+    """A recording. Its speaker's mean is removed from it, and it is held out with its group."""
+
     audio: Path
     labels: Path
     speaker: str
+    group: str
 
 
 def find_files(root: Path) -> list[Path]:
@@ -33,7 +38,12 @@ def utterance_name(path: Path) -> str:
     return name.stem if name.suffix in AUDIO_SUFFIXES else name.name
 
 
-def pair_files(files: list[Path]) -> list[tuple[Path, Path]]:
+def folders_between(root: Path, path: Path) -> tuple[str, ...]:
+    """Name the folders that lead from the root to a file."""
+    return path.parts[len(root.parts) : -1]
+
+
+def pair_files(root: Path, files: list[Path]) -> list[tuple[Path, Path]]:
     """Pair each recording with its labels, in name order. A file left over is an error.
 
     The two have the same name and the same path, but for folders such as `wav` and `lab`
@@ -41,14 +51,11 @@ def pair_files(files: list[Path]) -> list[tuple[Path, Path]]:
     """
     audio = [path for path in files if path.suffix.lower() in AUDIO_SUFFIXES]
     labels = [path for path in files if path.suffix.lower() in LABEL_SUFFIXES]
-    shared = _folder_names(audio) & _folder_names(labels)
-    audio_of, labels_of = _by_utterance(audio, shared), _by_utterance(labels, shared)
+    shared = _folder_names(root, audio) & _folder_names(root, labels)
+    audio_of, labels_of = _by_utterance(root, audio, shared), _by_utterance(root, labels, shared)
     _require_partners(audio_of, labels_of, "label file (.phn or .lab)")
     _require_partners(labels_of, audio_of, "audio file")
     return [(_best_audio(audio_of[key]), _best_labels(labels_of[key])) for key in sorted(audio_of)]
-
-
-_ByUtterance = dict[tuple[str, ...], list[Path]]
 
 
 def _walk(root: Path) -> Iterator[Path]:
@@ -67,14 +74,14 @@ def _raise(error: OSError) -> NoReturn:
     raise error
 
 
-def _folder_names(paths: Iterable[Path]) -> set[str]:
-    return {name for path in paths for name in path.parts[:-1]}
+def _folder_names(root: Path, paths: Iterable[Path]) -> set[str]:
+    return {name for path in paths for name in folders_between(root, path)}
 
 
-def _by_utterance(paths: Iterable[Path], shared_folders: set[str]) -> _ByUtterance:
+def _by_utterance(root: Path, paths: Iterable[Path], shared_folders: set[str]) -> _ByUtterance:
     found = defaultdict(list)
     for path in paths:
-        folders = (name for name in path.parts[:-1] if name in shared_folders)
+        folders = (name for name in folders_between(root, path) if name in shared_folders)
         found[*folders, utterance_name(path)].append(path)
     return found
 

@@ -21,6 +21,7 @@ _FRAME_MS = 25
 _LOWEST_RATE = 4000  # far below it, mel bins are empty and Kaldi ends the process
 _BLOCK_SAMPLES = 2**18
 _INT16_SCALE = 2**15  # Kaldi takes samples as 16-bit integers
+_LOUDEST = 1e15  # beyond it, the power spectrum may overflow single precision
 _SPHERE_HEADER_BYTES = 1024
 
 
@@ -116,13 +117,13 @@ def _cepstra(audio: soundfile.SoundFile, framing: Framing, channel: int) -> np.n
     mfcc = kaldi.OnlineMfcc(_recipe(framing))
     blocks, n_done = [np.empty((0, N_CEPSTRA), np.float32)], 0
     while len(samples := audio.read(_BLOCK_SAMPLES, "float32", always_2d=True)):
+        waveform = samples[:, channel] * _INT16_SCALE
+        if not np.abs(waveform).max() < _LOUDEST:
+            raise ValueError("it holds samples that are not finite, or far beyond full scale")
         # The binding copies sample by sample, which is fastest from a memoryview.
-        mfcc.accept_waveform(framing.rate, memoryview(samples[:, channel] * _INT16_SCALE))
+        mfcc.accept_waveform(framing.rate, memoryview(waveform))
         frames = [mfcc.get_frame(index) for index in range(n_done, mfcc.num_frames_ready)]
         blocks.append(np.array(frames, np.float32).reshape(-1, N_CEPSTRA))
         mfcc.pop(len(frames))
         n_done += len(frames)
-    cepstra = np.concatenate(blocks)
-    if not np.isfinite(cepstra).all():
-        raise ValueError("it holds samples that are not finite")
-    return cepstra
+    return np.concatenate(blocks)

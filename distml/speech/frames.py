@@ -72,7 +72,7 @@ def _batches(utterances: list[Utterance]) -> list[list[Utterance]]:
 
 
 def _analyse(utterance: Utterance, recipe: Recipe) -> _Analysed:
-    audio, labels, _ = utterance
+    audio, labels = utterance.audio, utterance.labels
     cepstra, framing = read_cepstra(audio, recipe.hop_ms, recipe.channel)
     rate = framing.rate
     if recipe.rate not in (None, rate):
@@ -128,7 +128,7 @@ def _pieces(
     step = max(1, PARTITION_VALUES // len(names))
     for utterance, analysed in zip(utterances, _fetch(parts), strict=True):
         features = with_deltas((analysed.cepstra - means[utterance.speaker]).astype(np.float32))
-        # A lone speaker cannot be held out, but whole utterances can.
-        group = utterance.speaker if len(means) > 1 else utterance.audio.stem
         X = stack_window(features, analysed.labelled, window)
-        yield Dataset(X, analysed.phones, np.full(len(X), group), np.array([len(X)]), names)
+        yield Dataset(
+            X, analysed.phones, np.full(len(X), utterance.group), np.array([len(X)]), names
+        )

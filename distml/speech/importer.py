@@ -11,11 +11,11 @@ from distml.io.write import write_pieces
 from distml.options import check_choice, check_count, check_number
 from distml.speech.frames import Recipe, labelled_frames
 from distml.speech.phones import TO_48
-from distml.speech.splits import SPLITS, Splits, speech_splits, timit_splits
+from distml.speech.splits import SPLITS, Splits, speech_splits
+from distml.speech.timit import RATE, timit_splits
 
 logger = logging.getLogger(__name__)
 
-_TIMIT_RATE = 16000
 _HOP_RANGE_MS = (1, 1000)
 _WIDEST_WINDOW = 101
 
@@ -45,7 +45,7 @@ def import_timit(
         The file of each split that was written, by the split's name.
     """
     _check_framing(hop_ms, window)
-    recipe = Recipe(hop_ms, window, phone_map=TO_48, rate=_TIMIT_RATE)
+    recipe = Recipe(hop_ms, window, phone_map=TO_48, rate=RATE)
     return _write(timit_splits(_absolute(folder)), recipe, Path(out).expanduser())
 
 
@@ -62,7 +62,7 @@ def import_speech(
     """Write any audio with `.phn` or Festival `.lab` labels as frames of 39 features.
 
     The files are like those of `import_timit`, with the phones as the label files spell them.
-    If there is only one speaker, `groups` names the utterance.
+    Where a split has only one speaker, `groups` names the utterance.
 
     Parameters
     ----------

@@ -46,10 +46,10 @@ def is_timit(labels: ArrayLike) -> bool:
     """Tell whether labels are from TIMIT's 48 phones, and not yet folded to 39.
 
     A small sample may lack some phones. But letters such as "b" and "d" are phones too, and
-    other English sets share most names, so one of the closures that mark this set must occur.
+    other English sets share most names, so a phone that is peculiar to TIMIT must occur.
     """
     names = set(_as_text(labels).ravel().tolist())
-    return names <= PHONES_48 and not names.isdisjoint({"cl", "vcl", "epi"})
+    return names <= PHONES_48 and not names.isdisjoint({"cl", "vcl", "epi", "ix"})
 
 
 def fold_to_39(labels: ArrayLike) -> np.ndarray:

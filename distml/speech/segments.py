@@ -1,13 +1,17 @@
 """Label files: which phone is spoken when."""
 
-import math
+import re
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 PhoneMap = Mapping[str, str | None]
+
+_COLOUR = re.compile(r"-?\d{1,3}")
+_LONGEST_SECONDS = 1e9
 
 
 class Segment(NamedTuple):
@@ -33,9 +37,8 @@ class _Line(NamedTuple):
 def read_segments(path: Path, rate: int, phone_map: PhoneMap | None = None) -> list[Segment]:
     """Read a `.phn` or Festival `.lab` file. With `phone_map`, rename phones and allow no other."""
     lines = _read_lines(path)
-    parsed = (
-        _parse_festival(path, lines, rate) if path.suffix.lower() == ".lab" else _parse_phn(lines)
-    )
+    is_festival = path.suffix.lower() == ".lab"
+    parsed = _parse_festival(path, lines, rate) if is_festival else _parse_phn(lines)
     segments: list[Segment] = []
     for line, start, end, phone in parsed:
         if not (segments[-1].end if segments else 0) <= start <= end:
@@ -83,11 +86,9 @@ def _parse_festival(
         raise ValueError(f"{path} is not a Festival label file: no '#' line ends its header")
     start = 0
     for line in lines[marks[0] + 1 :]:
-        match line.fields:
-            # Festival writes further features of a segment after a semicolon.
-            case [seconds, colour, phone] | [seconds, colour, phone, ";", *_] if _is_number(
-                seconds
-            ) and _is_number(colour):
+        # Festival writes further features of a segment after a semicolon.
+        match list(takewhile(lambda field: field != ";", line.fields)):
+            case [seconds, colour, phone] if _is_time(seconds) and _COLOUR.fullmatch(colour):
                 end = round(float(seconds) * rate)
                 yield line, start, end, phone
                 start = end
@@ -95,8 +96,8 @@ def _parse_festival(
                 raise line.malformed("an end time in seconds, a colour number and a phone")
 
 
-def _is_number(text: str) -> bool:
+def _is_time(text: str) -> bool:
     try:
-        return math.isfinite(float(text))
+        return abs(float(text)) < _LONGEST_SECONDS
     except ValueError:
         return False
