@@ -1,7 +1,7 @@
 """Writing that either succeeds whole or leaves the old file as it was."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
@@ -11,14 +11,24 @@ import h5py
 PathLike = str | os.PathLike[str]
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path, which takes the final name once it is complete and on disk."""
+def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    """Raise now if a file could not be written later, or would replace one of the inputs."""
     final = Path(path).resolve()
     if not final.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {final.parent}")
     if final.exists() and not final.is_file():
         raise OSError(f"cannot write {path}: it is not a regular file")
+    if not os.access(final.parent, os.W_OK):
+        raise PermissionError(f"cannot write {path}: the folder {final.parent} is read-only")
+    if final.exists() and any(Path(other).exists() and final.samefile(other) for other in inputs):
+        raise ValueError(f"cannot write {path}: it is also an input")
+    return final
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, which takes the final name once it is complete and on disk."""
+    final = check_output(path)
     partial = final.with_name(f".{final.name}.{uuid4().hex[:8]}.partial")
     try:
         partial.touch(final.stat().st_mode | 0o600 if final.exists() else 0o666)
@@ -33,5 +43,6 @@ def replacing(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def new_hdf5(path: PathLike) -> Iterator[h5py.File]:
     """Write an HDF5 file atomically. Nobody else knows its name, so it needs no lock."""
-    with replacing(path) as partial, h5py.File(partial, "w", locking=False) as file:
+    formats = ("v110", "v110")  # the oldest in which all of the file's structure has checksums
+    with replacing(path) as partial, h5py.File(partial, "w", locking=False, libver=formats) as file:
         yield file

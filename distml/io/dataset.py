@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+# The fields that grow with the rows, and so are joined when pieces follow one another.
+VECTORS = ("y", "groups", "lengths", "ids")
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -22,6 +25,10 @@ class Dataset:
         Lengths of the consecutive sequences that the rows form.
     feature_names : ndarray of shape (n_features,), optional
         Column names.
+    ids : ndarray of shape (n_rows,), optional
+        The rows' names, such as the file of each image.
+    label_name : str, optional
+        The column of a table that the labels came from.
     """
 
     X: Any
@@ -29,12 +36,14 @@ class Dataset:
     groups: np.ndarray | None = None
     lengths: np.ndarray | None = None
     feature_names: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    label_name: str | None = None
 
     def __post_init__(self) -> None:
         shape = np.shape(self.X)
         if len(shape) != 2:
             raise ValueError(f"X must have rows and columns, but has shape {shape}")
-        for name, axis in (("y", 0), ("groups", 0), ("feature_names", 1)):
+        for name, axis in (("y", 0), ("groups", 0), ("ids", 0), ("feature_names", 1)):
             values = getattr(self, name)
             if values is not None and len(values) != shape[axis]:
                 raise ValueError(f"{name} has {len(values)} entries, but X has shape {shape}")

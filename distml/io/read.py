@@ -37,7 +37,7 @@ def read_hdf5(
         `X` is a dask array. `groups`, `lengths` and `feature_names` come from the datasets of
         those names, where there are any.
     """
-    paths = _expand(path)
+    paths = expand(path)
     files = [_read_file(path, features, label) for path in paths]
     for other_path, other in zip(paths[1:], files[1:], strict=True):
         _require_same_layout(paths[0], files[0], other_path, other)
@@ -50,7 +50,7 @@ def read_hdf5(
     return Dataset(to_dask(rows), **joined, feature_names=files[0].feature_names)
 
 
-def _expand(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+def expand(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
     paths = []
     for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
         literal = Path(pattern).expanduser()

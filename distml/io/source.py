@@ -81,7 +81,7 @@ def dataset_rows(dataset: h5py.Dataset) -> Rows:
     stamps = [Stamp.of(path), *require_complete(dataset)]
     reader, dtype = DatasetReader(stamps[0], dataset.name), dataset.dtype.newbyteorder("=")
     guards = tuple(stamp.verify for stamp in stamps)
-    is_filtered = dataset.id.get_create_plist().get_nfilters() > 0
+    is_filtered = dataset.id.get_create_plist().get_nfilters() > dataset.fletcher32
     rows = Rows(reader, shape, dtype, in_place=not is_filtered, guards=guards)
     return _by_whole_chunks(rows, dataset.chunks[0]) if is_filtered and len(rows) else rows
 

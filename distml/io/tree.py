@@ -15,25 +15,28 @@ from distml.io.source import dataset_rows
 from distml.io.write import write_rows
 
 # These steer a running fit and are no part of its result.
-_TRANSIENT = {"callback": None}
+_TRANSIENT = {"callback": None, "memory": None}  # a Pipeline's `memory` is a folder of pickles
 _DROPPED = ("_metadata_request",)
 
+# Text is padded to its longest entry, so a short file could ask for any amount of memory.
+_MAX_TEXT_BYTES = 2**30
 
-def write_tree(file: h5py.File, value: Any) -> None:
+
+def write_tree(file: h5py.Group, value: Any) -> None:
     """Store plain values, containers, arrays, rows and our estimators."""
     tree = json.dumps(_encode(value, file.create_group("arrays")))
-    file["tree"] = np.frombuffer(tree.encode(), np.uint8)
+    file.create_dataset("tree", data=np.frombuffer(tree.encode(), np.uint8), fletcher32=True)
 
 
-def read_tree(file: h5py.File) -> Any:
-    """Rebuild what `write_tree` stored."""
-    return _decode(json.loads(file["tree"][()].tobytes()), file["arrays"])
+def read_tree(file: h5py.Group) -> Any:
+    """Rebuild what `write_tree` stored. No code that the file chooses is run."""
+    return _decode(json.loads(file["tree"][()].tobytes()), dict(file["arrays"]))
 
 
 def _encode(value: Any, arrays: h5py.Group) -> Any:
     match value:
         case np.generic():
-            return {"scalar": _encode(np.asarray(value), arrays)}
+            return {"scalar": _encode(value.item(), arrays), "dtype": value.dtype.str}
         case None | bool() | int() | float() | str():
             return value
         case bytes():
@@ -44,38 +47,35 @@ def _encode(value: Any, arrays: h5py.Group) -> Any:
             return {"tuple": _encode(list(value), arrays)}
         case dict():
             return {"dict": _encode([list(item) for item in value.items()], arrays)}
-        case np.ndarray() if value.dtype.kind in "biuf":
+        case np.ndarray() if value.dtype.kind in "biuf" and value.size > 1:
             name = str(len(arrays))
-            arrays[name] = value
+            arrays.create_dataset(name, data=value, fletcher32=True)
             return {"array": name}
-        case np.ndarray() if value.dtype.kind in "OSU":
+        case np.ndarray() if value.dtype.kind in "biufOSU":
             items = _encode(value.ravel().tolist(), arrays)
             return {"items": items, "dtype": value.dtype.str, "shape": value.shape}
         case Rows():
             name = str(len(arrays))
-            write_rows(arrays, name, value)
+            write_rows(arrays, name, value, fletcher32=True)
             return {"rows": name}
         case np.random.RandomState():
             return {"random_state": _encode(value.get_state(), arrays)}
         case BaseEstimator() if _estimator_class(type(value).__name__) is type(value):
-            state = {
-                name: _TRANSIENT.get(name, item)
-                for name, item in vars(value).items()
-                if name not in _DROPPED
-            }
-            return {"estimator": type(value).__name__, "state": _encode(state, arrays)}
+            state = _encode(_lasting(vars(value)), arrays)
+            return {"estimator": type(value).__name__, "state": state}
     kind = f"{type(value).__module__}.{type(value).__name__}"
     raise ValueError(f"cannot save a {kind}: a model file holds distml's estimators and plain data")
 
 
-def _decode(node: Any, arrays: h5py.Group) -> Any:
+def _decode(node: Any, arrays: dict[str, h5py.Dataset]) -> Any:
+    """Each dataset is taken out of `arrays` when used, so that none can be multiplied."""
     match node:
         case None | bool() | int() | float() | str():
             return node
         case list():
             return [_decode(item, arrays) for item in node]
-        case {"scalar": array}:
-            return _decode(array, arrays)[()]
+        case {"scalar": item, "dtype": dtype}:
+            return _array([_decode(item, arrays)], dtype)[0]
         case {"bytes": digits}:
             return bytes.fromhex(digits)
         case {"tuple": items}:
@@ -83,11 +83,11 @@ def _decode(node: Any, arrays: h5py.Group) -> Any:
         case {"dict": items}:
             return dict(_decode(items, arrays))
         case {"array": name}:
-            return arrays[name][...]
+            return arrays.pop(name)[...]
         case {"items": items, "dtype": dtype, "shape": shape}:
-            return np.array(_decode(items, arrays), dtype).reshape(shape)
+            return _array(_decode(items, arrays), dtype).reshape(shape)
         case {"rows": name}:
-            dataset = arrays[name]
+            dataset = arrays.pop(name)
             return Rows.from_array(dataset[()]) if fits(dataset.nbytes) else dataset_rows(dataset)
         case {"random_state": state}:
             generator = np.random.RandomState()
@@ -95,9 +95,20 @@ def _decode(node: Any, arrays: h5py.Group) -> Any:
             return generator
         case {"estimator": name, "state": state} if kind := _estimator_class(name):
             estimator = kind.__new__(kind)
-            vars(estimator).update(_decode(state, arrays))
+            vars(estimator).update(_lasting(_decode(state, arrays)))
             return estimator
     raise ValueError(f"unknown entry {str(node)[:60]}")
+
+
+def _array(items: list[Any], spelled_type: str) -> np.ndarray:
+    dtype = np.dtype(str(spelled_type))
+    if dtype.kind not in "biufOSU" or dtype.itemsize * len(items) > _MAX_TEXT_BYTES:
+        raise ValueError(f"{len(items):,} values of type {dtype} are not allowed")
+    return np.fromiter(items, dtype, len(items))
+
+
+def _lasting(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: _TRANSIENT.get(name, v) for name, v in state.items() if name not in _DROPPED}
 
 
 def _estimator_class(name: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from distml.engine.rows import Rows
 from distml.io.atomic import PathLike, new_hdf5
-from distml.io.dataset import Dataset
+from distml.io.dataset import VECTORS, Dataset
 from distml.io.source import lazy_rows
 
 _CHUNK_BYTES = 2**18
@@ -22,38 +22,45 @@ def write_hdf5(path: PathLike, data: Dataset) -> None:
         rows = Rows.from_array(np.asarray(data.X))
     with new_hdf5(path) as file:
         write_rows(file, "X", rows)
-        for name in ("y", "groups", "lengths", "feature_names"):
-            if (values := getattr(data, name)) is not None:
-                append(file, name, values)
+        _append_facts(file, data)
 
 
 def write_pieces(path: PathLike, pieces: Iterable[Dataset]) -> None:
     """Write consecutive pieces of one data set atomically, without knowing how many will come."""
     with new_hdf5(path) as file:
         for piece in pieces:
-            for name in ("X", "y", "groups", "lengths"):
-                if (values := getattr(piece, name)) is not None:
-                    append(file, name, values)
-            if piece.feature_names is not None and "feature_names" not in file:
-                append(file, "feature_names", piece.feature_names)
+            append(file, "X", piece.X)
+            _append_facts(file, piece)
 
 
-def write_rows(group: h5py.Group, name: str, rows: Rows) -> None:
+def _append_facts(file: h5py.File, data: Dataset) -> None:
+    for name in VECTORS:
+        if (values := getattr(data, name)) is not None:
+            append(file, name, values)
+    if data.feature_names is not None and "feature_names" not in file:
+        append(file, "feature_names", data.feature_names)
+    if data.label_name is not None:
+        file.attrs["label_name"] = data.label_name
+
+
+def write_rows(group: h5py.Group, name: str, rows: Rows, **options: Any) -> None:
     """Stream rows into a new dataset."""
     if not len(rows):
-        append(group, name, np.empty(rows.shape, rows.dtype))
+        append(group, name, np.empty(rows.shape, rows.dtype), **options)
     for block in rows.blocks():
-        append(group, name, block)
+        append(group, name, block, **options)
 
 
-def append(group: h5py.Group, name: str, values: Any) -> None:
-    """Add rows to the end of a dataset, which the first call creates."""
+def append(group: h5py.Group, name: str, values: Any, **options: Any) -> None:
+    """Add rows to the end of a dataset, which the first call creates with h5py's `options`."""
     block = _storable(np.asarray(values))
     if name not in group:
         tail = block.shape[1:]
         chunk_rows = max(1, _CHUNK_BYTES // (math.prod(tail) * block.itemsize or 1))
         chunks = (min(chunk_rows, max(len(block), 1024)), *tail)
-        group.create_dataset(name, (0, *tail), block.dtype, chunks=chunks, maxshape=(None, *tail))
+        group.create_dataset(
+            name, (0, *tail), block.dtype, chunks=chunks, maxshape=(None, *tail), **options
+        )
     dataset = group[name]
     if not np.can_cast(block.dtype, dataset.dtype):
         raise ValueError(f"{name} began as {dataset.dtype}, but goes on as {block.dtype}")

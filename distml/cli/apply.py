@@ -1,0 +1,113 @@
+"""`distml predict`, `transform` and `neighbors`: a model's answers, streamed to a table."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from distml.catalog import resolve
+from distml.cli.inputs import check_paths, checked_data, layout_of, model_and_data
+from distml.cli.messages import Result
+from distml.cli.runtime import running
+from distml.engine.compute import compute
+from distml.engine.rows import Rows
+from distml.engine.settings import thread_count
+from distml.evaluation import as_text
+from distml.io.dataset import Dataset
+from distml.io.layout import Expected
+from distml.io.models import is_model_file
+from distml.io.tables import Block, Headings, write_table, writer_for
+from distml.progress import tracked
+from distml.steps import apply, steps_of, through
+
+
+def predict(arguments: Namespace) -> Result | None:
+    _check_format(arguments)
+    with model_and_data(arguments, needs_label=False) as (model, data):
+        results, headings = {"predicted": apply(model, "predict", data)}, {}
+        if arguments.probabilities:
+            results["probability"] = apply(model, "predict_proba", data)
+            classes = as_text(steps_of(model)[-1].classes_)
+            headings["probability"] = [f"probability_{name}" for name in classes]
+        return _write(arguments, results, {"ids": data.ids}, headings)
+
+
+def transform(arguments: Namespace) -> Result | None:
+    _check_format(arguments)
+    with model_and_data(arguments, needs_label=False) as (model, data):
+        steps = [step for step in steps_of(model) if hasattr(step, "transform")]
+        if not steps:
+            raise ValueError(f"{type(steps_of(model)[-1]).__name__} has no metric to transform by")
+        copied = {"ids": data.ids, "groups": data.groups, "y": data.y}
+        headings = {"y": [data.label_name or "label"]}
+        return _write(arguments, {"X": through(steps, data.X)}, copied, headings)
+
+
+def neighbors(arguments: Namespace) -> Result | None:
+    _check_format(arguments)
+    opened = _search_in_model if is_model_file(arguments.model) else _search_in_data
+    with opened(arguments) as (search, queries):
+        distances, indices = search.kneighbors(queries.X, n_neighbors=arguments.n_neighbors)
+        results = {"neighbors": indices, "distances": distances}
+        return _write(arguments, results, {"ids": queries.ids}, {})
+
+
+@contextmanager
+def _search_in_model(arguments: Namespace) -> Iterator[tuple[Any, Dataset]]:
+    with model_and_data(arguments, needs_label=False) as (model, queries):
+        *before, last = steps_of(model)
+        if not hasattr(last, "kneighbors"):
+            raise ValueError(
+                f"{type(last).__name__} keeps no training rows to search; `distml transform` both "
+                "the rows and the queries, and give those two files to `distml neighbors`"
+            )
+        yield last, replace(queries, X=through(before, queries.X))
+
+
+@contextmanager
+def _search_in_data(arguments: Namespace) -> Iterator[tuple[Any, Dataset]]:
+    check_paths(arguments)
+    layout = layout_of(arguments, needs_label=False)
+    with running(arguments), checked_data([arguments.model], layout) as data:
+        names = None if data.feature_names is None else tuple(as_text(data.feature_names))
+        expected = Expected(data.X.shape[1], names, layout.label or data.label_name)
+        layout = replace(layout, label=None, expected=expected)
+        with checked_data(arguments.data, layout) as queries:
+            yield resolve("NearestNeighbors")().fit(data.X), queries
+
+
+def _check_format(arguments: Namespace) -> None:
+    if arguments.output:
+        writer_for(arguments.output)
+    elif arguments.json:
+        raise ValueError("--json needs -o, as the table would go to standard output too")
+
+
+def _write(
+    arguments: Namespace,
+    results: dict[str, Rows],
+    copied: dict[str, np.ndarray | None],
+    headings: Headings,
+) -> Result | None:
+    n_rows = len(next(iter(results.values())))
+    blocks = _side_by_side(results, {k: v for k, v in copied.items() if v is not None})
+    blocks = tracked(blocks, "write", n_rows, lambda block: len(next(iter(block.values()))))
+    write_table(arguments.output, blocks, headings)
+    if arguments.output is None:
+        return None
+    facts = {"rows": n_rows, "output": arguments.output}
+    return Result(facts, [f"wrote {n_rows:,} rows to {arguments.output}"])
+
+
+def _side_by_side(results: dict[str, Rows], copied: dict[str, np.ndarray]) -> Iterator[Block]:
+    """Compute the same rows of each result in one graph, so that shared work is done once."""
+    spans, batch = next(iter(results.values())).natural_spans(), 4 * thread_count()
+    for first in range(0, len(spans), batch):
+        some = spans[first : first + batch]
+        computed = compute([[rows.span(*span) for rows in results.values()] for span in some])
+        for (start, stop), values in zip(some, computed, strict=True):
+            block = {name: vector[start:stop] for name, vector in copied.items()}
+            yield block | dict(zip(results, values, strict=True))

@@ -1,0 +1,50 @@
+"""`distml evaluate` and `distml report`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from distml import evaluation
+from distml.cli.inputs import model_and_data
+from distml.cli.messages import Result, aligned
+
+# A terminal cannot hold a wider matrix.
+_MATRIX_CLASSES = 26
+_LISTED_CONFUSIONS = 15
+
+
+def evaluate(arguments: Namespace) -> Result:
+    with model_and_data(arguments, needs_label=True) as (model, data):
+        summary = evaluation.evaluate(model, data).summary()
+    lines = [*_errors(summary), "", *_per_class(summary), "", *_confusion(summary)]
+    return Result(summary, lines)
+
+
+def _errors(summary: dict[str, Any]) -> Iterator[str]:
+    low, high = summary["interval"]
+    yield (
+        f"error {summary['error']:.2%} ({summary['wrong']:,} of {summary['rows']:,} rows; "
+        f"95% interval {low:.2%} to {high:.2%})"
+    )
+    if "error_39" in summary:
+        yield f"48-way error {summary['error_48']:.2%}, 39-way error {summary['error_39']:.2%}"
+
+
+def _per_class(summary: dict[str, Any]) -> list[str]:
+    rows = [
+        [name, figures["rows"], figures["wrong"], f"{figures['error']:.2%}"]
+        for name, figures in summary["per_class"].items()
+    ]
+    return aligned([["class", "rows", "wrong", "error"], *rows])
+
+
+def _confusion(summary: dict[str, Any]) -> list[str]:
+    classes, counts = summary["classes"], np.array(summary["confusion"])
+    if len(classes) <= _MATRIX_CLASSES:
+        rows = [[name, *(n or "." for n in row)] for name, row in zip(classes, counts, strict=True)]
+        return aligned([["true \\ predicted", *classes], *rows])
+    mistakes = evaluation.commonest_mistakes(classes, counts, _LISTED_CONFUSIONS)
+    rows = [[f"{truth} as {predicted}", count] for truth, predicted, count in mistakes]
+    return aligned([["commonest mistakes (--json has them all)", "rows"], *rows])

@@ -1,0 +1,74 @@
+"""`distml import` and `distml info`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from distml.catalog import resolve
+from distml.cli.inputs import check_paths, layout_of
+from distml.cli.messages import Result
+from distml.cli.runtime import running
+from distml.describe import describe_data, describe_model
+from distml.io.formats import convert
+from distml.io.layout import CORPORA
+from distml.io.models import is_model_file
+
+_SPEECH_FLAGS = {
+    "hop_ms": CORPORA,
+    "window": CORPORA,
+    "test_every": ("speech",),
+    "speaker": ("speech",),
+    "channel": ("speech",),
+}
+_LISTED = 12
+
+
+def import_files(arguments: Namespace) -> Result:
+    speech = {name: v for name in _SPEECH_FLAGS if (v := getattr(arguments, name)) is not None}
+    for name in speech:
+        if arguments.format not in _SPEECH_FLAGS[name]:
+            flag = name.removesuffix("_ms").replace("_", "-")
+            raise ValueError(f"--{flag} needs --format {' or '.join(_SPEECH_FLAGS[name])}")
+    with running(arguments):
+        if arguments.format in CORPORA:
+            return _import_corpus(arguments, speech)
+        check_paths(arguments)
+        layout = layout_of(arguments, needs_label=not arguments.no_label)
+        n_rows, n_columns = convert(arguments.data, arguments.output, layout)
+    return Result(
+        {"rows": n_rows, "columns": n_columns, "output": arguments.output},
+        [f"wrote {n_rows:,} rows of {n_columns:,} columns to {arguments.output}"],
+    )
+
+
+def _import_corpus(arguments: Namespace, options: dict[str, Any]) -> Result:
+    if len(arguments.data) > 1:
+        raise ValueError(f"--format {arguments.format} takes one folder")
+    written = resolve(f"import_{arguments.format}")(arguments.data[0], arguments.output, **options)
+    files = {split: str(path) for split, path in written.items()}
+    return Result(files, [f"wrote {path}" for path in files.values()])
+
+
+def info(arguments: Namespace) -> Result:
+    with running(arguments):
+        if is_model_file(arguments.file):
+            facts = describe_model(arguments.file)
+        else:
+            facts = describe_data(arguments.file, layout_of(arguments))
+    return Result(facts, list(_outline(facts)))
+
+
+def _outline(facts: dict[str, Any], indent: str = "") -> Iterator[str]:
+    entries = list(facts.items())
+    shown = entries[: 2 * _LISTED] if indent else entries
+    for name, value in shown:
+        if isinstance(value, dict):
+            yield f"{indent}{name}:"
+            yield from _outline(value, f"{indent}  ")
+        elif isinstance(value, list):
+            rest = f", and {len(value) - _LISTED:,} more" if len(value) > _LISTED else ""
+            yield f"{indent}{name}: {', '.join(map(str, value[:_LISTED]))}{rest}"
+        else:
+            yield f"{indent}{name}: {value}"
+    if len(shown) < len(entries):
+        yield f"{indent}and {len(entries) - len(shown):,} more"

@@ -1,0 +1,89 @@
+"""A learner's flags, from its signature and docstring, so that it needs no code here."""
+
+import argparse
+import ast
+import inspect
+import re
+from typing import Any
+
+from distml.catalog import ESTIMATORS, resolve
+
+# --seed stands for the first, and the others make sense only in a script.
+_NO_FLAG = ("random_state", "callback", "warm_start")
+_WORDS = {"none": None, "true": True, "false": False}
+_PREFIX = "learner."
+
+
+def add_learner_flags(parser: argparse.ArgumentParser, name: str) -> None:
+    """Add a flag for each option of the estimators that `train` fits under this name."""
+    taken = set(_NO_FLAG)
+    for kind in _kinds(name):
+        group = parser.add_argument_group(f"options of {kind.__name__}")
+        descriptions = _descriptions(kind)
+        for option, default in kind().get_params(deep=False).items():
+            if option not in taken:
+                taken.add(option)
+                _add_flag(group, option, default, descriptions.get(option, ""))
+
+
+def build_learner(arguments: argparse.Namespace) -> list[Any]:
+    """Return the estimators that the flags describe, in the order that they are fitted."""
+    given = {
+        name.removeprefix(_PREFIX): value
+        for name, value in vars(arguments).items()
+        if name.startswith(_PREFIX)
+    }
+    given["random_state"] = arguments.seed
+    estimators = [kind() for kind in _kinds(arguments.learner)]
+    for estimator in estimators:
+        estimator.set_params(
+            **{name: given[name] for name in given.keys() & estimator.get_params()}
+        )
+        inner = [name for name in estimator.get_params() if name.endswith("__random_state")]
+        estimator.set_params(**dict.fromkeys(inner, arguments.seed))
+    return estimators
+
+
+def literal(text: str) -> Any:
+    """Read a flag's value: a number, none, a list or dict, an estimator's name, or a word."""
+    estimators = {name.lower(): name for name in ESTIMATORS}
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if text.lower() in estimators and text != "pca":  # "pca" is also a way to start a metric
+        return resolve(estimators[text.lower()])()
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _kinds(name: str) -> list[Any]:
+    """A learner that only transforms is followed by a vote of the nearest neighbours."""
+    kind = resolve(name)
+    return [kind] if hasattr(kind, "predict") else [kind, resolve("KNeighborsClassifier")]
+
+
+def _add_flag(group: Any, option: str, default: Any, description: str) -> None:
+    names = ["-k"] * (option == "n_neighbors") + [f"--{option.replace('_', '-')}"]
+    text = f"{description} (default: {default})".replace("%", "%%")
+    common = {"dest": _PREFIX + option, "default": argparse.SUPPRESS, "help": text}
+    if isinstance(default, bool):
+        group.add_argument(*names, action=argparse.BooleanOptionalAction, **common)
+    else:
+        group.add_argument(*names, type=literal, metavar="VALUE", **common)
+
+
+def _descriptions(kind: type) -> dict[str, str]:
+    """Read the Parameters of a numpydoc docstring, and of those that the class inherits."""
+    found = {}
+    for ancestor in reversed(kind.__mro__):
+        docstring = inspect.cleandoc(ancestor.__doc__ or "")
+        section = re.search(r"^Parameters\n-+\n((?:(?!\S.*\n-+$).*\n?)*)", docstring, re.M)
+        entries = (
+            re.findall(r"^(\w[\w, ]*) : (.*)((?:\n+ .*)*)", section[1], re.M) if section else []
+        )
+        for names, allowed, body in entries:
+            choices = f"One of {allowed}." if allowed.startswith("{") else ""
+            text = re.sub(r"[`{}]", "", " ".join(f"{choices} {body}".split()))
+            found |= dict.fromkeys(names.split(", "), text)
+    return found

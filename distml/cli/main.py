@@ -1,0 +1,20 @@
+"""The entry point. A command's module is imported only when it runs, so `--help` is instant."""
+
+from collections.abc import Sequence
+from pkgutil import resolve_name
+
+from distml.cli import runtime
+from distml.cli.messages import logging_to_stderr, show_result
+from distml.cli.parser import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    arguments = build_parser().parse_args(argv)
+
+    def command() -> None:
+        with logging_to_stderr(quiet=arguments.quiet):
+            result = resolve_name(f"distml.cli.{arguments.handler}")(arguments)
+        show_result(result, as_json=arguments.json)
+
+    return runtime.exit_code(command)

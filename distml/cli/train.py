@@ -1,0 +1,105 @@
+"""`distml train`."""
+
+import logging
+import time
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from distml.baselines import joined, matching_baseline
+from distml.cli.inputs import check_paths, checked_data, layout_of
+from distml.cli.learners import build_learner
+from distml.cli.messages import Result
+from distml.cli.runtime import running
+from distml.evaluation import as_text
+from distml.io.dataset import Dataset
+from distml.io.layout import Layout
+from distml.io.models import save
+from distml.labels import encode_labels
+from distml.limits import check_classes
+from distml.preprocessing.pca import PCA
+from distml.preprocessing.scaler import StandardScaler
+from distml.steps import fit_steps, steps_of, through
+
+logger = logging.getLogger(__name__)
+
+_WIDE_COLUMNS = 500
+_KEPT_VARIANCE = 0.95
+
+
+def train(arguments: Namespace) -> Result:
+    started = time.monotonic()
+    check_paths(arguments)
+    layout, learner = layout_of(arguments), build_learner(arguments)
+    with running(arguments), checked_data(arguments.data, layout) as data:
+        classes = encode_labels(data.y, len(data.X))[0]
+        check_classes(len(classes), arguments.data[0])
+        preparation = _fit_preparation(arguments, data)
+        rows = through(preparation, data.X).cached() if preparation else data.X
+        fit_steps(learner, rows, data)
+        baseline = None if arguments.no_baseline else matching_baseline(learner)
+        if baseline is not None:
+            fit_steps(steps_of(baseline), rows, data)
+            baseline = _model([*preparation, *steps_of(baseline)], data)
+        facts = _facts(arguments, data, len(classes), learner) | {"seconds": _since(started)}
+        model = _model([*preparation, *learner], data)
+        save(model, arguments.output, baseline=baseline, notes=_notes(facts, layout, data))
+    line = "trained {learner} on {rows:,} rows, {columns:,} columns and {classes} classes"
+    return Result(
+        facts | {"model": arguments.output},
+        [f"{line.format(**facts)} in {facts['seconds']:g} s", f"wrote {arguments.output}"],
+    )
+
+
+def _fit_preparation(arguments: Namespace, data: Dataset) -> list[Any]:
+    steps: list[Any] = [StandardScaler()] if arguments.standardize else []
+    n_columns, wanted = data.X.shape[1], arguments.pca
+    if wanted is None and n_columns > _WIDE_COLUMNS:
+        wanted = _KEPT_VARIANCE
+    if wanted:
+        steps.append(PCA(wanted))
+    if steps:
+        fit_steps(steps, data.X, data)
+    if wanted:
+        logger.info(
+            "keeping %d principal components of %d columns, with %.1f%% of the variance%s",
+            steps[-1].n_components_,
+            n_columns,
+            100 * steps[-1].explained_variance_ratio_.sum(),
+            "" if arguments.pca else "; --pca 0 turns this off",
+        )
+    return steps
+
+
+def _model(steps: list[Any], data: Dataset) -> Any:
+    if data.feature_names is not None:
+        steps[0].feature_names_in_ = np.array(as_text(data.feature_names), object)
+    return joined(steps)
+
+
+def _facts(
+    arguments: Namespace, data: Dataset, n_classes: int, learner: list[Any]
+) -> dict[str, Any]:
+    facts = {"learner": arguments.learner, "rows": len(data.X), "columns": data.X.shape[1]}
+    facts["classes"] = n_classes
+    for name in ("objective", "n_iter", "stop_reason"):
+        if np.isscalar(value := getattr(learner[0], f"{name}_", None)):
+            facts[name] = np.asarray(value).item()
+    return facts
+
+
+def _notes(facts: dict[str, Any], layout: Layout, data: Dataset) -> dict[str, Any]:
+    """What later commands need to read more data of the same kind."""
+    aside = [*layout.drop, *filter(None, [layout.groups, layout.id])]
+    reading = {
+        "label": data.label_name,
+        "drop": aside,
+        "resize": layout.resize,
+        "gray": layout.gray,
+    }
+    return facts | {name: value for name, value in reading.items() if value}
+
+
+def _since(started: float) -> float:
+    return round(time.monotonic() - started, 1)

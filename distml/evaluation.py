@@ -1,0 +1,144 @@
+"""How often a classifier is wrong, and on which classes."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv
+
+from distml.inputs import as_rows
+from distml.io.dataset import Dataset
+from distml.labels import label_vector
+from distml.limits import check_classes
+from distml.progress import tracked
+from distml.speech.phones import fold_to_39, is_timit
+from distml.steps import apply, steps_of
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Predictions set against the truth.
+
+    Attributes
+    ----------
+    classes : list of str
+        The model's classes, then any that only the test rows have.
+    truth, predicted : ndarray of shape (n_rows,)
+        Indices into `classes`.
+    """
+
+    classes: list[str]
+    truth: np.ndarray
+    predicted: np.ndarray
+
+    @property
+    def is_wrong(self) -> np.ndarray:
+        return self.truth != self.predicted
+
+    @property
+    def error(self) -> float:
+        return float(self.is_wrong.mean())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The exact 95% interval of the error (Clopper and Pearson), for independent rows."""
+        wrong, right = int(self.is_wrong.sum()), int((~self.is_wrong).sum())
+        low = betaincinv(wrong, right + 1, 0.025) if wrong else 0.0
+        high = betaincinv(wrong + 1, right, 0.975) if right else 1.0
+        return float(low), float(high)
+
+    def confusion(self) -> np.ndarray:
+        """Count the rows of each true class (down) by their predicted class (across)."""
+        size = len(self.classes)
+        return np.bincount(self.truth * size + self.predicted, minlength=size**2).reshape(size, -1)
+
+    def timit_errors(self) -> dict[str, float]:
+        """Return the 48-way and the 39-way error if the classes are TIMIT's phones."""
+        if not is_timit(self.classes):
+            return {}
+        folded = fold_to_39(self.classes)
+        is_wrong = folded[self.truth] != folded[self.predicted]
+        return {"error_48": self.error, "error_39": float(is_wrong.mean())}
+
+    def summary(self) -> dict[str, Any]:
+        """Return every figure as plain values."""
+        confusion = self.confusion()
+        counts, hits = confusion.sum(axis=1).tolist(), confusion.diagonal().tolist()
+        return {
+            "error": self.error,
+            "interval": list(self.interval),
+            "rows": len(self.truth),
+            "wrong": int(self.is_wrong.sum()),
+            **self.timit_errors(),
+            "classes": self.classes,
+            "per_class": {
+                name: {"rows": count, "wrong": count - hit, "error": (count - hit) / count}
+                for name, count, hit in zip(self.classes, counts, hits, strict=True)
+                if count
+            },
+            "confusion": confusion.tolist(),
+        }
+
+
+def evaluate(model: Any, data: Dataset) -> Evaluation:
+    """Predict labelled rows, and set the result against their labels."""
+    predicted = apply(model, "predict", replace(data, X=as_rows(data.X)))
+    blocks = tracked(predicted.blocks(), "predict", len(predicted), len)
+    return compare(data.y, np.concatenate(list(blocks)), steps_of(model)[-1].classes_)
+
+
+def commonest_mistakes(
+    classes: list[str], confusion: np.ndarray, count: int
+) -> list[tuple[str, str, int]]:
+    """Return the true class, the predicted class and the rows of the largest confusions."""
+    pairs = [(-int(confusion[a, b]), a, b) for a, b in np.argwhere(confusion) if a != b]
+    return [(classes[a], classes[b], -rows) for rows, a, b in sorted(pairs)[:count]]
+
+
+def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
+    """Set predictions against labels, which another file may have spelled in another way."""
+    found, truth = np.unique(label_vector(y, len(predicted)), return_inverse=True)
+    check_classes(len(found), "the test data")
+    known = as_text(classes)
+    names = _respelled(as_text(found), known)
+    unseen = sorted(set(names) - set(known))
+    if len(unseen) == len(set(names)):
+        raise ValueError(
+            f"no label is among the model's classes: the data has {_some(names)} and the model "
+            f"{_some(known)}; is --label the right column?"
+        )
+    if unseen:
+        logger.warning(
+            "rows labelled %s count as wrong: the model has no such class", _some(unseen)
+        )
+    index = {name: position for position, name in enumerate(known + unseen)}
+    positions = np.array([index[name] for name in names])
+    return Evaluation(known + unseen, positions[truth], np.searchsorted(classes, predicted))
+
+
+def as_text(labels: np.ndarray) -> list[str]:
+    """Spell labels of any type."""
+    values = np.asarray(labels).tolist()
+    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
+
+
+def _respelled(names: list[str], known: list[str]) -> list[str]:
+    """Take 6 for the model's 6.0000, or Cat for its cat, unless either side tells them apart."""
+    by_meaning = {_meaning(name): name for name in known}
+    if len(by_meaning) < len(known) or len(set(map(_meaning, names))) < len(names):
+        return names
+    return [by_meaning.get(_meaning(name), name) for name in names]
+
+
+def _meaning(name: str) -> Any:
+    try:
+        return float(name) if np.isfinite(float(name)) else name
+    except ValueError:
+        return name.casefold()
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")

@@ -1,0 +1,58 @@
+"""How a data file is to be read, where the file itself does not say."""
+
+from dataclasses import dataclass
+
+FORMATS = ("hdf5", "csv", "parquet", "npy", "npz", "idx", "libsvm", "images")
+CORPORA = ("timit", "speech")
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The columns that a model was trained on, and the ones that were set aside then."""
+
+    n_features: int
+    feature_names: tuple[str, ...] | None = None
+    label: str | None = None
+    drop: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """Options of reading. Each is a flag of the same name, and None means "work it out".
+
+    Attributes
+    ----------
+    format : str
+        One of `FORMATS`. By default the file's first bytes and its name tell.
+    features : str
+        The dataset of rows, or the group that holds it, in an HDF5 or .npz file.
+    label, groups, id : str
+        The column or dataset of labels, of groups and of the rows' names. A column is a name, or
+        a number from 1. For .npy and IDX, `label` may be a second file.
+    drop : tuple of str
+        Columns to leave out.
+    delimiter, decimal, skip_rows, header, encoding
+        The dialect of a text table.
+    resize, gray
+        The size of images, such as "32x32", and whether to leave out their colour.
+    needs_label : bool
+        Whether rows without labels are an error, so that a likely column is taken for them.
+    expected : Expected
+        What a model needs of the columns.
+    """
+
+    format: str | None = None
+    features: str | None = None
+    label: str | None = None
+    groups: str | None = None
+    id: str | None = None
+    drop: tuple[str, ...] = ()
+    delimiter: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None
+    header: bool | None = None
+    encoding: str = "utf-8"
+    resize: str | None = None
+    gray: bool = False
+    needs_label: bool = True
+    expected: Expected | None = None

@@ -1,0 +1,50 @@
+"""Treat a lone estimator and a pipeline alike, and give each step what it takes of a `Dataset`."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from distml.engine.rows import Rows
+from distml.io.dataset import Dataset
+
+
+def steps_of(model: Any) -> list[Any]:
+    """Return the estimators that rows pass through, in order."""
+    if not isinstance(model, Pipeline):
+        return [model]
+    steps = [step for _, step in model.steps if step not in (None, "passthrough")]
+    return [inner for step in steps for inner in steps_of(step)]
+
+
+def call(method: Callable[..., Any], rows: Rows, data: Dataset, *arguments: Any) -> Any:
+    """Call a method on rows, with the `groups` and `lengths` of the data if it takes them."""
+    names = inspect.signature(method).parameters.keys() & {"groups", "lengths"}
+    extras = {name: getattr(data, name) for name in names if getattr(data, name) is not None}
+    return method(rows, *arguments, **extras)
+
+
+def fit_steps(steps: Sequence[Any], rows: Rows, data: Dataset) -> None:
+    """Fit each step on the output of the one before."""
+    for step in steps[:-1]:
+        call(step.fit, rows, data, data.y)
+        rows = through([step], rows)
+    call(steps[-1].fit, rows, data, data.y)
+
+
+def through(steps: Sequence[Any], rows: Rows) -> Rows:
+    """Lazily transform rows by some fitted steps."""
+    for step in steps:
+        rows = step.transform(rows)
+    return rows
+
+
+def apply(model: Any, method: str, data: Dataset) -> Rows:
+    """Return what a method of the model's last step, such as "predict", makes of the data."""
+    *before, last = steps_of(model)
+    if not hasattr(last, method):
+        raise ValueError(f"the model ends in {type(last).__name__}, which has no {method}")
+    result = call(getattr(last, method), through(before, data.X), data)
+    return result if isinstance(result, Rows) else Rows.from_array(np.asarray(result))
