@@ -1,15 +1,19 @@
 """What a model file or a data file holds, as plain values."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from distml.evaluation import as_text
 from distml.io.atomic import PathLike
-from distml.io.formats import open_data
+from distml.io.formats import format_of, open_data
 from distml.io.layout import Layout
 from distml.io.models import load, load_notes
+from distml.io.names import as_text
+from distml.io.read import expand, list_members
+from distml.io.source import open_hdf5
 from distml.steps import steps_of
 
 
@@ -39,10 +43,30 @@ def describe_steps(steps: list[Any]) -> dict[str, dict[str, Any]]:
 
 
 def describe_data(path: PathLike, layout: Layout) -> dict[str, Any]:
-    """Return the size of some data, its columns and how many rows each class has."""
+    """Return the size of some data, its columns and how many rows each class has.
+
+    Where it is not clear how to read the rows, return why, and the datasets of an HDF5 file.
+    """
+    path = expand(path)[0]
+    facts: dict[str, Any] = {"kind": "data", "format": format_of(path, layout)}
+    if facts["format"] == "hdf5":
+        with open_hdf5(path) as file:
+            members = list_members(file)
+        facts["datasets"] = {name: f"{m.shape} {m.dtype}" for name, m in members.items()}
+    try:
+        return facts | _describe_rows(path, layout)
+    except ValueError as error:
+        with suppress(ValueError):
+            return facts | _describe_rows(path, replace(layout, needs_label=False))
+        if "datasets" in facts:
+            return facts | {"to read it": str(error)}
+        raise
+
+
+def _describe_rows(path: PathLike, layout: Layout) -> dict[str, Any]:
     with open_data([path], layout) as data:
         n_rows, n_columns = data.X.shape
-    facts = {"kind": "data", "rows": n_rows, "columns": n_columns, "type": str(data.X.dtype)}
+    facts = {"rows": n_rows, "columns": n_columns, "type": str(data.X.dtype)}
     if data.feature_names is not None:
         facts["feature_names"] = as_text(data.feature_names)
     if data.label_name is not None:

@@ -9,6 +9,7 @@ from scipy.special import betaincinv
 
 from distml.inputs import as_rows
 from distml.io.dataset import Dataset
+from distml.io.names import as_text, listed
 from distml.labels import label_vector
 from distml.limits import check_classes
 from distml.progress import tracked
@@ -107,22 +108,16 @@ def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
     unseen = sorted(set(names) - set(known))
     if len(unseen) == len(set(names)):
         raise ValueError(
-            f"no label is among the model's classes: the data has {_some(names)} and the model "
-            f"{_some(known)}; is --label the right column?"
+            f"no label is among the model's classes: the data has {listed(names, 5)} and the model "
+            f"{listed(known, 5)}; is --label the right column?"
         )
     if unseen:
         logger.warning(
-            "rows labelled %s count as wrong: the model has no such class", _some(unseen)
+            "rows labelled %s count as wrong: the model has no such class", listed(unseen, 5)
         )
     index = {name: position for position, name in enumerate(known + unseen)}
     positions = np.array([index[name] for name in names])
     return Evaluation(known + unseen, positions[truth], np.searchsorted(classes, predicted))
-
-
-def as_text(labels: np.ndarray) -> list[str]:
-    """Spell labels of any type."""
-    values = np.asarray(labels).tolist()
-    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
 
 
 def _respelled(names: list[str], known: list[str]) -> list[str]:
@@ -138,7 +133,3 @@ def _meaning(name: str) -> Any:
         return float(name) if np.isfinite(float(name)) else name
     except ValueError:
         return name.casefold()
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")

@@ -15,10 +15,10 @@ from distml.cli.runtime import running
 from distml.engine.compute import compute
 from distml.engine.rows import Rows
 from distml.engine.settings import thread_count
-from distml.evaluation import as_text
 from distml.io.dataset import Dataset
 from distml.io.layout import Expected
 from distml.io.models import is_model_file
+from distml.io.names import as_text
 from distml.io.tables import Block, Headings, write_table, writer_for
 from distml.progress import tracked
 from distml.steps import apply, steps_of, through

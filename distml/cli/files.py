@@ -9,7 +9,7 @@ from distml.cli.inputs import check_paths, layout_of
 from distml.cli.messages import Result
 from distml.cli.runtime import running
 from distml.describe import describe_data, describe_model
-from distml.io.formats import convert
+from distml.io.formats import import_data
 from distml.io.layout import CORPORA
 from distml.io.models import is_model_file
 
@@ -34,7 +34,7 @@ def import_files(arguments: Namespace) -> Result:
             return _import_corpus(arguments, speech)
         check_paths(arguments)
         layout = layout_of(arguments, needs_label=not arguments.no_label)
-        n_rows, n_columns = convert(arguments.data, arguments.output, layout)
+        n_rows, n_columns = import_data(arguments.data, arguments.output, **vars(layout))
     return Result(
         {"rows": n_rows, "columns": n_columns, "output": arguments.output},
         [f"wrote {n_rows:,} rows of {n_columns:,} columns to {arguments.output}"],

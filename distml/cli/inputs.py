@@ -8,8 +8,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from distml.cli.runtime import running
-from distml.engine.arrays import to_dask
-from distml.inputs import as_rows
+from distml.inputs import checked_rows
 from distml.io.atomic import check_output
 from distml.io.dataset import Dataset
 from distml.io.formats import open_data
@@ -40,7 +39,7 @@ def checked_data(paths: Sequence[str], layout: Layout) -> Iterator[Dataset]:
     with open_data(paths, layout) as data:
         if layout.needs_label and data.y is None:
             raise ValueError(f"{paths[0]} has no labels; say where they are with --label")
-        yield replace(data, X=as_rows(to_dask(data.X)))
+        yield replace(data, X=checked_rows(data.X))
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from distml.progress import show_progress
@@ -48,6 +49,7 @@ def logging_to_stderr(*, quiet: bool) -> Iterator[None]:
     """Show the library's notices and warnings, with progress as bars on a terminal."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
+    handler.addFilter(partial(_is_news, set()))
     with ExitStack() as stack:
         stack.callback(logger.setLevel, logger.level)
         stack.callback(logger.removeHandler, handler)
@@ -58,6 +60,14 @@ def logging_to_stderr(*, quiet: bool) -> Iterator[None]:
         if sys.stderr.isatty() and not quiet:
             stack.enter_context(show_progress())
         yield
+
+
+def _is_news(said: set[str], record: logging.LogRecord) -> bool:
+    """Give a notice once, however many files or folds it holds for."""
+    is_repeat = record.getMessage() in said
+    if record.name != "distml.progress":
+        said.add(record.getMessage())
+    return not is_repeat
 
 
 class _Formatter(logging.Formatter):

@@ -164,7 +164,11 @@ def _add_layout_flags(parser: Parser, formats: tuple[str, ...]) -> None:
     add = parser.add_argument_group("reading data (a column is a name, or a number from 1)")
     flag = add.add_argument
     flag("--format", choices=formats, metavar="NAME", help=f"one of {', '.join(formats)}")
-    flag("--features", metavar="NAME", help="the dataset, or its group, in HDF5 or .npz")
+    flag(
+        "--features",
+        metavar="NAME",
+        help="the dataset or group in HDF5 or .npz; a folder of images",
+    )
     flag("--label", metavar="NAME", help="the column, dataset or file of labels")
     flag("--groups", metavar="NAME", help="the column or dataset of groups, such as speakers")
     flag("--id", metavar="NAME", help="a column that names the rows, copied to the output")

@@ -12,12 +12,11 @@ from distml.cli.inputs import check_paths, checked_data, layout_of
 from distml.cli.learners import build_learner
 from distml.cli.messages import Result
 from distml.cli.runtime import running
-from distml.evaluation import as_text
 from distml.io.dataset import Dataset
 from distml.io.layout import Layout
 from distml.io.models import save
+from distml.io.names import as_text
 from distml.labels import encode_labels
-from distml.limits import check_classes
 from distml.preprocessing.pca import PCA
 from distml.preprocessing.scaler import StandardScaler
 from distml.steps import fit_steps, steps_of, through
@@ -34,7 +33,6 @@ def train(arguments: Namespace) -> Result:
     layout, learner = layout_of(arguments), build_learner(arguments)
     with running(arguments), checked_data(arguments.data, layout) as data:
         classes = encode_labels(data.y, len(data.X))[0]
-        check_classes(len(classes), arguments.data[0])
         preparation = _fit_preparation(arguments, data)
         rows = through(preparation, data.X).cached() if preparation else data.X
         fit_steps(learner, rows, data)

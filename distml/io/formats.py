@@ -1,26 +1,131 @@
-"""Any data file as a `Dataset`."""
+"""Any data file as a `Dataset`: HDF5 is read in place, and the rest by way of HDF5."""
 
+import re
+import tempfile
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
-from distml.io.atomic import PathLike
+import h5py
+
+from distml.engine.rows import Rows
+from distml.engine.settings import setting
+from distml.io.atomic import PathLike, check_output
 from distml.io.dataset import Dataset
-from distml.io.layout import Layout
-from distml.io.read import read_hdf5
-from distml.io.source import lazy_rows
-from distml.io.write import write_hdf5
+from distml.io.layout import FORMATS, Expected, Layout
+from distml.io.names import as_text
+from distml.io.pieces import Piece, join_pieces
+from distml.io.read import expand, is_table, read_files
+from distml.io.streams import blamed_on, open_bytes
+from distml.options import check_choice
+from distml.progress import tracked
+
+_READERS = {
+    "hdf5": "read:read_in_pieces",
+    "csv": "text:read_csv",
+    "parquet": "typed:read_parquet",
+    "npy": "arrays:read_array",
+    "idx": "arrays:read_array",
+    "npz": "arrays:read_npz",
+    "libsvm": "libsvm:read_libsvm",
+    "images": "images:read_images",
+}
+_SIGNATURES = {
+    "parquet": rb"PAR1[\x15\x00]",
+    "npy": rb"\x93NUMPY",
+    "idx": rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]",
+    "libsvm": rb"(\xef\xbb\xbf)?(\s*(#.*|[-+.\d]+ *\r?)\n)*"  # comments, and rows of zeros
+    rb"\s*\S+([ \t]+(qid|\d+):[-+.\w]+)+[ \t]*([#\r\n]|\Z)",
+}
+_UNREADABLE = {
+    rb"MATLAB 5": "it is an old MATLAB file; save it with -v7.3",
+    rb"\xd0\xcf\x11\xe0": "it is a spreadsheet; save it as CSV",
+    rb"\x80[\x02-\x05]": "it is a pickle, which could run code; save it as .npz or Parquet",
+    rb"(?s).{257}ustar": "it is a tar archive; unpack it",
+    rb"\x89HDF": "it is compressed HDF5; unpack it",
+}
+# Smaller data is held in memory, so that workers need not see the scratch folder.
+_HELD_BYTES = 2**26
+
+
+def import_data(
+    source: PathLike | Sequence[PathLike], output: PathLike, **options: Any
+) -> tuple[int, ...]:
+    """Stream tables, arrays or images to chunked HDF5, and return the shape of the rows.
+
+    Parameters
+    ----------
+    source : path, glob pattern, or list of them
+        The rows of several files follow one another.
+    output : path
+        The file to write, atomically.
+    **options
+        The fields of `distml.io.layout.Layout`, such as `label` and `drop`.
+    """
+    paths = expand(source)
+    check_output(output, paths)
+    pieces = tracked(_read_all(paths, Layout(**options)), "read", None, lambda piece: len(piece.X))
+    return join_pieces(output, pieces)
 
 
 @contextmanager
-def open_data(paths: Sequence[PathLike], layout: Layout) -> Iterator[Dataset]:
+def open_data(source: Sequence[PathLike], layout: Layout) -> Iterator[Dataset]:
     """Yield the rows of some files, with `X` as `Rows`."""
-    data = read_hdf5(paths, layout.features or "X", layout.label or "y")
-    yield replace(data, X=lazy_rows(data.X))
+    paths = expand(source)
+    if all(format_of(path, layout) == "hdf5" and not is_table(path, layout) for path in paths):
+        yield read_files(paths, layout)
+        return
+    with tempfile.TemporaryDirectory(prefix="distml-", dir=setting("scratch-dir")) as folder:
+        import_data(paths, copy := Path(folder, "rows.h5").absolute(), **vars(layout))
+        data = read_files([copy], Layout(needs_label=False))
+        if data.X.nbytes <= _HELD_BYTES:
+            data = replace(data, X=Rows.from_array(data.X.to_numpy()))
+        yield data
 
 
-def convert(paths: Sequence[PathLike], output: PathLike, layout: Layout) -> tuple[int, ...]:
-    """Stream some files to one of chunked HDF5, and return the shape of its rows."""
-    with open_data(paths, layout) as data:
-        write_hdf5(output, data)
-    return data.X.shape
+def format_of(path: Path, layout: Layout) -> str:
+    """Tell a file's format by its content."""
+    if not (path.is_file() or path.is_dir()):
+        raise OSError(f"{path} is not a regular file; save the data to one")
+    if layout.format is not None:
+        check_choice("format", layout.format, FORMATS)
+        return layout.format
+    if path.is_dir():
+        return "images"
+    if h5py.is_hdf5(path) or path.suffix.lower() in (".h5", ".hdf5"):
+        return "hdf5"
+    with blamed_on(path), open_bytes(path) as file:
+        start = file.read(4096)
+        if start.startswith(b"PK\x03\x04"):
+            return _zip_format(path)
+        for signature, advice in _UNREADABLE.items():
+            if re.match(signature, start):
+                raise ValueError(advice)
+    start = start if len(start) < 4096 else start.rstrip(b"0123456789+-.:eE")
+    return next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, start)), "csv")
+
+
+def _zip_format(path: Path) -> str:
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+    if "xl/workbook.xml" in names or "content.xml" in names:
+        raise ValueError("it is a spreadsheet; save it as CSV")
+    return "npz" if all(name.endswith(".npy") for name in names) else "images"
+
+
+def _read_all(paths: list[Path], layout: Layout) -> Iterator[Piece]:
+    """The first file sets the columns that the others must have."""
+    for path in paths:
+        reader, last = resolve_name(f"distml.io.{_READERS[format_of(path, layout)]}"), None
+        with blamed_on(path):
+            for last in reader(path, layout):
+                yield last
+            if last is None:
+                raise ValueError("it has no rows")
+        names = None if last.feature_names is None else tuple(as_text(last.feature_names))
+        expected = layout.expected or Expected(last.X.shape[1], names, last.label_name)
+        layout = replace(layout, expected=expected)

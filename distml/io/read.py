@@ -1,8 +1,10 @@
 """Read one or several HDF5 files as a lazy `Dataset`."""
 
 import glob
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,22 @@ import numpy as np
 from distml.engine.arrays import to_dask
 from distml.engine.rows import Rows, Stacked
 from distml.io.atomic import PathLike
-from distml.io.dataset import Dataset
-from distml.io.source import dataset_rows, describe, open_hdf5, require_complete
+from distml.io.columns import kept_columns
+from distml.io.dataset import VECTORS, Dataset
+from distml.io.layout import Layout
+from distml.io.members import Member, choose_features, choose_vectors, is_matrix_column
+from distml.io.pieces import Piece, pieces_of
+from distml.io.source import (
+    dataset_rows,
+    describe,
+    open_hdf5,
+    read_span,
+    require_complete,
+    shape_of,
+)
+from distml.io.streams import BLOCK_BYTES, blamed_on
+
+logger = logging.getLogger(__name__)
 
 
 def read_hdf5(
@@ -27,27 +43,79 @@ def read_hdf5(
     path : path, glob pattern, or list of them
         The rows of several files follow one another; a pattern's matches are sorted by name.
     features : str
-        The dataset of rows. Each row of a 3-D or 4-D dataset is flattened.
+        The dataset of rows, or the group that holds it. Each row of a 3-D or 4-D dataset is
+        flattened. If there is no "X", the only dataset that has rows and columns is taken.
     label : str or None
-        The dataset of labels. The default may be absent, as in a file of queries.
+        The dataset of labels. If there is no "y", one named like "label" or "target" is taken.
+        There need be none, as in a file of queries.
 
     Returns
     -------
     Dataset
-        `X` is a dask array. `groups`, `lengths` and `feature_names` come from the datasets of
-        those names, where there are any.
+        `X` is a dask array. `groups`, `lengths`, `ids` and `feature_names` come from the datasets
+        of those names, where there are any.
     """
-    paths = expand(path)
-    files = [_read_file(path, features, label) for path in paths]
+    layout = Layout(
+        features=None if features == "X" else features,
+        label=None if label == "y" else label,
+        needs_label=False,
+    )
+    data = read_files(expand(path), layout)
+    return replace(data, X=to_dask(data.X), y=None if label is None else data.y)
+
+
+def read_files(paths: list[Path], layout: Layout) -> Dataset:
+    """Open HDF5 files as one `Dataset`, with `X` as `Rows`."""
+    files = [_read_file(path, layout) for path in paths]
     for other_path, other in zip(paths[1:], files[1:], strict=True):
         _require_same_layout(paths[0], files[0], other_path, other)
-    joined = {
+    if len(files) == 1:
+        return files[0]
+    joined: dict[str, Any] = {
         name: np.concatenate([getattr(file, name) for file in files])
-        for name in ("y", "groups", "lengths")
+        for name in VECTORS
         if getattr(files[0], name) is not None
     }
-    rows = _stack([file.X for file in files])
-    return Dataset(to_dask(rows), **joined, feature_names=files[0].feature_names)
+    return replace(files[0], X=_stack([file.X for file in files]), **joined)
+
+
+def is_table(path: Path, layout: Layout) -> bool:
+    """Tell whether a file's labels are among its columns, so that it cannot be read in place."""
+    with open_hdf5(path) as file, blamed_on(path):
+        return _is_table(list_members(file), layout)
+
+
+def read_in_pieces(path: Path, layout: Layout) -> Iterator[Piece]:
+    """Yield a file's rows in pieces, also those of a table."""
+    from distml.io.typed import read_matrix, read_records
+
+    if not is_table(path, layout):
+        data = _read_file(path, replace(layout, drop=(), expected=None))
+        yield from pieces_of(data, data.X.blocks(), layout)
+        return
+    with open_hdf5(path) as file:
+        datasets = [file[name] for name in choose_features(list_members(file), layout.features)]
+        if len(datasets) > 1:
+            yield from read_records(
+                [{Path(d.name).name: _read_vector(d) for d in datasets}], layout
+            )
+        elif fields := datasets[0].dtype.names:
+            blocks = ({name: block[name] for name in fields} for block in _records(datasets[0]))
+            yield from read_records(blocks, layout)
+        else:
+            yield from read_matrix(dataset_rows(datasets[0]).blocks(), layout)
+
+
+def list_members(file: h5py.File) -> dict[str, Member]:
+    """Return every dataset's shape and type, leaving out MATLAB's own."""
+    names: list[str] = []
+    file.visit_links(names.append)
+    nodes = ((name, file.get(name)) for name in names if not name.startswith("#"))
+    return {
+        name: Member(shape_of(node), node.dtype)
+        for name, node in nodes
+        if isinstance(node, h5py.Dataset)
+    }
 
 
 def expand(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -63,49 +131,61 @@ def expand(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
     return paths
 
 
-def _read_file(path: Path, features: str, label: str | None) -> Dataset:
-    with open_hdf5(path) as file:
-        rows = dataset_rows(_find(file, features))
-        vectors = {
-            name: _read_vector(file[name])
-            for name in ("groups", "lengths", "feature_names")
-            if isinstance(file.get(name), h5py.Dataset)
-        }
-        if label is not None and (label != "y" or label in file):
-            vectors["y"] = _read_vector(_find(file, label))
-    try:
-        return Dataset(rows, **vectors)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+def _is_table(members: dict[str, Member], layout: Layout) -> bool:
+    first, *others = choose_features(members, layout.features)
+    return bool(others or members[first].dtype.names) or is_matrix_column(layout, members)
 
 
-def _find(file: h5py.File, name: str) -> h5py.Dataset:
-    if isinstance(file.get(name), h5py.Dataset):
-        return file[name]
-    found: list[str] = []
+def _read_file(path: Path, layout: Layout) -> Dataset:
+    with open_hdf5(path) as file, blamed_on(path):
+        if _is_table(members := list_members(file), layout):
+            raise ValueError("it holds a table; convert it with `distml import` or `import_data`")
+        features = choose_features(members, layout.features)[0]
+        if features not in ("X", layout.features):
+            logger.info("the features are the dataset %r", features)
+        rows = dataset_rows(file[features])
+        names = choose_vectors(members, features, layout)
+        vectors: dict[str, Any] = {field: _read_vector(file[name]) for field, name in names.items()}
+        label_name = file.attrs.get("label_name")
+        data = Dataset(rows, **vectors, label_name=None if label_name is None else str(label_name))
+        columns, feature_names = kept_columns(data.feature_names, rows.shape[1], layout)
+    if columns is not None:
+        rows = rows.map(np.take, np.array(columns), 1, tail=(len(columns),), dtype=rows.dtype)
+    return replace(data, X=rows, feature_names=feature_names)
 
-    def note(key: str, node: Any) -> None:
-        if isinstance(node, h5py.Dataset):
-            found.append(f"{key} {node.shape}")
 
-    file.visititems(note)
-    raise ValueError(
-        f"{file.filename} has no dataset {name!r}; it has: {', '.join(found) or 'none'}"
-    )
+def _records(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
+    require_complete(dataset)
+    step = max(1, BLOCK_BYTES // dataset.dtype.itemsize)
+    return (read_span(dataset, row, row + step).ravel() for row in range(0, len(dataset), step))
 
 
 def _read_vector(dataset: h5py.Dataset) -> np.ndarray:
-    if dataset.ndim == 0 or dataset.size != len(dataset):
-        raise ValueError(f"{describe(dataset)} must be one column, but has shape {dataset.shape}")
+    shape = shape_of(dataset)
+    if not Member(shape, dataset.dtype).is_vector:
+        raise ValueError(f"{describe(dataset)} must be one column, but has shape {shape}")
+    if dataset.attrs.get("MATLAB_object_decode"):
+        raise ValueError(f"{describe(dataset)} is a MATLAB object; save it with cellstr or double")
     require_complete(dataset)
-    values = dataset[()].ravel()
+    values = read_span(dataset, 0, shape[0]).ravel()
+    if h5py.check_ref_dtype(dataset.dtype):  # a MATLAB cell array
+        return np.array([_matlab_text(dataset.file[reference]) for reference in values])
     text = h5py.check_string_dtype(dataset.dtype)
     if text is None:
         return values.astype(values.dtype.newbyteorder("="), copy=False)
+    words = values.astype(bytes)
+    words = words.view(f"S{words.itemsize}")  # without h5py's mark
+    if text.encoding != "utf-8":
+        return words
+    is_ascii = not (words.view(np.uint8) > 127).any()  # then a cast is many times faster
+    return words.astype(str) if is_ascii else np.char.decode(words, "utf-8")
+
+
+def _matlab_text(cell: Any) -> str:
+    if cell.attrs.get("MATLAB_class") != b"char":
+        raise ValueError("a cell array of labels must hold text")
     return (
-        np.char.decode(values.astype(bytes), "utf-8")
-        if text.encoding == "utf-8"
-        else values.astype(bytes)
+        "" if "MATLAB_empty" in cell.attrs else cell[()].astype("<u2").tobytes().decode("utf-16-le")
     )
 
 
@@ -114,7 +194,7 @@ def _require_same_layout(path: Path, file: Dataset, other_path: Path, other: Dat
         raise ValueError(
             f"{path} has {file.X.shape[1]} columns, but {other_path} has {other.X.shape[1]}"
         )
-    for name in ("y", "groups", "lengths"):
+    for name in VECTORS:
         ours, theirs = getattr(file, name), getattr(other, name)
         if (ours is None) != (theirs is None):
             raise ValueError(f"only one of {path} and {other_path} has {name}")

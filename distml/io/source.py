@@ -12,6 +12,8 @@ from distml.engine.arrays import from_dask, is_dask_array
 from distml.engine.graph import Call, Part, Shared
 from distml.engine.rows import Rows
 from distml.engine.settings import fits, whereabouts
+from distml.io.extras import import_extra
+from distml.limits import check_shape
 
 
 def open_hdf5(path: Path, *, refuse_if_written: bool = True) -> h5py.File:
@@ -63,19 +65,49 @@ def read_rows(reader: DatasetReader, start: int, stop: int) -> np.ndarray:
     reader.stamp.verify()
     # The writer may be the driver itself, which handed over a dataset from an open file.
     with open_hdf5(reader.stamp.path, refuse_if_written=False) as file:
-        block = file[reader.name][start:stop]
+        block = read_span(file[reader.name], start, stop)
     reader.stamp.verify()
     return block.reshape(len(block), -1).astype(block.dtype.newbyteorder("="), copy=False)
+
+
+def read_span(dataset: h5py.Dataset, start: int, stop: int) -> np.ndarray:
+    """Read some rows as they are stored."""
+    _load_filters(dataset)
+    try:
+        return dataset[..., start:stop].T if _is_by_column(dataset) else dataset[start:stop]
+    except OSError as error:
+        raise OSError(f"{describe(dataset)} is damaged: {error}") from error
+
+
+def shape_of(dataset: h5py.Dataset) -> tuple[int, ...]:
+    """Return the shape that the program which wrote a dataset saw."""
+    return (dataset.shape or ())[:: -1 if _is_by_column(dataset) else 1]
+
+
+def _is_by_column(dataset: h5py.Dataset) -> bool:
+    return "MATLAB_class" in dataset.attrs
+
+
+def _load_filters(dataset: h5py.Dataset) -> None:
+    settings = dataset.id.get_create_plist()
+    for index in range(settings.get_nfilters()):
+        code, _, _, name = settings.get_filter(index)
+        if not h5py.h5z.filter_avail(code):
+            needs = f"{describe(dataset)} uses the filter {code} ({name.decode(errors='replace')})"
+            import_extra("hdf5plugin", "filters", f"{needs}, which")
+            if not h5py.h5z.filter_avail(code):
+                raise ValueError(f"{needs}, which neither HDF5 nor hdf5plugin has")
 
 
 def dataset_rows(dataset: h5py.Dataset) -> Rows:
     """Refer to an open dataset of two or more dimensions by its path and name."""
     if dataset.ndim < 2:
         raise ValueError(f"{describe(dataset)} must have rows and columns: shape {dataset.shape}")
-    shape = (len(dataset), math.prod(dataset.shape[1:]))
+    n_rows, *tail = shape_of(dataset)
+    shape = (n_rows, math.prod(tail))
     path = Path(dataset.file.filename).resolve()
     if dataset.file.driver in ("core", "fileobj") or not path.is_file():
-        return Rows.from_array(dataset[()].reshape(shape))
+        return Rows.from_array(read_span(dataset, 0, n_rows).reshape(shape))
     if dataset.file.mode != "r":
         dataset.file.flush()
     stamps = [Stamp.of(path), *require_complete(dataset)]
@@ -83,7 +115,9 @@ def dataset_rows(dataset: h5py.Dataset) -> Rows:
     guards = tuple(stamp.verify for stamp in stamps)
     is_filtered = dataset.id.get_create_plist().get_nfilters() > dataset.fletcher32
     rows = Rows(reader, shape, dtype, in_place=not is_filtered, guards=guards)
-    return _by_whole_chunks(rows, dataset.chunks[0]) if is_filtered and len(rows) else rows
+    if is_filtered and len(rows):
+        return _by_whole_chunks(rows, dataset.chunks[-1 if _is_by_column(dataset) else 0])
+    return rows
 
 
 def _by_whole_chunks(rows: Rows, chunk_rows: int) -> Rows:
@@ -98,6 +132,8 @@ def _by_whole_chunks(rows: Rows, chunk_rows: int) -> Rows:
 
 def require_complete(dataset: h5py.Dataset) -> list[Stamp]:
     """Raise where HDF5 would make up zeros, and return the other files that hold the data."""
+    check_shape(shape_of(dataset), dataset.dtype.itemsize, describe(dataset))
+    _load_filters(dataset)
     if dataset.is_virtual:
         return _require_virtual_sources(dataset)
     if dataset.chunks:

@@ -25,22 +25,34 @@ def write_hdf5(path: PathLike, data: Dataset) -> None:
         _append_facts(file, data)
 
 
-def write_pieces(path: PathLike, pieces: Iterable[Dataset]) -> None:
-    """Write consecutive pieces of one data set atomically, without knowing how many will come."""
+def write_pieces(
+    path: PathLike, pieces: Iterable[Dataset], lengths: np.ndarray | None = None
+) -> None:
+    """Write consecutive pieces of one data set atomically, without knowing how many will come.
+
+    `lengths` are of sequences that may run across pieces.
+    """
     with new_hdf5(path) as file:
         for piece in pieces:
             append(file, "X", piece.X)
             _append_facts(file, piece)
+        if lengths is not None:
+            append(file, "lengths", lengths)
 
 
 def _append_facts(file: h5py.File, data: Dataset) -> None:
     for name in VECTORS:
         if (values := getattr(data, name)) is not None:
             append(file, name, values)
-    if data.feature_names is not None and "feature_names" not in file:
-        append(file, "feature_names", data.feature_names)
-    if data.label_name is not None:
-        file.attrs["label_name"] = data.label_name
+    append_names(file, data.feature_names, data.label_name)
+
+
+def append_names(file: h5py.File, feature_names: np.ndarray | None, label_name: str | None) -> None:
+    """Store the names of the columns, the first time that they are given."""
+    if feature_names is not None and "feature_names" not in file:
+        append(file, "feature_names", feature_names)
+    if label_name is not None and "label_name" not in file.attrs:
+        file.attrs["label_name"] = label_name
 
 
 def write_rows(group: h5py.Group, name: str, rows: Rows, **options: Any) -> None:
@@ -76,6 +88,6 @@ def _storable(block: np.ndarray) -> np.ndarray:
             names = " and ".join(sorted(kind.__name__ for kind in kinds))
             raise ValueError(f"values must be all text or all numbers, not {names}")
         block = np.array(block.tolist())
-    if block.dtype.kind in "SU":
+    if block.dtype.kind in "SU" and not block.dtype.metadata:
         return block.astype(h5py.string_dtype("utf-8" if block.dtype.kind == "U" else "ascii"))
     return block

@@ -1,0 +1,76 @@
+"""Match the names that users type, or that a model kept, with the columns of a file."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+_LABEL_NAMES = frozenset({"label", "labels", "class", "classes", "target", "targets", "y"})
+
+
+def plain(name: str) -> str:
+    """Leave out what people do not count as part of a name: case, and how words are joined."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_label_name(name: str) -> bool:
+    return plain(name) in _LABEL_NAMES
+
+
+def as_text(labels: np.ndarray) -> list[str]:
+    """Spell labels of any type."""
+    values = np.asarray(labels).tolist()
+    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """Quote the first few of some names."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest
+
+
+class Names:
+    """The columns of a file, which may have no names."""
+
+    def __init__(self, names: Sequence[str] | None, count: int) -> None:
+        self.names, self.count = names, count
+        self._exact: dict[str, list[int]] = {}
+        self._plain: dict[str, list[int]] = {}
+        for index, name in enumerate(names or ()):
+            self._exact.setdefault(name, []).append(index)
+            self._plain.setdefault(plain(name), []).append(index)
+
+    def named(self, name: str) -> int | None:
+        """Return the index of the column with this name."""
+        matches = self._exact.get(name) or self._plain.get(plain(name), [])
+        if len(matches) > 1:
+            first, second = (index + 1 for index in matches[:2])
+            raise ValueError(
+                f"columns {first} and {second} are both named {name!r}; "
+                "rename one, or --drop it by its number"
+            )
+        return matches[0] if matches else None
+
+    def find(self, key: str) -> int | None:
+        """Return the index of the column with this name, or else with this number from 1."""
+        index = self.named(key)
+        if index is None and key.isdecimal() and 1 <= int(key) <= self.count:
+            return int(key) - 1
+        return index
+
+    def require(self, key: str, flag: str) -> int:
+        index = self.find(key)
+        if index is None:
+            choices = listed(self.names) if self.names else f"numbered 1 to {self.count}"
+            raise ValueError(f"{flag}: there is no column {key!r}; the columns are {choices}")
+        return index
+
+    def key(self, index: int) -> str:
+        """Return what to type for a column."""
+        return (self.names and self.names[index]) or str(index + 1)
+
+    def title(self, index: int) -> str:
+        """Name a column in a message."""
+        name = self.names and self.names[index]
+        return f"column {index + 1} ({name!r})" if name else f"column {index + 1}"

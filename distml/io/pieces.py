@@ -1,0 +1,122 @@
+"""Join the pieces that a reader yields into one file of chunked HDF5."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from distml.io.atomic import PathLike, new_hdf5
+from distml.io.columns import kept_columns
+from distml.io.dataset import VECTORS, Dataset
+from distml.io.layout import Layout
+from distml.io.write import append, append_names
+from distml.limits import check_shape
+
+logger = logging.getLogger(__name__)
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A vector as its distinct values, and each row's index among them."""
+
+    values: list[Any]
+    codes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @classmethod
+    def of(cls, vector: Any) -> "Coded":
+        """Encode a NumPy or Arrow array."""
+        if isinstance(vector, Coded):
+            return vector
+        if isinstance(vector, np.ndarray):
+            values, codes = np.unique(vector, return_inverse=True)
+            return cls(values.tolist(), codes.astype(np.min_scalar_type(len(values))))
+        encoded = vector.dictionary_encode()
+        encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+        codes = np.from_dlpack(encoded.indices).astype(np.min_scalar_type(len(encoded.dictionary)))
+        return cls(encoded.dictionary.to_pylist(), codes)
+
+
+class Piece(NamedTuple):
+    """Some consecutive rows, with the fields of a `Dataset`. A vector may be `Coded`."""
+
+    X: np.ndarray
+    y: Any = None
+    groups: Any = None
+    lengths: Any = None
+    ids: Any = None
+    feature_names: Any = None
+    label_name: Any = None
+
+
+def pieces_of(whole: Dataset, blocks: Iterable[np.ndarray], layout: Layout) -> Iterator[Piece]:
+    """Give each block of rows its share of what is known about all of them."""
+    columns, names = kept_columns(whole.feature_names, whole.X.shape[1], layout)
+    start, vectors = 0, {name: getattr(whole, name) for name in ("y", "groups", "ids")}
+    for block in blocks:
+        rows = slice(start, start + len(block))
+        yield Piece(
+            block if columns is None else block[:, columns],
+            **{name: vector[rows] for name, vector in vectors.items() if vector is not None},
+            lengths=None if start else whole.lengths,
+            feature_names=names,
+            label_name=whole.label_name,
+        )
+        start = rows.stop
+
+
+def join_pieces(path: PathLike, pieces: Iterable[Piece]) -> tuple[int, ...]:
+    """Write pieces atomically, and return the shape of all their rows.
+
+    Labels are held back until the end, when it is known whether all of them are integers.
+    """
+    held: dict[str, list[Coded]] = {}
+    with new_hdf5(path) as file:
+        for piece in pieces:
+            append(file, "X", piece.X)
+            append_names(file, piece.feature_names, piece.label_name)
+            check_shape(file["X"].shape, piece.X.itemsize, "the data")
+            for name in VECTORS:
+                if (vector := getattr(piece, name)) is not None:
+                    held.setdefault(name, []).append(Coded.of(vector))
+        shape = file["X"].shape
+        for name, parts in held.items():
+            if name != "lengths" and sum(map(len, parts)) != shape[0]:
+                raise ValueError(f"only some of the files have {name}")
+            _write_vector(file, name, parts)
+    return shape
+
+
+def _write_vector(file: h5py.File, name: str, parts: list[Coded]) -> None:
+    distinct = {value for part in parts for value in part.values}
+    if not any(isinstance(value, str | bytes) for value in distinct):
+        dtype, convert = np.array(list(distinct)).dtype, lambda value: value
+    elif all(_INTEGER.fullmatch(_text(value)) for value in distinct):
+        dtype, convert = np.dtype(np.int64), int
+    else:
+        longest = max(len(_text(value).encode()) for value in distinct)
+        dtype, convert = h5py.string_dtype("utf-8", longest or 1), lambda v: _text(v).encode()
+        if name == "y":
+            _warn_of_twins({_text(value) for value in distinct})
+    for part in parts:
+        append(file, name, np.array([convert(value) for value in part.values], dtype)[part.codes])
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _warn_of_twins(labels: set[str]) -> None:
+    seen: dict[str, str] = {}
+    for label in sorted(labels):
+        if (twin := seen.setdefault(label.casefold(), label)) != label and len(label) > 1:
+            logger.warning("the labels %r and %r are different classes", twin, label)
+            return

@@ -1,0 +1,117 @@
+"""A file's bytes, decompressed, and cut at the ends of lines."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from distml.engine.settings import thread_count
+
+BLOCK_BYTES = 2**22
+_MAX_LINE_BYTES = 2**26
+_MAX_THREADS = 8
+
+_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+
+
+class Lines(NamedTuple):
+    """Whole lines of UTF-8, and the number of the first, from 1."""
+
+    first: int
+    text: bytes
+
+
+@contextmanager
+def blamed_on(path: Path) -> Iterator[None]:
+    """Name the file in whatever its reader raises."""
+    damage = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+    try:
+        yield
+    except damage as error:
+        raise ValueError(f"{path} is damaged or of an unknown kind: {error}") from error
+    except UnicodeError as error:
+        raise ValueError(f"{path}: {error}; is --encoding right?") from error
+    except (ValueError, OSError) as error:
+        if str(path) in str(error):
+            raise
+        raise (OSError if isinstance(error, OSError) else ValueError)(f"{path}: {error}") from error
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """Open a file that may be compressed, whatever its name."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    return next((v for magic, v in _OPENERS.items() if start.startswith(magic)), open)(path, "rb")
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[Lines]:
+    """Cut a text file into blocks that can be parsed apart."""
+    first, rest = 1, b""
+    for chunk in _utf8_chunks(path, encoding):
+        end = _last_line_end(chunk, rest.count(b'"'))
+        if end:
+            text, rest = b"".join([rest, memoryview(chunk)[:end]]), b""
+            yield Lines(first, text)
+            first += count_lines(text)
+        rest += chunk[end:]
+        if len(rest) > _MAX_LINE_BYTES:
+            raise ValueError(f"line {first} is longer than the limit of {_MAX_LINE_BYTES:,} bytes")
+    if rest:
+        yield Lines(first, rest + b"\n")
+
+
+def count_lines(text: bytes) -> int:
+    return _count(text, b"\n") or _count(text, b"\r")
+
+
+def _count(text: bytes, letter: bytes) -> int:
+    """Several times faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(letter)))
+
+
+def _utf8_chunks(path: Path, encoding: str) -> Iterator[bytes]:
+    try:
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        "".encode(encoding)  # some codecs are not for text
+    except LookupError:
+        raise ValueError(f"--encoding: {encoding!r} is unknown") from None
+    with open_bytes(path) as file:
+        chunks: Iterator[bytes] = iter(lambda: file.read(BLOCK_BYTES), b"")
+        if not is_utf8:
+            chunks = map(str.encode, codecs.iterdecode(chunks, encoding))
+        yield next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+        yield from chunks
+
+
+def _last_line_end(chunk: bytes, quotes_before: int) -> int:
+    """Find the last end of a line outside quotes, or the last of all after a stray quote."""
+    newline = b"\n" if b"\n" in chunk else b"\r"
+    last = end = chunk.rfind(newline, 0, -1) + 1
+    n_quotes = quotes_before + (_count(chunk[:end], b'"') if b'"' in chunk else 0)
+    while n_quotes % 2 and end:
+        end, stop = chunk.rfind(newline, 0, end - 1) + 1, end
+        n_quotes -= chunk.count(b'"', end, stop)
+    return end or last
+
+
+def map_ahead(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Map in order on this process's threads, with only a few items in memory at once."""
+    n_threads = min(_MAX_THREADS, thread_count())
+    pending: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(n_threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
