@@ -37,6 +37,10 @@ PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
     "import_speech": "speech.importer",
     "import_timit": "speech.importer",
     "open_cluster": "engine.clusters",
+    "import_data": "io.formats",
+    "show_progress": "progress",
+    "evaluate": "evaluation",
+    "write_report": "report.page",
     "load": "io.models",
     "save": "io.models",
 }

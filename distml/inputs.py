@@ -14,6 +14,7 @@ from distml.engine.blas import single_blas_thread
 from distml.engine.graph import Call, Part
 from distml.engine.rows import Rows, Source
 from distml.io.source import lazy_rows
+from distml.limits import check_shape
 
 
 @contextmanager
@@ -46,18 +47,22 @@ def deliver(result: Rows, X: Any) -> Any:
 
 def as_rows(X: Any, estimator: BaseEstimator | None = None) -> Rows:
     """Turn any input into rows of finite float32 or float64. Lazy rows are checked as read."""
-    rows = lazy_rows(X)
-    if rows is None:
-        array = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
-        rows = Rows.from_array(array)
-        if array.dtype == _float_type(array.dtype):
-            return Rows.from_array(finite_floats(array, 0))
+    if isinstance(X, Rows):  # passed on by our own code, which has checked it
+        return X
+    if (rows := lazy_rows(X)) is not None:
+        return checked_rows(rows)
+    array = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
+    rows = checked_rows(Rows.from_array(array))
+    return Rows.from_array(finite_floats(array, 0)) if array.dtype == rows.dtype else rows
+
+
+def checked_rows(rows: Rows) -> Rows:
+    """Check the shape and type of rows now, and their values whenever they are read."""
     if len(rows.shape) != 2 or 0 in rows.shape:
         raise ValueError(f"X must have at least one row and one column, but has shape {rows.shape}")
     if rows.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {rows.dtype}")
-    if isinstance(X, Rows):  # passed on by another of our estimators, which has checked it
-        return rows
+    check_shape(rows.shape, rows.dtype.itemsize, "X")
     return replace(rows, source=_Checked(rows.source), dtype=_float_type(rows.dtype))
 
 

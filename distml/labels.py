@@ -6,6 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
+from distml.limits import check_classes
+
 
 def encode_labels(y: Any, n_rows: int, *, min_classes: int = 2) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's index among them."""
@@ -21,6 +23,7 @@ def encode_labels(y: Any, n_rows: int, *, min_classes: int = 2) -> tuple[np.ndar
         raise ValueError(
             f"y needs at least {min_classes} classes, but {n_rows} rows have {len(classes)} class"
         )
+    check_classes(len(classes), "y")
     return classes, codes.astype(np.int32)
 
 

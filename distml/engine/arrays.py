@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from distml.engine.graph import Graph
+from distml.engine.graph import Graph, Part
 from distml.engine.partitions import even_spans, partition_count
 from distml.engine.rows import Rows
 
@@ -26,13 +26,22 @@ def to_dask(rows: Rows) -> Any:
     spans, tail = rows.natural_spans(), rows.shape[1:]
     if not spans:
         return dask.array.from_array(np.empty(rows.shape, rows.dtype), chunks=-1)
-    graph = Graph([rows.span(*span) for span in spans], trailing_index=(0,) * len(tail))
-    chunks = (tuple(stop - start for start, stop in spans), *((size,) for size in tail))
-    meta = np.empty((0,) * len(rows.shape), rows.dtype)
-    array = dask.array.Array(graph.tasks, graph.name, chunks, meta=meta)
+    lengths = tuple(stop - start for start, stop in spans)
+    array = parts_to_dask([rows.span(*span) for span in spans], lengths, tail, rows.dtype)
     _origins[id(array)] = (array.name, rows)
     weakref.finalize(array, _origins.pop, id(array))
     return array
+
+
+def parts_to_dask(
+    parts: list[Part], lengths: tuple[float, ...], tail: tuple[int, ...], dtype: np.dtype
+) -> Any:
+    """Stack parts as a dask array. A length that is not known yet is NaN."""
+    import dask.array
+
+    graph = Graph(parts, trailing_index=(0,) * len(tail))
+    meta = np.empty((0,) * (1 + len(tail)), dtype)
+    return dask.array.Array(graph.tasks, graph.name, (lengths, *zip(tail)), meta=meta)
 
 
 def from_dask(array: Any) -> Rows:

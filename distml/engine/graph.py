@@ -5,7 +5,7 @@ A *part* is anything that stands for a value: the value itself, a `Call`, a `Str
 so parts say which steps are fused into the task that needs them, and which are shared.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -36,7 +36,7 @@ class Shared(Call):
 
 
 class Stream:
-    """An iterator over the values of parts, each evaluated only when it is reached."""
+    """An iterable over the values of parts, each evaluated whenever it is reached."""
 
     def __init__(self, parts: Iterable[Part]) -> None:
         self.parts = list(parts)
@@ -46,12 +46,20 @@ class _Input(NamedTuple):
     key: Any
 
 
+class _Values:
+    def __init__(self, parts: list[Part], inputs: dict[Any, Any]) -> None:
+        self._parts, self._inputs = parts, inputs
+
+    def __iter__(self) -> Iterator[Any]:
+        return (evaluate(part, self._inputs) for part in self._parts)
+
+
 def evaluate(part: Part, inputs: dict[Any, Any]) -> Any:
     """Return the value of a part, given the results of the tasks that it refers to."""
     if isinstance(part, Call):
         return part.function(*(evaluate(argument, inputs) for argument in part.arguments))
     if isinstance(part, Stream):
-        return (evaluate(item, inputs) for item in part.parts)
+        return _Values(part.parts, inputs)
     if type(part) is list:
         return [evaluate(item, inputs) for item in part]
     return aligned(inputs[part.key] if isinstance(part, _Input) else part)

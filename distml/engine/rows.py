@@ -107,8 +107,9 @@ class Rows:
     ) -> "Rows":
         """Lazily apply `function(block, *arguments)`, which gives rows of shape `tail`."""
         if spans is None:
+            # Finer blocks than the partitions stay apart, as each may be a long task.
             count = max(partition_count(self.shape), partition_count((len(self), *tail)))
-            spans = even_spans(len(self), count)
+            spans = max(even_spans(len(self), count), self.natural_spans(), key=len)
         parts = [Call(function, self.span(*span), *arguments) for span in spans]
         return replace(Rows.from_parts(parts, spans, tail, dtype), guards=self.guards)
 

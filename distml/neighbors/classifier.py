@@ -1,0 +1,76 @@
+"""Classification by a vote of the nearest rows."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from distml.inputs import deliver, fitting, query_rows
+from distml.jit import kernel
+from distml.labels import Classifier, encode_labels
+from distml.neighbors.nearest import NearestNeighbors
+
+
+class KNeighborsClassifier(Classifier, NearestNeighbors):
+    """Give each query the commonest label among its exact Euclidean neighbours.
+
+    A tied vote is taken again without the farthest neighbour, until one label wins.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        How many neighbours vote.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Take the rows and their labels."""
+        with fitting(self, X) as rows:
+            self.classes_, self.codes_ = encode_labels(y, len(rows))
+            self._keep(rows)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's label, lazily for a dask array."""
+        found = self._search(query_rows(self, X))
+        labels = found.map(_winners, self.codes_, self.classes_, tail=(), dtype=self.classes_.dtype)
+        return deliver(labels, X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote that decides `predict`."""
+        found = self._search(query_rows(self, X))
+        tail = (len(self.classes_),)
+        return deliver(found.map(_shares, self.codes_, *tail, tail=tail, dtype=float), X)
+
+
+def _winners(neighbors: np.ndarray, codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return classes[_decide(codes[neighbors["row"]], len(classes))[0]]
+
+
+def _shares(neighbors: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    votes = codes[neighbors["row"]]
+    n_voters = _decide(votes, n_classes)[1]
+    queries, places = np.nonzero(np.arange(votes.shape[1]) < n_voters[:, None])
+    counts = np.zeros((len(votes), n_classes))
+    np.add.at(counts, (queries, votes[queries, places]), 1)
+    return counts / n_voters[:, None]
+
+
+@kernel
+def _decide(votes: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each query's winner, and the most voters, nearest first, that give no tie."""
+    winners, n_voters = np.empty(len(votes), np.int64), np.empty(len(votes), np.int64)
+    counts = np.zeros(n_classes, np.int64)
+    for query in range(len(votes)):
+        most, leader = 0, -1
+        for place, vote in enumerate(votes[query]):
+            counts[vote] += 1
+            if counts[vote] >= most:
+                most, leader = counts[vote], vote if counts[vote] > most else -1
+            if leader >= 0:
+                winners[query], n_voters[query] = leader, place + 1
+        for vote in votes[query]:
+            counts[vote] = 0
+    return winners, n_voters

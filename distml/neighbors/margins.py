@@ -1,0 +1,140 @@
+"""Target neighbours, and the impostors that come within their margin."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from distml.engine.arrays import parts_to_dask
+from distml.engine.blas import single_blas_thread
+from distml.engine.gather import gather
+from distml.engine.graph import Call, Stream
+from distml.engine.rows import Rows
+from distml.inputs import as_rows
+from distml.jit import kernel
+from distml.labels import encode_labels
+from distml.neighbors.index import build_index
+from distml.neighbors.search import Blocks, search_own
+from distml.options import check_count, check_number
+from distml.tiles.loop import make_queries, squared_distance
+from distml.tiles.nearest import NO_ROW
+from distml.tiles.screen import Screen
+from distml.tiles.within import within
+
+# About how many rows, of any class, lie within a margin.
+HITS_PER_TARGET = 10
+
+
+def target_neighbors(X: Any, y: Any, n_neighbors: int = 3) -> np.ndarray:
+    """Return each row's nearest other rows of its own class, as shape (n_rows, n_neighbors).
+
+    They are in order of (distance, row). A class that is too small gets -1 in the last places,
+    and one warning names all such classes.
+    """
+    rows = as_rows(X)
+    classes, codes = encode_labels(y, len(rows), min_classes=1)
+    with single_blas_thread():
+        return choose_targets(rows.cached(), classes, codes, n_neighbors)
+
+
+def find_impostors(
+    X: Any, y: Any, targets: Any = None, *, n_neighbors: int = 3, margin: float = 1.0
+) -> Any:
+    """Return a lazy array of sorted (row, impostor) pairs, of shape (unknown, 2).
+
+    An impostor has another label, and a squared distance below that of the row's farthest target
+    plus `margin`. `targets` defaults to `target_neighbors(X, y, n_neighbors)`. To search under
+    a learned metric, pass transformed rows and the targets that it was trained with.
+    """
+    check_number("margin", margin, zero_allowed=True)
+    rows = as_rows(X)
+    classes, codes = encode_labels(y, len(rows))
+    with single_blas_thread():
+        cached = rows.cached()
+        targets = resolve_targets(targets, cached, classes, codes, n_neighbors)
+        index = build_index(cached, codes, len(rows), HITS_PER_TARGET * targets.shape[1])
+    parts = []
+    for start, stop in index.query_spans(len(rows)):
+        anchors = start + np.argsort(codes[start:stop], kind="stable")
+        members, places = neighborhood(anchors, targets[anchors])
+        arguments = (anchors, codes[anchors], Stream(index.blocks), index.screen, margin)
+        parts.append(Call(_impostor_pairs, gather(cached, members), places, *arguments))
+    return parts_to_dask(parts, (np.nan,) * len(parts), (2,), np.dtype(np.int64))
+
+
+def choose_targets(rows: Rows, classes: np.ndarray, codes: np.ndarray, k: int) -> np.ndarray:
+    """Find the targets, and warn of classes that are too small to have k."""
+    check_count("n_neighbors", k)
+    if k >= len(rows):
+        raise ValueError(f"n_neighbors={k} needs more rows than that, but n_samples={len(rows)}")
+    small = classes[np.bincount(codes, minlength=len(classes)) <= k].tolist()
+    if small:
+        names = ", ".join(map(repr, small[:20])) + (" and more" if len(small) > 20 else "")
+        warnings.warn(f"too few rows for {k} targets each in classes {names}", stacklevel=4)
+    return search_own(rows, k, codes).to_numpy()["row"].copy()
+
+
+def resolve_targets(
+    targets: Any, rows: Rows, classes: np.ndarray, codes: np.ndarray, k: int
+) -> np.ndarray:
+    """Check the targets that a user gives, or without any choose them."""
+    if targets is None:
+        return choose_targets(rows, classes, codes, k)
+    targets = np.asarray(targets)
+    if targets.ndim != 2 or len(targets) != len(rows) or targets.dtype.kind not in "iu" or not targets.size:
+        raise ValueError(
+            f"targets must be row indices of shape ({len(rows)}, k), "
+            f"not {targets.dtype} of shape {targets.shape}"
+        )
+    targets = targets.astype(np.int64)
+    is_other_row = (targets >= 0) & (targets < len(rows)) & (targets != np.arange(len(rows))[:, None])
+    is_classmate = is_other_row & (codes.take(targets, mode="clip") == codes[:, None])
+    if (is_wrong := ~is_classmate & (targets != NO_ROW)).any():
+        row, place = np.argwhere(is_wrong)[0]
+        raise ValueError(
+            f"target {targets[row, place]} of row {row} is not another row of its class, or -1"
+        )
+    return targets
+
+
+def neighborhood(anchors: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List the anchors and then their other targets, and return the targets' places in that."""
+    members = np.concatenate([anchors, np.setdiff1d(targets[targets != NO_ROW], anchors)])
+    order = np.argsort(members)
+    places = order[np.searchsorted(members, targets, sorter=order)]
+    return members, np.where(targets == NO_ROW, NO_ROW, places).astype(np.int32)
+
+
+@kernel
+def target_distances(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return squared distances from the first points to their targets: -inf where there is none."""
+    distances = np.full(targets.shape, -np.inf)
+    for anchor in range(len(targets)):
+        for place, target in enumerate(targets[anchor]):
+            if target != NO_ROW:
+                distances[anchor, place] = squared_distance(points, anchor, points, target)
+    return distances
+
+
+def _impostor_pairs(
+    points: np.ndarray,
+    targets: np.ndarray,
+    anchors: np.ndarray,
+    labels: np.ndarray,
+    blocks: Blocks,
+    screen: Screen,
+    margin: float,
+) -> np.ndarray:
+    radii = np.nextafter(target_distances(points, targets).max(axis=1) + margin, -np.inf)
+    queries = make_queries(points[: len(anchors)], labels, screen)
+
+    def batches() -> Iterator[np.ndarray]:
+        yield np.empty((0, 2), np.int64)
+        for rows, panels in blocks:
+            for pairs in within(queries, radii, rows, panels):
+                impostors = pairs.rows.astype(np.int64) + panels.first_row
+                yield np.column_stack([anchors[pairs.queries], impostors])
+
+    pairs = np.concatenate(list(batches()))
+    return pairs[np.lexsort(pairs.T[::-1])]

@@ -1,0 +1,89 @@
+"""The exact nearest neighbour search, as an estimator."""
+
+from operator import getitem
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from distml.engine.arrays import is_dask_array, to_dask
+from distml.engine.graph import Call, Shared
+from distml.engine.rows import InMemory, Rows
+from distml.engine.settings import fits
+from distml.inputs import fitting, query_rows
+from distml.neighbors.search import search, search_own
+from distml.options import check_count
+
+
+class NearestNeighbors(BaseEstimator):
+    """Exact Euclidean neighbours, in order of (float64 distance, row).
+
+    The model copies its rows if they fit the memory budget. Otherwise it refers to their source,
+    and raises if that is a file and has changed.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        How many neighbours to find.
+    """
+
+    def __init__(self, n_neighbors: int = 3) -> None:
+        self.n_neighbors = n_neighbors
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Take the rows to search."""
+        with fitting(self, X) as rows:
+            self._keep(rows)
+        return self
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return distances and row indices, each of shape (n_queries, n_neighbors).
+
+        Without `X`, each fitted row is a query and is not its own neighbour. For a dask array
+        the results are lazy: compute the two together, and the search runs once.
+        """
+        check_is_fitted(self)
+        found = self._search(None if X is None else query_rows(self, X), n_neighbors)
+        if isinstance(X, Rows):
+            distances, indices = _split(found)
+            return (distances, indices) if return_distance else indices
+        records = to_dask(found) if is_dask_array(X) else found.to_numpy()
+        indices = records["row"].copy()
+        return (np.sqrt(records["squared_distance"]), indices) if return_distance else indices
+
+    def _keep(self, rows: Rows) -> None:
+        check_count("n_neighbors", self.n_neighbors)
+        self.rows_ = owned(rows)
+        self.n_samples_fit_ = len(rows)
+
+    def _search(self, queries: Rows | None, k: int | None = None) -> Rows:
+        k = self.n_neighbors if k is None else k
+        check_count("n_neighbors", k)
+        self.rows_.verify()
+        rows = self.rows_ if self.rows_.in_place else self.rows_.cached()
+        return search_own(rows, k) if queries is None else search(rows, queries, k)
+
+
+def _split(found: Rows) -> tuple[Rows, Rows]:
+    """Return distances and indices that share each search."""
+    spans, tail = found.natural_spans(), found.shape[1:]
+    searches = [Shared(np.asarray, found.span(*span)) for span in spans]
+    distances = [Call(np.sqrt, Call(getitem, part, "squared_distance")) for part in searches]
+    indices = [Call(getitem, part, "row") for part in searches]
+    return Rows.from_parts(distances, spans, tail, float), Rows.from_parts(indices, spans, tail, int)
+
+
+def owned(rows: Rows) -> Rows:
+    """Return checked rows that a model can keep, as they need no cluster and no scratch folder."""
+    if fits(rows.nbytes):
+        array = rows.to_numpy()
+        return Rows.from_array(array.copy() if isinstance(rows.source, InMemory) else array)
+    rows.map(_nothing, tail=(0,), dtype=rows.dtype).to_numpy()  # reading is what checks them
+    return rows
+
+
+def _nothing(block: np.ndarray) -> np.ndarray:
+    return np.empty((len(block), 0), block.dtype)

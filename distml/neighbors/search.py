@@ -1,0 +1,72 @@
+"""Exact k nearest neighbours, with a group of queries a task and the rows streamed past it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from distml.engine.gather import strided_sample
+from distml.engine.graph import Call, Stream
+from distml.engine.rows import Rows
+from distml.neighbors.index import build_index, rotated
+from distml.tiles.loop import Panels, make_queries
+from distml.tiles.nearest import NEIGHBOR, NO_ROW, nearest
+from distml.tiles.screen import SAMPLE_ROWS, Screen
+
+Blocks = Iterable[tuple[np.ndarray, Panels]]
+
+# A query's reach only shrinks as it goes, so it lets more rows through than it ends up with.
+_HITS_PER_NEIGHBOR = 4
+
+
+def search(rows: Rows, queries: Rows, k: int) -> Rows:
+    """Lazily find each query's k nearest rows, as `NEIGHBOR` records."""
+    _require_enough(k, len(rows))
+    index = build_index(rows, None, len(queries), _HITS_PER_NEIGHBOR * k)
+    spans = index.query_spans(len(queries))
+    arguments = (None, None, Stream(index.blocks), index.screen, k)
+    return queries.map(search_block, *arguments, tail=(k,), dtype=NEIGHBOR, spans=spans)
+
+
+def search_own(rows: Rows, k: int, codes: np.ndarray | None = None) -> Rows:
+    """Lazily find each row's k nearest other rows: given `codes`, those of its own class."""
+    if codes is None:
+        _require_enough(k, len(rows) - 1)
+    share = 1.0 if codes is None else float(np.sum((np.bincount(codes) / len(rows)) ** 2))
+    sample = strided_sample(rows, SAMPLE_ROWS)
+    index = build_index(rows, codes, int(share * len(rows)), _HITS_PER_NEIGHBOR * k, sample)
+    spans = index.query_spans(len(rows), share)
+    parts = [
+        Call(
+            search_block,
+            rows.span(start, stop),
+            None if codes is None else codes[start:stop],
+            start,
+            rotated(index.blocks, start / len(rows)),
+            index.screen,
+            k,
+        )
+        for start, stop in spans
+    ]
+    return Rows.from_parts(parts, spans, (k,), NEIGHBOR)
+
+
+def search_block(
+    block: np.ndarray,
+    labels: np.ndarray | None,
+    first_own_row: int | None,
+    blocks: Blocks,
+    screen: Screen,
+    k: int,
+) -> np.ndarray:
+    """Search for one block of queries, which may themselves be among the rows."""
+    labels = np.zeros(len(block), np.int32) if labels is None else labels
+    order = np.argsort(labels, kind="stable")
+    own_rows = np.full(len(block), NO_ROW) if first_own_row is None else first_own_row + order
+    neighbors = np.empty((len(block), k), NEIGHBOR)
+    neighbors[order] = nearest(make_queries(block[order], labels[order], screen), own_rows, blocks, k)
+    return neighbors
+
+
+def _require_enough(k: int, n_candidates: int) -> None:
+    if k > n_candidates:
+        raise ValueError(f"n_neighbors={k} is more than the n_samples={n_candidates} to choose from")
