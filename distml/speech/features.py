@@ -1,6 +1,7 @@
 """Audio to the features of Kaldi's TIMIT recipe."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,7 +82,8 @@ def _promised_samples(path: Path) -> int:
     if not header.startswith(b"NIST_1A"):
         return 0
     if b"embedded-shorten" in header:
-        raise ValueError(f"{path} is shorten-compressed; convert it with `sph2pipe -f wav`")
+        command = shlex.join(["sph2pipe", "-f", "wav", str(path), f"{path}.wav"])
+        raise ValueError(f"{path} is shorten-compressed; convert it with: {command}")
     count = re.search(rb"sample_count -i (\d+)", header)
     return int(count[1]) if count else 0
 

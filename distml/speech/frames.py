@@ -25,6 +25,8 @@ _TASK_BYTES = 2**22  # two minutes of audio, and a tenth of a second of work
 _TASKS_PER_FETCH = 8
 _ROUNDING_SECONDS = 0.01  # aligners round the last label up to their own hop
 
+_Run = tuple[np.ndarray, np.ndarray, np.ndarray]  # X, y and groups of consecutive frames
+
 
 class Recipe(NamedTuple):
     """How a corpus is read. `rate` is the sample rate that its labels assume, if any."""
@@ -34,6 +36,14 @@ class Recipe(NamedTuple):
     channel: int | None = None
     phone_map: PhoneMap | None = None
     rate: int | None = None
+
+
+class Frames(NamedTuple):
+    """A split's rows, how many each utterance has, and how many frames were left out."""
+
+    pieces: Iterator[Dataset]
+    lengths: np.ndarray
+    n_unlabelled: int
 
 
 class _Analysed(NamedTuple):
@@ -48,21 +58,29 @@ class _Analysed(NamedTuple):
 class _Summary(NamedTuple):
     total: np.ndarray
     n_frames: int
+    n_labelled: int
     rate: int
 
 
-def labelled_frames(splits: Splits, recipe: Recipe) -> dict[str, Iterator[Dataset]]:
-    """Read and check every utterance now, and return the pieces of each split lazily."""
+def labelled_frames(splits: Splits, recipe: Recipe) -> dict[str, Frames]:
+    """Read and check every utterance now, and return the frames of each split lazily."""
     batches = [(name, batch) for name, found in splits.items() for batch in _batches(found)]
     kept = keep_pieces([Stream(Call(_analyse, u, recipe) for u in batch) for _, batch in batches])
-    utterances = list(chain(*splits.values()))
-    summaries = list(chain(*compute([Call(_summarise, part) for part in kept])))
-    _require_one_rate(utterances, summaries)
-    means = _speaker_means(utterances, summaries)
-    parts_of = defaultdict(list)
-    for (name, _), part in zip(batches, kept, strict=True):
-        parts_of[name].append(part)
-    return {name: _pieces(splits[name], parts_of[name], means, recipe.window) for name in splits}
+    reports = compute([Call(_summarise, part) for part in kept])
+    summaries = dict(zip(chain(*splits.values()), chain(*reports), strict=True))
+    _require_one_rate(summaries)
+    means = _speaker_means(summaries)
+
+    def frames_of(split: str) -> Frames:
+        parts = [part for (name, _), part in zip(batches, kept, strict=True) if name == split]
+        found = [summaries[utterance] for utterance in splits[split]]
+        return Frames(
+            pieces=_pieces(splits[split], parts, means, recipe.window),
+            lengths=np.array([summary.n_labelled for summary in found]),
+            n_unlabelled=sum(summary.n_frames - summary.n_labelled for summary in found),
+        )
+
+    return {split: frames_of(split) for split in splits}
 
 
 def _batches(utterances: list[Utterance]) -> list[list[Utterance]]:
@@ -91,23 +109,22 @@ def _analyse(utterance: Utterance, recipe: Recipe) -> _Analysed:
 
 def _summarise(batch: Iterator[_Analysed]) -> list[_Summary]:
     return [
-        _Summary(a.cepstra.sum(axis=0, dtype=np.float64), len(a.cepstra), a.rate) for a in batch
+        _Summary(cepstra.sum(axis=0, dtype=np.float64), len(cepstra), len(labelled), rate)
+        for cepstra, labelled, _, rate in batch
     ]
 
 
-def _require_one_rate(utterances: list[Utterance], summaries: list[_Summary]) -> None:
+def _require_one_rate(summaries: dict[Utterance, _Summary]) -> None:
     """The mel bins reach up to half the rate, so cepstra at two rates do not compare."""
-    for utterance, summary in zip(utterances, summaries, strict=True):
-        if summary.rate != summaries[0].rate:
-            raise ValueError(
-                f"{utterance.audio} has a rate of {summary.rate} Hz, but {utterances[0].audio} "
-                f"has {summaries[0].rate} Hz; resample to one rate"
-            )
+    examples = {summary.rate: utterance.audio for utterance, summary in summaries.items()}
+    if len(examples) > 1:
+        rates = " and ".join(f"{audio} is at {rate} Hz" for rate, audio in examples.items())
+        raise ValueError(f"{rates}; resample to one rate")
 
 
-def _speaker_means(utterances: list[Utterance], summaries: list[_Summary]) -> dict[str, np.ndarray]:
+def _speaker_means(summaries: dict[Utterance, _Summary]) -> dict[str, np.ndarray]:
     spoken = defaultdict(list)
-    for utterance, summary in zip(utterances, summaries, strict=True):
+    for utterance, summary in summaries.items():
         spoken[utterance.speaker].append(summary)
     return {
         speaker: np.sum([s.total for s in found], axis=0) / sum(s.n_frames for s in found)
@@ -124,11 +141,24 @@ def _fetch(parts: list[Part]) -> Iterator[_Analysed]:
 def _pieces(
     utterances: list[Utterance], parts: list[Part], means: dict[str, np.ndarray], window: int
 ) -> Iterator[Dataset]:
+    """Yield pieces of about one partition: short utterances are joined, and long ones cut."""
     names = feature_names(window)
-    step = max(1, PARTITION_VALUES // len(names))
+    n_rows = max(1, PARTITION_VALUES // len(names))
+    waiting: list[_Run] = []
+    n_waiting = 0
     for utterance, analysed in zip(utterances, _fetch(parts), strict=True):
         features = with_deltas((analysed.cepstra - means[utterance.speaker]).astype(np.float32))
-        X = stack_window(features, analysed.labelled, window)
-        yield Dataset(
-            X, analysed.phones, np.full(len(X), utterance.group), np.array([len(X)]), names
-        )
+        for first in range(0, len(analysed.labelled), n_rows):
+            if n_waiting >= n_rows:
+                yield _joined(waiting, names)
+                waiting, n_waiting = [], 0
+            span = slice(first, first + n_rows)
+            X = stack_window(features, analysed.labelled[span], window)
+            waiting.append((X, analysed.phones[span], np.full(len(X), utterance.group)))
+            n_waiting += len(X)
+    yield _joined(waiting, names)
+
+
+def _joined(runs: list[_Run], names: np.ndarray) -> Dataset:
+    X, y, groups = map(np.concatenate, zip(*runs, strict=True))
+    return Dataset(X, y, groups, feature_names=names)

@@ -9,7 +9,8 @@ from pathlib import Path
 from distml.io.atomic import PathLike, replacing
 from distml.io.write import write_pieces
 from distml.options import check_choice, check_count, check_number
-from distml.speech.frames import Recipe, labelled_frames
+from distml.speech.corpus import Utterance
+from distml.speech.frames import Frames, Recipe, labelled_frames
 from distml.speech.phones import TO_48
 from distml.speech.splits import SPLITS, Splits, speech_splits
 from distml.speech.timit import RATE, timit_splits
@@ -120,12 +121,20 @@ def _write(splits: Splits, recipe: Recipe, out: Path) -> dict[str, Path]:
     # No file takes its name until all are complete, so a failure cannot mix two imports.
     with ExitStack() as stack:
         partial = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
-        for name, pieces in labelled_frames(splits, recipe).items():
-            write_pieces(partial[name], pieces)
+        frames = labelled_frames(splits, recipe)
+        for name in splits:
+            write_pieces(partial[name], frames[name].pieces, frames[name].lengths)
     for name, utterances in splits.items():
-        n_speakers = len({utterance.speaker for utterance in utterances})
-        logger.info("%s: utterances %d, speakers %d", paths[name], len(utterances), n_speakers)
+        logger.info("%s: %s", name, _counts(utterances, frames[name]))
     return paths
+
+
+def _counts(utterances: list[Utterance], frames: Frames) -> str:
+    return (
+        f"speakers {len({utterance.speaker for utterance in utterances}):,}, "
+        f"utterances {len(utterances):,}, frames {frames.lengths.sum():,} "
+        f"({frames.n_unlabelled:,} more have no phone)"
+    )
 
 
 def _refuse_leftovers(out: Path, absent: Iterable[str]) -> None:
