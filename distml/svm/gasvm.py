@@ -1,0 +1,200 @@
+"""GASVM: one RBF SVM a class, under a learned metric."""
+
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from distml.engine.rows import Rows
+from distml.inputs import fitting
+from distml.labels import encode_labels
+from distml.megm.estimator import MEGM
+from distml.megm.objective import typical_squared_distance
+from distml.megm.sampling import stratified_sample
+from distml.options import check_choice, check_count, check_number
+from distml.preprocessing.scaler import StandardScaler
+from distml.svm.choice import Judge, Sample, Trial, shapes_to_try
+from distml.svm.machines import KernelMachines
+from distml.svm.metrics import Recipe, class_maps
+from distml.tiles.dense import embed
+
+# Past this, a sample cannot fix a metric, and trying costs the square of the columns.
+_MOST_LEARNED_COLUMNS = 1000
+
+
+class GASVM(KernelMachines):
+    """One exact SVM a class, with the kernel `exp(-gamma |A a - A b|^2)` for a learned map A.
+
+    Whatever is left at "auto" or None is chosen by cross-validation on the training rows.
+
+    Parameters
+    ----------
+    metric_learner : estimator or None
+        Learns A, such as MEGM or LMNN. None takes the best of MEGM, a diagonal MEGM that drops
+        useless columns, and no learning at all.
+    per_class : bool
+        Learn a metric for each class against the rest (the paper's GASVM2), not one for all.
+    C : float or "auto"
+        The cost of a row inside the margin.
+    gamma : float or "auto"
+        How fast the kernel falls. The paper's is 1.
+    scaling : {"auto", "standard", "none"}
+        Whether the columns are standardised before the metric is learned.
+    max_metric_rows : int or None
+        With more rows than this, a metric is learned on a sample. The SVMs use every row.
+    class_weight : "balanced", dict or None
+        "balanced" gives a class and the rest the same total cost in each SVM. A dict from label
+        to weight multiplies C for that class's rows.
+    tol : float
+        How far a row's margin may be from its optimality condition.
+    cache_size : float
+        Megabytes of kernel for each class that is being solved.
+    random_state : int, RandomState or None
+        Seeds the samples and the folds.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        A, for unscaled rows. With `per_class`, this and the next two have one more axis in front,
+        for the machines.
+    gamma_ : float
+    feature_relevance_ : ndarray of shape (n_features,)
+        Each column's share of the squared distance, were the columns uncorrelated.
+    C_ : float
+    scaling_ : {"standard", "none"}
+    metric_learner_ : estimator or None
+        The learner that was chosen, unfitted.
+    trials_ : list of dict
+        Each "scaling", "metric_learner", "gamma" and "C" that was tried, and its smoothed
+        "error". An automatic gamma is given in units of 1 / the mean squared distance.
+    classes_, support_, support_vectors_, dual_coef_, intercept_
+        As in `OneVsAllSVC`.
+    """
+
+    def __init__(
+        self,
+        metric_learner: Any = None,
+        *,
+        per_class: bool = False,
+        C: float | str = "auto",
+        gamma: float | str = "auto",
+        scaling: str = "auto",
+        max_metric_rows: int | None = 4000,
+        class_weight: str | dict[Any, float] | None = None,
+        tol: float = 1e-3,
+        cache_size: float = 256.0,
+        random_state: Any = 0,
+    ) -> None:
+        self.metric_learner = metric_learner
+        self.per_class = per_class
+        self.C = C
+        self.gamma = gamma
+        self.scaling = scaling
+        self.max_metric_rows = max_metric_rows
+        self.class_weight = class_weight
+        self.tol = tol
+        self.cache_size = cache_size
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the options, learn the metrics, and train the classes side by side."""
+        self._check_options()
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        with fitting(self, X) as rows:
+            self.classes_, codes = encode_labels(y, len(rows))
+            stakes, rows = self._unit_stakes(codes), rows.cached()
+            scaler, sample = StandardScaler().fit(rows), Sample.draw(rows, codes, stakes, seed)
+            recipe, shape, _ = self._choose(sample, scaler.scale_)
+            maps = self._learn_maps(recipe, rows, codes, seed)
+            spreads = [typical_squared_distance(embed(sample.rows, A)) for A in maps]
+            gammas = [shape.gamma_for(spread) for spread in spreads]
+            metrics = [gamma**0.5 * A for gamma, A in zip(gammas, maps, strict=True)]
+            self._fit_machines(rows, codes, shape.C * stakes, metrics)
+        self.scaling_, self.metric_learner_, self.C_ = recipe.scaling, recipe.learner, shape.C
+        self.gamma_ = self._by_machine(gammas)
+        self.feature_relevance_ = self._by_machine([_relevance(A, scaler.var_) for A in maps])
+        return self
+
+    @property
+    def components_(self) -> np.ndarray:
+        check_is_fitted(self)
+        matrices = [A if np.ndim(A) == 2 else np.diag(A) for A in self._metrics]
+        gammas = np.expand_dims(self.gamma_, (-1, -2))
+        return (np.array(matrices) if np.ndim(self.gamma_) else matrices[0]) / np.sqrt(gammas)
+
+    def get_mahalanobis_matrix(self) -> np.ndarray:
+        """Return A'A, of shape (n_features, n_features), or with `per_class` one a machine."""
+        components = self.components_
+        return components.mT @ components
+
+    def _choose(self, sample: Sample, deviations: np.ndarray) -> Trial:
+        """Choose the scaling under the Euclidean metric, then the learner, each with its shape."""
+        shapes, learners = shapes_to_try(self.gamma, self.C), self._learners(len(deviations))
+        judge = Judge(sample, shapes, self.per_class, self._settings())
+        starts = [Recipe("standard", 1 / deviations), Recipe("none", np.ones_like(deviations))]
+        starts = [start for start in starts if self.scaling in ("auto", start.scaling)]
+        plain = judge.trials(starts) if len(starts) > 1 or self.metric_learner is None else []
+        start = min(plain, key=attrgetter("error")).recipe if plain else starts[0]
+        recipes = [start._replace(learner=learner) for learner in learners]
+        if self.metric_learner is None:
+            learned = judge.trials(recipes) if recipes else []
+            rivals = plain + learned
+        else:
+            rivals = learned = judge.trials(recipes) if len(shapes) > 1 else []
+        self.trials_ = [_described(trial) for trial in plain + learned]
+        return min(rivals, key=attrgetter("error")) if rivals else Trial(recipes[0], shapes[0], 0.0)
+
+    def _learners(self, n_columns: int) -> list[Any]:
+        if self.metric_learner is not None:
+            return [clone(self.metric_learner)]
+        if n_columns > _MOST_LEARNED_COLUMNS:
+            return []
+        return [MEGM(), MEGM(diagonal=True, alpha=0.0, sparsity=1.0)]
+
+    def _learn_maps(
+        self, recipe: Recipe, rows: Rows, codes: np.ndarray, seed: int
+    ) -> list[np.ndarray]:
+        n_classes = len(self.classes_)
+        if self.per_class and n_classes > 2:
+            if recipe.learner is None:
+                return [recipe.factors] * n_classes
+            return class_maps(recipe, rows, codes, range(n_classes), self.max_metric_rows, seed)
+        picked = stratified_sample(codes, self.max_metric_rows, np.random.RandomState(seed))
+        return [recipe.learn(rows.select(picked), codes[picked])]
+
+    def _by_machine(self, values: list[Any]) -> Any:
+        return np.array(values) if self.per_class else values[0]
+
+    def _check_options(self) -> None:
+        for name, value in (("C", self.C), ("gamma", self.gamma)):
+            if isinstance(value, str):
+                check_choice(name, value, ("auto",))
+            else:
+                check_number(name, value)
+        check_choice("scaling", self.scaling, ("auto", "standard", "none"))
+        if self.max_metric_rows is not None:
+            check_count("max_metric_rows", self.max_metric_rows, minimum=2)
+        if self.metric_learner is not None and not hasattr(self.metric_learner, "transform"):
+            raise ValueError(
+                f"metric_learner must be None or an estimator such as MEGM() or LMNN(), "
+                f"not {self.metric_learner!r}"
+            )
+
+
+def _relevance(A: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    spreads = np.square(np.atleast_2d(A)).sum(axis=0) * variances
+    return spreads / (spreads.sum() or 1.0)
+
+
+def _described(trial: Trial) -> dict[str, Any]:
+    recipe, shape, error = trial
+    return {
+        "scaling": recipe.scaling,
+        "metric_learner": repr(recipe.learner),
+        "gamma": shape.gamma,
+        "C": shape.C,
+        "error": error,
+    }

@@ -1,0 +1,78 @@
+"""From a metric learner to the maps of a GASVM's kernels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from distml.engine.compute import compute
+from distml.engine.gather import gather
+from distml.engine.graph import Call
+from distml.engine.rows import Rows
+from distml.engine.settings import fits
+from distml.megm.sampling import stratified_sample
+from distml.optim.rounds import RoundState, run_rounds
+from distml.svm.training import classes_per_round
+
+
+class Recipe(NamedTuple):
+    """Multiply the columns by `factors`, then apply a metric learner unless it is None."""
+
+    scaling: str
+    factors: np.ndarray
+    learner: Any = None
+
+    def learn(self, rows: np.ndarray | Rows, labels: np.ndarray) -> np.ndarray:
+        """Return the map of unscaled rows: one factor a column, or with a learner a matrix."""
+        if self.learner is None:
+            return self.factors
+        if isinstance(rows, Rows):
+            scaled = rows.map(np.multiply, self.factors, tail=rows.shape[1:], dtype=np.float64)
+            return self._fitted(scaled.to_numpy() if fits(scaled.nbytes) else scaled, labels)
+        return self._fitted(rows * self.factors, labels)
+
+    def _fitted(self, scaled: np.ndarray | Rows, labels: np.ndarray) -> np.ndarray:
+        learner = clone(self.learner).fit(scaled, labels)
+        if not hasattr(learner, "components_"):
+            raise ValueError(f"metric_learner must learn components_, but {learner!r} does not")
+        return learner.components_ * self.factors
+
+
+@dataclass(frozen=True, kw_only=True)
+class _State(RoundState):
+    maps: tuple[np.ndarray, ...] = ()
+
+
+def class_maps(
+    recipe: Recipe,
+    rows: Rows,
+    codes: np.ndarray,
+    own_codes: Sequence[int],
+    max_rows: int | None,
+    seed: int,
+) -> list[np.ndarray]:
+    """Learn a map for each of some classes against the rest, each in a task of its own."""
+    n_rows = min(len(rows), max_rows or len(rows))
+    if not fits(8 * n_rows * rows.shape[1]):
+        raise ValueError(
+            f"each class's metric is learned in one process, where {n_rows:,} rows of "
+            f"{rows.shape[1]:,} columns do not fit the memory budget; lower max_metric_rows"
+        )
+
+    def learning(code: int) -> Call:
+        sides = (codes == code).astype(np.int32)
+        # A rare class would get too few rows if it only had its share.
+        sample = stratified_sample(sides, max_rows, np.random.RandomState(seed), n_rows // 8)
+        return Call(Recipe.learn, recipe, gather(rows, sample), sides[sample])
+
+    def advance(state: _State) -> _State:
+        batch = own_codes[len(state.maps) :][: classes_per_round()]
+        maps = (*state.maps, *compute([learning(code) for code in batch]))
+        n_left = len(own_codes) - len(maps)
+        history = (*state.history, {"classes left": n_left})
+        return _State(maps=maps, history=history, stop_reason=None if n_left else "converged")
+
+    identity = (recipe, rows, codes, max_rows, seed)
+    return list(run_rounds(advance, _State(), name="GASVM-metrics", identity=identity).maps)

@@ -1,0 +1,79 @@
+"""Exact RBF SVMs, one a class."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from distml.engine.rows import Rows
+from distml.inputs import fitting
+from distml.labels import encode_labels
+from distml.options import check_choice, check_number
+from distml.preprocessing.moments import moments
+from distml.svm.machines import KernelMachines
+
+
+class OneVsAllSVC(KernelMachines):
+    """One exact SVM a class against the rest, with the kernel `exp(-gamma |a - b|^2)`.
+
+    Parameters
+    ----------
+    C : float
+        The cost of a row inside the margin.
+    gamma : float, "scale" or "auto"
+        How fast the kernel falls. "scale" is 1 / (n_features * X.var()), and "auto" is
+        1 / n_features.
+    class_weight : "balanced", dict or None
+        "balanced" gives a class and the rest the same total cost in each SVM. A dict from label
+        to weight multiplies C for that class's rows.
+    tol : float
+        How far a row's margin may be from its optimality condition.
+    cache_size : float
+        Megabytes of kernel for each class that is being solved.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    gamma_ : float
+    support_ : ndarray of shape (n_support,)
+        The training rows that any class uses, each once.
+    support_vectors_ : ndarray of shape (n_support, n_features)
+    dual_coef_ : ndarray of shape (n_machines, n_support)
+        Zero where a class does not use a vector. Two classes share one machine.
+    intercept_ : ndarray of shape (n_machines,)
+    """
+
+    def __init__(
+        self,
+        C: float = 10.0,
+        *,
+        gamma: float | str = "scale",
+        class_weight: str | dict[Any, float] | None = None,
+        tol: float = 1e-3,
+        cache_size: float = 256.0,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.class_weight = class_weight
+        self.tol = tol
+        self.cache_size = cache_size
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train the classes side by side."""
+        check_number("C", self.C)
+        with fitting(self, X) as rows:
+            self.classes_, codes = encode_labels(y, len(rows))
+            stakes, rows = self.C * self._unit_stakes(codes), rows.cached()
+            self.gamma_ = self._gamma(rows)
+            self._fit_machines(rows, codes, stakes, [self.gamma_**0.5])
+        return self
+
+    def _gamma(self, rows: Rows) -> float:
+        if not isinstance(self.gamma, str):
+            check_number("gamma", self.gamma)
+            return float(self.gamma)
+        check_choice("gamma", self.gamma, ("scale", "auto"))
+        if self.gamma == "auto":
+            return 1 / rows.shape[1]
+        n_rows, means, scatters = moments(rows, diagonal=True)
+        variance = scatters.mean() / n_rows + np.var(means)
+        return float(1 / (rows.shape[1] * variance)) if variance else 1.0
