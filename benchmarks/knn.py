@@ -12,7 +12,9 @@ K = 3
 
 
 def with_faiss(rows, queries, block_rows):
-    faiss.cvar.distance_compute_blas_query_bs, faiss.cvar.distance_compute_blas_database_bs = block_rows
+    faiss.cvar.distance_compute_blas_query_bs, faiss.cvar.distance_compute_blas_database_bs = (
+        block_rows
+    )
     index = faiss.IndexFlatL2(rows.shape[1])
     index.add(rows)
     return index.search(queries, K)[1]

@@ -17,7 +17,9 @@ def mnist_features():
         sys.path.append(str(Path(__file__).parents[1] / "pipelines"))
         from corpora import read_mnist
 
-        (X, y), (X_test, y_test) = (read_mnist(data_folder() / "mnist", s) for s in ("train", "t10k"))
+        (X, y), (X_test, y_test) = (
+            read_mnist(data_folder() / "mnist", s) for s in ("train", "t10k")
+        )
         pca = distml.PCA(164).fit(X)
         CACHE.parent.mkdir(parents=True, exist_ok=True)
         np.savez(CACHE, pca.transform(X), y, pca.transform(X_test), y_test)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from distml.engine.compute import compute
-from distml.engine.graph import Call, Part, Stream
+from distml.engine.graph import Call, Part
 from distml.engine.rows import InMemory, Rows
 
 _SAMPLED_PARTITIONS = 8

@@ -4,13 +4,33 @@ from typing import Any, Self
 
 import numpy as np
 
-from distml.inputs import deliver, fitting, query_rows
+from distml.inputs import deliver, fitting
 from distml.jit import kernel
 from distml.labels import Classifier, encode_labels
-from distml.neighbors.nearest import NearestNeighbors
+from distml.neighbors.nearest import NearestNeighbors, Searching, owned
+from distml.options import check_count
 
 
-class KNeighborsClassifier(Classifier, NearestNeighbors):
+class Voting(Searching, Classifier):
+    """Predictions by the labels `classes_[codes_]` of the training rows."""
+
+    classes_: np.ndarray
+    codes_: np.ndarray
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's label, lazily for a dask array."""
+        found = self._search(X)
+        labels = found.map(vote, self.codes_, self.classes_, tail=(), dtype=self.classes_.dtype)
+        return deliver(labels, X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote that decides `predict`."""
+        found = self._search(X)
+        tail = (len(self.classes_),)
+        return deliver(found.map(_shares, self.codes_, *tail, tail=tail, dtype=float), X)
+
+
+class KNeighborsClassifier(Voting, NearestNeighbors):
     """Give each query the commonest label among its exact Euclidean neighbours.
 
     A tied vote is taken again without the farthest neighbour, until one label wins.
@@ -27,25 +47,15 @@ class KNeighborsClassifier(Classifier, NearestNeighbors):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take the rows and their labels."""
+        check_count("n_neighbors", self.n_neighbors)
         with fitting(self, X) as rows:
             self.classes_, self.codes_ = encode_labels(y, len(rows))
-            self._keep(rows)
+            self.rows_ = owned(rows)
         return self
 
-    def predict(self, X: Any) -> Any:
-        """Return each row's label, lazily for a dask array."""
-        found = self._search(query_rows(self, X))
-        labels = found.map(_winners, self.codes_, self.classes_, tail=(), dtype=self.classes_.dtype)
-        return deliver(labels, X)
 
-    def predict_proba(self, X: Any) -> Any:
-        """Return each class's share of the vote that decides `predict`."""
-        found = self._search(query_rows(self, X))
-        tail = (len(self.classes_),)
-        return deliver(found.map(_shares, self.codes_, *tail, tail=tail, dtype=float), X)
-
-
-def _winners(neighbors: np.ndarray, codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def vote(neighbors: np.ndarray, codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return the class that each query's neighbours elect."""
     return classes[_decide(codes[neighbors["row"]], len(classes))[0]]
 
 
@@ -65,12 +75,12 @@ def _decide(votes: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     counts = np.zeros(n_classes, np.int64)
     for query in range(len(votes)):
         most, leader = 0, -1
-        for place, vote in enumerate(votes[query]):
-            counts[vote] += 1
-            if counts[vote] >= most:
-                most, leader = counts[vote], vote if counts[vote] > most else -1
+        for place, label in enumerate(votes[query]):
+            counts[label] += 1
+            if counts[label] >= most:
+                most, leader = counts[label], label if counts[label] > most else -1
             if leader >= 0:
                 winners[query], n_voters[query] = leader, place + 1
-        for vote in votes[query]:
-            counts[vote] = 0
+        for label in votes[query]:
+            counts[label] = 0
     return winners, n_voters

@@ -82,13 +82,20 @@ def resolve_targets(
     if targets is None:
         return choose_targets(rows, classes, codes, k)
     targets = np.asarray(targets)
-    if targets.ndim != 2 or len(targets) != len(rows) or targets.dtype.kind not in "iu" or not targets.size:
+    if (
+        targets.ndim != 2
+        or len(targets) != len(rows)
+        or targets.dtype.kind not in "iu"
+        or not targets.size
+    ):
         raise ValueError(
             f"targets must be row indices of shape ({len(rows)}, k), "
             f"not {targets.dtype} of shape {targets.shape}"
         )
     targets = targets.astype(np.int64)
-    is_other_row = (targets >= 0) & (targets < len(rows)) & (targets != np.arange(len(rows))[:, None])
+    is_other_row = (
+        (targets >= 0) & (targets < len(rows)) & (targets != np.arange(len(rows))[:, None])
+    )
     is_classmate = is_other_row & (codes.take(targets, mode="clip") == codes[:, None])
     if (is_wrong := ~is_classmate & (targets != NO_ROW)).any():
         row, place = np.argwhere(is_wrong)[0]

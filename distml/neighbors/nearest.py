@@ -16,7 +16,44 @@ from distml.neighbors.search import search, search_own
 from distml.options import check_count
 
 
-class NearestNeighbors(BaseEstimator):
+class Searching:
+    """Neighbour queries against the training rows `rows_`."""
+
+    n_neighbors: int
+    rows_: Rows
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return distances and row indices, each of shape (n_queries, n_neighbors).
+
+        Without `X`, each fitted row is a query and is not its own neighbour. For a dask array
+        the results are lazy: compute the two together, and the search runs once.
+        """
+        found = self._search(X, n_neighbors)
+        if isinstance(X, Rows):
+            distances, indices = _split(found)
+            return (distances, indices) if return_distance else indices
+        records = to_dask(found) if is_dask_array(X) else found.to_numpy()
+        indices = records["row"].copy()
+        return (np.sqrt(records["squared_distance"]), indices) if return_distance else indices
+
+    def _embed(self, rows: Rows) -> Rows:
+        """Map rows to where the distance is Euclidean."""
+        return rows
+
+    def _search(self, X: Any, k: int | None = None) -> Rows:
+        check_is_fitted(self)
+        k = self.n_neighbors if k is None else k
+        check_count("n_neighbors", k)
+        self.rows_.verify()
+        rows = self._embed(self.rows_ if self.rows_.in_place else self.rows_.cached())
+        return (
+            search_own(rows, k) if X is None else search(rows, self._embed(query_rows(self, X)), k)
+        )
+
+
+class NearestNeighbors(Searching, BaseEstimator):
     """Exact Euclidean neighbours, in order of (float64 distance, row).
 
     The model copies its rows if they fit the memory budget. Otherwise it refers to their source,
@@ -33,38 +70,10 @@ class NearestNeighbors(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take the rows to search."""
-        with fitting(self, X) as rows:
-            self._keep(rows)
-        return self
-
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Return distances and row indices, each of shape (n_queries, n_neighbors).
-
-        Without `X`, each fitted row is a query and is not its own neighbour. For a dask array
-        the results are lazy: compute the two together, and the search runs once.
-        """
-        check_is_fitted(self)
-        found = self._search(None if X is None else query_rows(self, X), n_neighbors)
-        if isinstance(X, Rows):
-            distances, indices = _split(found)
-            return (distances, indices) if return_distance else indices
-        records = to_dask(found) if is_dask_array(X) else found.to_numpy()
-        indices = records["row"].copy()
-        return (np.sqrt(records["squared_distance"]), indices) if return_distance else indices
-
-    def _keep(self, rows: Rows) -> None:
         check_count("n_neighbors", self.n_neighbors)
-        self.rows_ = owned(rows)
-        self.n_samples_fit_ = len(rows)
-
-    def _search(self, queries: Rows | None, k: int | None = None) -> Rows:
-        k = self.n_neighbors if k is None else k
-        check_count("n_neighbors", k)
-        self.rows_.verify()
-        rows = self.rows_ if self.rows_.in_place else self.rows_.cached()
-        return search_own(rows, k) if queries is None else search(rows, queries, k)
+        with fitting(self, X) as rows:
+            self.rows_ = owned(rows)
+        return self
 
 
 def _split(found: Rows) -> tuple[Rows, Rows]:
@@ -73,15 +82,21 @@ def _split(found: Rows) -> tuple[Rows, Rows]:
     searches = [Shared(np.asarray, found.span(*span)) for span in spans]
     distances = [Call(np.sqrt, Call(getitem, part, "squared_distance")) for part in searches]
     indices = [Call(getitem, part, "row") for part in searches]
-    return Rows.from_parts(distances, spans, tail, float), Rows.from_parts(indices, spans, tail, int)
+    return Rows.from_parts(distances, spans, tail, float), Rows.from_parts(
+        indices, spans, tail, int
+    )
 
 
-def owned(rows: Rows) -> Rows:
-    """Return checked rows that a model can keep, as they need no cluster and no scratch folder."""
+def owned(rows: Rows, cached: Rows | None = None) -> Rows:
+    """Return checked rows that a model can keep, as they need no cluster and no scratch folder.
+
+    `cached` is the same rows, if they have been read already.
+    """
     if fits(rows.nbytes):
-        array = rows.to_numpy()
+        array = (rows if cached is None else cached).to_numpy()
         return Rows.from_array(array.copy() if isinstance(rows.source, InMemory) else array)
-    rows.map(_nothing, tail=(0,), dtype=rows.dtype).to_numpy()  # reading is what checks them
+    if cached is None:
+        rows.map(_nothing, tail=(0,), dtype=rows.dtype).to_numpy()  # reading checks them
     return rows
 
 

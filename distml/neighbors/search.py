@@ -63,10 +63,14 @@ def search_block(
     order = np.argsort(labels, kind="stable")
     own_rows = np.full(len(block), NO_ROW) if first_own_row is None else first_own_row + order
     neighbors = np.empty((len(block), k), NEIGHBOR)
-    neighbors[order] = nearest(make_queries(block[order], labels[order], screen), own_rows, blocks, k)
+    neighbors[order] = nearest(
+        make_queries(block[order], labels[order], screen), own_rows, blocks, k
+    )
     return neighbors
 
 
 def _require_enough(k: int, n_candidates: int) -> None:
     if k > n_candidates:
-        raise ValueError(f"n_neighbors={k} is more than the n_samples={n_candidates} to choose from")
+        raise ValueError(
+            f"n_neighbors={k} is more than the n_samples={n_candidates} to choose from"
+        )

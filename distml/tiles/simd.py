@@ -44,11 +44,17 @@ def screen_panel(
 
         with cgutils.for_range(builder, n_pairs) as loop:
             offset = builder.mul(loop.index, _I64(PANEL_ROWS))
-            rows = _load_panel_row(builder, panels, builder.add(builder.mul(first_row, n_pairs), offset))
+            rows = _load_panel_row(
+                builder, panels, builder.add(builder.mul(first_row, n_pairs), offset)
+            )
             for member, slots in zip(members, sums, strict=True):
-                pair = _splat(builder, queries, builder.add(builder.mul(member, n_pairs), loop.index))
+                pair = _splat(
+                    builder, queries, builder.add(builder.mul(member, n_pairs), loop.index)
+                )
                 for half, slot in zip(rows, slots, strict=True):
-                    builder.store(builder.add(builder.load(slot), _dot_pairs(builder, half, pair)), slot)
+                    builder.store(
+                        builder.add(builder.load(slot), _dot_pairs(builder, half, pair)), slot
+                    )
 
         union = _I32(0)
         for index, (member, slots) in enumerate(zip(members, sums, strict=True)):
@@ -139,6 +145,8 @@ def _lanes(indices: Any) -> Any:
 
 def _unpack(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     return [
-        context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+        context.make_array(kind)(context, builder, value)
+        if isinstance(kind, types.Array)
+        else value
         for kind, value in zip(signature.args, values, strict=True)
     ]

@@ -1,0 +1,233 @@
+"""The LMNN estimator."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+
+from distml.engine.blas import single_blas_thread
+from distml.engine.rows import Rows
+from distml.inputs import fitting, query_rows
+from distml.labels import encode_labels
+from distml.lmnn.hinge import Hinge
+from distml.lmnn.objective import Whitened, best_scale, exact_objective, target_scatter
+from distml.lmnn.solvers import SOLVERS
+from distml.lmnn.span import Span
+from distml.lmnn.sweep import Sweeper
+from distml.lmnn.training import Progress, Training, first_sample_size
+from distml.lmnn.validation import restrict_targets, validation_error
+from distml.metric import LinearMetric, initial_components
+from distml.neighbors.margins import choose_targets, resolve_targets
+from distml.optim.holdout import hold_out
+from distml.optim.rounds import run_rounds
+from distml.options import check_choice, check_count, check_number
+
+
+class LMNN(LinearMetric, BaseEstimator):
+    """Learn a linear map L under which each row's targets are nearer than any other class.
+
+    With `D(a, b) = |L (a - b)|^2`, it minimises, over every row i, target j and row l of another
+    class, `sum D(i, j) + C sum hinge(1 + D(i, j) - D(i, l)) + alpha |L / s - init|^2`, where
+    `s init` is the best multiple of the starting map.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        Targets for each row: its nearest rows of the same class, by Euclidean distance.
+    C : float
+        Weight of pushing other classes away, against pulling targets in.
+    alpha : float
+        Pull towards the starting metric, which stops overfitting. 0 is the paper's objective.
+    n_components : int or None
+        Rows of L. None keeps as many as there are columns.
+    loss : {"hinge", "squared_hinge"}
+        The cost of a violated margin.
+    solver : {"lbfgs", "subgradient"}
+        L-BFGS on L, or the paper's much slower projected subgradient steps on L'L.
+    init : {"auto", "identity", "pca", "lda"} or ndarray of shape (n_components, n_features)
+        The starting map. "auto" is the identity, or with fewer components the principal axes.
+    max_iter : int
+        The most solver steps.
+    tol : float
+        Stop when an exact sweep leaves less than about this share of the objective to gain.
+    early_stopping : bool
+        Hold out rows, and keep the metric that classifies them best.
+    validation_fraction : float
+        The share of rows that early stopping holds out, up to 10,000.
+    warm_start : bool
+        Begin at the metric of the last fit. The objective stays the same.
+    callback : callable or None
+        Called as `callback(components, n_iter)` after each round. Returning True ends the fit.
+    random_state : int, RandomState or None
+        Seeds the samples of anchors and the held-out rows.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+    objective_ : float or None
+        `objective(X, y)` of the training rows. None if rows were held out or skipped.
+    n_iter_ : int
+    stop_reason_ : {"converged", "max_iter", "early_stopping", "callback"}
+    history_ : list of dict
+        For each sweep: the "objective" with its penalty, the "anchors" swept, the "pairs" kept
+        and the "steps" before it. With early stopping, the "validation_error" too.
+    """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        n_neighbors: int = 3,
+        *,
+        C: float = 1.0,
+        alpha: float = 30.0,
+        n_components: int | None = None,
+        loss: str = "hinge",
+        solver: str = "lbfgs",
+        init: Any = "auto",
+        max_iter: int = 3000,
+        tol: float = 1e-3,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.2,
+        warm_start: bool = False,
+        callback: Callable[[np.ndarray, int], Any] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.C = C
+        self.alpha = alpha
+        self.n_components = n_components
+        self.loss = loss
+        self.solver = solver
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.callback = callback
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, targets: Any = None, groups: Any = None) -> Self:
+        """Learn the metric.
+
+        `targets`, of shape (n_rows, k), replaces the Euclidean targets; -1 stands for none.
+        Early stopping keeps the rows of each of `groups` together.
+        """
+        with fitting(self, X) as rows:
+            self._check_options()
+            classes, codes = encode_labels(y, len(rows))
+            cached = rows.cached()
+            self._learn(cached, classes, codes, targets, groups)
+            self._remember(rows, cached, classes, codes)
+        return self
+
+    def objective(self, X: Any, y: Any, *, targets: Any = None) -> float:
+        """Return the exact pull and push terms over all triples, without the penalty."""
+        rows = query_rows(self, X).cached()
+        classes, codes = encode_labels(y, len(rows))
+        with single_blas_thread():
+            targets = resolve_targets(targets, rows, classes, codes, self.n_neighbors)
+            return exact_objective(
+                Sweeper(rows, codes, targets), self.components_, self.C, self._hinge
+            )
+
+    def _remember(self, rows: Rows, cached: Rows, classes: np.ndarray, codes: np.ndarray) -> None:
+        """Keep what is needed of the training set: for a metric alone, nothing."""
+
+    @property
+    def _hinge(self) -> Hinge:
+        return Hinge(squared=self.loss == "squared_hinge")
+
+    def _learn(
+        self, rows: Rows, classes: np.ndarray, codes: np.ndarray, targets: Any, groups: Any
+    ) -> None:
+        random = check_random_state(self.random_state)
+        if targets is not None:
+            targets = resolve_targets(targets, rows, classes, codes, self.n_neighbors)
+        held_out = None
+        if self.early_stopping:
+            kept, held = hold_out(codes, groups, self.validation_fraction, random)
+            held_out = (rows.select(held).cached(), codes[held])
+            rows, codes = rows.select(kept).cached(), codes[kept]
+            targets = None if targets is None else restrict_targets(targets, kept)
+        if targets is None:
+            targets = choose_targets(rows, classes, codes, self.n_neighbors)
+        span = Span.of(rows, initial_components(self.init, self.n_components, rows, codes))
+        sweeper = Sweeper(span.reduce_rows(rows), codes, targets)
+        error_of = None
+        if held_out is not None:
+            queries = span.reduce_rows(held_out[0])
+            error_of = partial(validation_error, sweeper, queries, held_out[1], self.n_neighbors)
+        self._optimise(sweeper, span, random.permutation(len(rows)), error_of)
+
+    def _optimise(self, sweeper: Sweeper, span: Span, order: np.ndarray, error_of: Any) -> None:
+        start, scatter = span.reduce(span.start), target_scatter(sweeper)
+        scale = best_scale(sweeper, start, scatter, self.C, self._hinge, order)
+        space = Whitened.of(scatter, sweeper, scale * start, self.alpha / scale**2)
+        solver = SOLVERS[self.solver]
+        training = Training(
+            sweeper, space, order, self.C, self._hinge, solver, self.tol, self.max_iter, error_of
+        )
+
+        def components(state: Progress) -> np.ndarray:
+            chosen = state.best if state.validated is None else state.validated
+            return span.expand(chosen @ space.whitening, scale)
+
+        def notify(state: Progress) -> Any:
+            return self.callback and self.callback(components(state), state.n_steps)
+
+        first = span.reduce(self._previous(span)) @ space.inverse if self._is_warm else space.start
+        state = run_rounds(
+            training.advance,
+            Progress(
+                proposal=first, best=first, n_anchors=first_sample_size(len(order), first.size)
+            ),
+            name="LMNN",
+            identity=(self, sweeper.rows, sweeper.codes, sweeper.targets, order),
+            callback=notify,
+        )
+        is_exact = (
+            error_of is None and state.n_anchors == len(order) and state.best_objective < np.inf
+        )
+        self.components_ = components(state)
+        self.objective_ = state.best_objective - space.penalty(state.best) if is_exact else None
+        self.n_iter_, self.stop_reason_ = state.n_steps, state.stop_reason
+        self.history_ = list(state.history)
+
+    @property
+    def _is_warm(self) -> bool:
+        return self.warm_start and hasattr(self, "components_")
+
+    def _previous(self, span: Span) -> np.ndarray:
+        if self.components_.shape != span.start.shape:
+            raise ValueError(
+                f"warm_start needs components of shape {span.start.shape}, "
+                f"but the last fit's are {self.components_.shape}"
+            )
+        return self.components_
+
+    def _check_options(self) -> None:
+        check_count("n_neighbors", self.n_neighbors)
+        check_count("max_iter", self.max_iter, minimum=0)
+        check_number("C", self.C)
+        check_number("alpha", self.alpha, zero_allowed=True)
+        check_number("tol", self.tol, zero_allowed=True)
+        check_number("validation_fraction", self.validation_fraction)
+        check_choice("loss", self.loss, ("hinge", "squared_hinge"))
+        check_choice("solver", self.solver, SOLVERS)
+        if self.validation_fraction >= 1:
+            raise ValueError(f"validation_fraction must be below 1, not {self.validation_fraction}")
+        if self.solver == "subgradient" and self.n_components not in (None, self.n_features_in_):
+            raise ValueError(
+                f"solver='subgradient' learns a full metric, so n_components must be None "
+                f"or n_features={self.n_features_in_}, not {self.n_components}"
+            )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,121 @@
+"""The push term of LMNN, on plain arrays.
+
+For anchor i, its target j and a row l of another class, the violation is
+`1 + D(i, j) - D(i, l)`, where D is the squared distance. The push term sums a hinge of it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distml.jit import kernel, vector_kernel
+
+
+class Hinge(NamedTuple):
+    """`max(v, 0)` or its square. `width` rounds the corner with a parabola that wide."""
+
+    squared: bool
+    width: float = 0.0
+
+
+class Triples(NamedTuple):
+    """Constraints over the rows that they mention, so that a pass needs nothing else.
+
+    Anchor a is `rows[anchors[a]]`, with the targets `targets[a]` (-1 where there is none) and
+    the impostors `impostors[offsets[a]:offsets[a + 1]]`.
+    """
+
+    rows: np.ndarray
+    anchors: np.ndarray
+    targets: np.ndarray
+    offsets: np.ndarray
+    impostors: np.ndarray
+
+
+@kernel
+def hinge_and_slope(violation: float, hinge: Hinge) -> tuple[float, float]:
+    if violation <= -hinge.width / 2:
+        return 0.0, 0.0
+    if hinge.squared:
+        return violation**2, 2 * violation
+    if violation >= hinge.width / 2:
+        return violation, 1.0
+    slope = violation / hinge.width + 0.5
+    return slope**2 * hinge.width / 2, slope
+
+
+@kernel
+def push_loss(
+    to_targets: np.ndarray, anchors: np.ndarray, to_impostors: np.ndarray, gain: float, hinge: Hinge
+) -> float:
+    """Sum the hinge over (anchor, impostor) pairs, with every distance multiplied by `gain`."""
+    loss = 0.0
+    for pair, anchor in enumerate(anchors):
+        for place in range(to_targets.shape[1]):
+            violation = 1 + gain * (to_targets[anchor, place] - to_impostors[pair])
+            loss += hinge_and_slope(violation, hinge)[0]
+    return loss
+
+
+def push_and_gradient(
+    triples: Triples, components: np.ndarray, hinge: Hinge
+) -> tuple[float, np.ndarray]:
+    """Return the push term and its gradient in L, for D(a, b) = |L (a - b)|^2."""
+    points = triples.rows @ components.T
+    loss, forces = _push(points, points, triples, hinge)
+    return loss, 2 * (forces.T @ triples.rows)
+
+
+def push_and_matrix_gradient(
+    triples: Triples, components: np.ndarray, hinge: Hinge
+) -> tuple[float, np.ndarray]:
+    """Return the push term and its gradient in M = L'L."""
+    loss, forces = _push(triples.rows @ components.T, triples.rows, triples, hinge)
+    return loss, forces.T @ triples.rows
+
+
+@vector_kernel
+def _push(
+    points: np.ndarray, carried: np.ndarray, triples: Triples, hinge: Hinge
+) -> tuple[float, np.ndarray]:
+    """Return the loss, and for each row a the sum over b of `dloss/dD(a, b) (carried a - b)`."""
+    targets, offsets, impostors = triples.targets, triples.offsets, triples.impostors
+    forces = np.zeros_like(carried)
+    to_targets, target_slopes = np.empty(targets.shape[1]), np.empty(targets.shape[1])
+    loss = 0.0
+    for index, anchor in enumerate(triples.anchors):
+        for place in range(len(to_targets)):
+            target = targets[index, place]
+            to_targets[place] = _distance(points, anchor, target) if target >= 0 else -np.inf
+            target_slopes[place] = 0.0
+        for pair in range(offsets[index], offsets[index + 1]):
+            to_impostor, impostor_slope = _distance(points, anchor, impostors[pair]), 0.0
+            for place in range(len(to_targets)):
+                value, slope = hinge_and_slope(1 + to_targets[place] - to_impostor, hinge)
+                loss += value
+                target_slopes[place] += slope
+                impostor_slope -= slope
+            if impostor_slope:
+                _add_spring(forces, carried, anchor, impostors[pair], impostor_slope)
+        for place in range(len(to_targets)):
+            if target_slopes[place]:
+                _add_spring(forces, carried, anchor, targets[index, place], target_slopes[place])
+    return loss, forces
+
+
+@vector_kernel
+def _distance(points: np.ndarray, a: int, b: int) -> float:
+    total = np.float32(0)
+    for column in range(points.shape[1]):
+        gap = points[a, column] - points[b, column]
+        total += gap * gap
+    return total
+
+
+@vector_kernel
+def _add_spring(forces: np.ndarray, points: np.ndarray, a: int, b: int, stiffness: float) -> None:
+    weight = np.float32(stiffness)
+    for column in range(points.shape[1]):
+        forces[a, column] += weight * (points[a, column] - points[b, column])
+    for column in range(points.shape[1]):
+        forces[b, column] -= weight * (points[a, column] - points[b, column])

@@ -1,0 +1,97 @@
+"""The two ways of improving the metric over a frozen working set."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distml.lmnn.hinge import push_and_gradient, push_and_matrix_gradient
+from distml.lmnn.objective import Push, Whitened
+from distml.optim.lbfgs import lbfgs
+from distml.optim.subgradient import projected_subgradient
+
+_STEPS_BETWEEN_SWEEPS = 20
+
+
+class Relaxation(NamedTuple):
+    """The objective over one working set, around the point `centre` where that was found.
+
+    `push(kernel, L, width)` is the weighted push term and its gradient.
+    """
+
+    space: Whitened
+    push: Callable[[Push, np.ndarray, float], tuple[float, np.ndarray]]
+    centre: np.ndarray
+    objective: float
+
+
+class Effort(NamedTuple):
+    max_steps: int
+    damping: float
+    tol: float
+
+
+class Proposal(NamedTuple):
+    """A new point. `promise` is about how much lower the objective can still go.
+
+    `carry` is whatever the solver wants back in the next round.
+    """
+
+    parameters: np.ndarray
+    n_steps: int
+    promise: float
+    carry: dict[str, Any]
+
+
+def by_lbfgs(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]) -> Proposal:
+    """Minimise over L, with the hinge's corner rounded less and less as the gains shrink."""
+    space, centre, width = relaxation.space, relaxation.centre, carry.get("width", 1.0)
+    # The working set knows nothing of impostors elsewhere, so a spring keeps the point near it.
+    stiffness = effort.damping * relaxation.objective / np.vdot(centre, centre)
+    losses = []
+
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = space.quadratic(parameters)
+        pushed, push_gradient = relaxation.push(
+            push_and_gradient, parameters @ space.whitening, width
+        )
+        move = parameters - centre
+        gradient += push_gradient @ space.whitening.T + 2 * stiffness * move
+        losses.append(loss + pushed + stiffness * np.vdot(move, move))
+        return losses[-1], gradient
+
+    descent = lbfgs(
+        objective,
+        centre,
+        max_steps=effort.max_steps,
+        tol=effort.tol / 20,
+        memory=carry.get("memory", ()),
+    )
+    gain, rounding_cost = losses[0] - descent.loss, losses[0] - relaxation.objective
+    narrower = width / 3 if gain < 10 * rounding_cost else width
+    promise = gain * (1 + 10 * effort.damping) + rounding_cost
+    carry = {"width": narrower, "memory": descent.memory}
+    return Proposal(descent.parameters, max(descent.n_steps, 1), promise, carry)
+
+
+def by_subgradient(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]) -> Proposal:
+    """Take the paper's projected steps on M = L'L."""
+    space = relaxation.space
+
+    def objective(matrix: np.ndarray) -> tuple[float, np.ndarray]:
+        root, gradient = space.root_and_matrix_gradient(matrix)
+        pushed, push_gradient = relaxation.push(push_and_matrix_gradient, root @ space.whitening, 0)
+        whitened = space.whitening @ push_gradient @ space.whitening.T
+        return space.quadratic(root)[0] + pushed, gradient + (whitened + whitened.T) / 2
+
+    n_steps = min(_STEPS_BETWEEN_SWEEPS, effort.max_steps)
+    # A few rises halve the step to nothing, so each round begins with a longer one.
+    step_size = carry.get("step_size")
+    start = relaxation.centre.T @ relaxation.centre
+    walk = projected_subgradient(objective, start, n_steps=n_steps, step_size=step_size)
+    gains = (*carry.get("gains", [np.inf] * 10)[1:], relaxation.objective - walk.best_loss)
+    carry = {"step_size": 4 * walk.step_size, "gains": gains}
+    return Proposal(space.root_and_matrix_gradient(walk.best)[0], n_steps, sum(gains), carry)
+
+
+SOLVERS = {"lbfgs": by_lbfgs, "subgradient": by_subgradient}
