@@ -2,39 +2,42 @@
 
 from typing import Any
 
-from sklearn.pipeline import make_pipeline
-
 from distml.catalog import resolve
+from distml.steps import joined, steps_of
 
-TITLES = {
+_TITLES = {
     "KNeighborsClassifier": "Euclidean neighbours",
     "GMMClassifier": "Maximum likelihood",
     "OneVsAllSVC": "Plain SVM",
 }
-
+# By a learner's first step: its baseline, and the options of its last step that carry over.
 _BASELINES = {
-    "LMNNClassifier": "KNeighborsClassifier",
-    "KNeighborsClassifier": "KNeighborsClassifier",
-    "LargeMarginGMM": "GMMClassifier",
-    "GASVM": "OneVsAllSVC",
+    "MEGM": ("KNeighborsClassifier", ["n_neighbors"]),
+    "LargeMarginGMM": ("GMMClassifier", ["n_components", "random_state"]),
+    "GASVM": ("OneVsAllSVC", ["class_weight"]),
 }
-_SHARED_OPTIONS = ("n_neighbors", "weights", "class_weight", "random_state")
 
 
-def matching_baseline(learner: list[Any]) -> Any:
-    """Return an unfitted baseline for the fitted steps of a learner, or None if it is plain."""
-    last = learner[-1]
-    name = _BASELINES.get(type(last).__name__)
-    if name is None or (name == type(last).__name__ and len(learner) == 1):
+def baseline_to_fit(learner: list[Any]) -> list[Any]:
+    """Return the unfitted steps of a learner's baseline, unless it has none or implies it."""
+    if (first := type(learner[0]).__name__) not in _BASELINES:
+        return []
+    name, shared = _BASELINES[first]
+    options = {key: value for key, value in learner[-1].get_params().items() if key in shared}
+    return [resolve(name)(**options)]
+
+
+def implied_baseline(model: Any) -> Any:
+    """Return the Euclidean vote of an `LMNNClassifier`'s own training rows, or else None."""
+    *before, last = steps_of(model)
+    if type(last).__name__ != "LMNNClassifier":
         return None
-    baseline = resolve(name)()
-    shared = [*_SHARED_OPTIONS, *["n_components"] * (name == "GMMClassifier")]
-    options = last.get_params(deep=False)
-    return baseline.set_params(
-        **{key: options[key] for key in shared if key in options and key in baseline.get_params()}
-    )
+    vote = resolve("KNeighborsClassifier")(last.n_neighbors)
+    return joined([*before, vote.fit(last.rows_, last.classes_[last.codes_])])
 
 
-def joined(steps: list[Any]) -> Any:
-    """Return the one model that some steps form."""
-    return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+def baseline_title(baseline: Any) -> str:
+    """Name a baseline for what it stands for."""
+    names = [type(step).__name__ for step in steps_of(baseline)]
+    is_plain = names[-1] in _TITLES and set(names[:-1]) <= {"StandardScaler", "PCA"}
+    return _TITLES[names[-1]] if is_plain else f"Baseline: {' + '.join(names)}"

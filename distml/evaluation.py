@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-from distml.inputs import as_rows
 from distml.io.dataset import Dataset
 from distml.io.names import as_text, listed
 from distml.labels import label_vector
 from distml.limits import check_classes
 from distml.progress import tracked
 from distml.speech.phones import fold_to_39, is_timit
-from distml.steps import apply, steps_of
+from distml.steps import apply, names_checked, rows_for, steps_of
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +85,9 @@ class Evaluation:
 
 def evaluate(model: Any, data: Dataset) -> Evaluation:
     """Predict labelled rows, and set the result against their labels."""
-    predicted = apply(model, "predict", replace(data, X=as_rows(data.X)))
+    rows = rows_for(model, data.X)
+    with names_checked():
+        predicted = apply(model, "predict", replace(data, X=rows))
     blocks = tracked(predicted.blocks(), "predict", len(predicted), len)
     return compare(data.y, np.concatenate(list(blocks)), steps_of(model)[-1].classes_)
 

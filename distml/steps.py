@@ -1,13 +1,16 @@
 """Treat a lone estimator and a pipeline alike, and give each step what it takes of a `Dataset`."""
 
 import inspect
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from distml.engine.rows import Rows
+from distml.inputs import query_rows
 from distml.io.dataset import Dataset
 
 
@@ -17,6 +20,24 @@ def steps_of(model: Any) -> list[Any]:
         return [model]
     steps = [step for _, step in model.steps if step not in (None, "passthrough")]
     return [inner for step in steps for inner in steps_of(step)]
+
+
+def joined(steps: list[Any]) -> Any:
+    """Return the one model that some steps form."""
+    return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+
+
+def rows_for(model: Any, X: Any) -> Rows:
+    """Turn any input into rows, after checking its columns against the model's."""
+    return X if isinstance(X, Rows) else query_rows(steps_of(model)[0], X)
+
+
+@contextmanager
+def names_checked() -> Iterator[None]:
+    """`Rows` have no column names. Once those are matched, scikit-learn need not warn of that."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        yield
 
 
 def call(method: Callable[..., Any], rows: Rows, data: Dataset, *arguments: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from distml import evaluation
 from distml.cli.inputs import model_and_data
 from distml.cli.messages import Result, aligned
+from distml.io.models import load, load_baseline, load_notes
+from distml.steps import steps_of
 
 # A terminal cannot hold a wider matrix.
 _MATRIX_CLASSES = 26
@@ -20,6 +23,39 @@ def evaluate(arguments: Namespace) -> Result:
         summary = evaluation.evaluate(model, data).summary()
     lines = [*_errors(summary), "", *_per_class(summary), "", *_confusion(summary)]
     return Result(summary, lines)
+
+
+def report(arguments: Namespace) -> Result:
+    from distml.report.page import write_report
+
+    if Path(arguments.output).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"the report is a web page, so end {arguments.output} in .html")
+    with model_and_data(arguments, needs_label=True) as (model, data):
+        facts = write_report(
+            arguments.output,
+            model,
+            data,
+            baseline=_baseline(arguments, model),
+            notes=load_notes(arguments.model),
+            title=", ".join(Path(path).name for path in arguments.data),
+        )
+    against = (
+        f", against the baseline's {facts['baseline_error']:.2%}"
+        if "baseline_error" in facts
+        else ""
+    )
+    lines = [f"error {facts['error']:.2%}{against}", f"wrote {arguments.output}"]
+    return Result(facts | {"output": arguments.output}, lines)
+
+
+def _baseline(arguments: Namespace, model: Any) -> Any:
+    if arguments.baseline is None:
+        return load_baseline(arguments.model)
+    baseline = load(arguments.baseline)
+    ours, theirs = (getattr(steps_of(m)[0], "feature_names_in_", None) for m in (model, baseline))
+    if ours is not None and theirs is not None and list(ours) != list(theirs):
+        raise ValueError(f"{arguments.baseline} was trained on other columns, or in another order")
+    return baseline
 
 
 def _errors(summary: dict[str, Any]) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """The files that a command reads: its data, and the model that is applied to it."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from distml.io.formats import open_data
 from distml.io.layout import Expected, Layout
 from distml.io.models import load, load_notes
 from distml.io.read import expand
-from distml.steps import steps_of
+from distml.steps import names_checked, steps_of
 
 
 def layout_of(arguments: Namespace, **options: Any) -> Layout:
@@ -69,11 +68,3 @@ def layout_for(
     )
     images = {name: notes[name] for name in ("resize", "gray") if name in notes}
     return layout_of(arguments, needs_label=needs_label, expected=expected, **images)
-
-
-@contextmanager
-def names_checked() -> Iterator[None]:
-    """The readers match columns by name, so scikit-learn need not warn that rows have none."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        yield

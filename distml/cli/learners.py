@@ -14,16 +14,18 @@ _WORDS = {"none": None, "true": True, "false": False}
 _PREFIX = "learner."
 
 
-def add_learner_flags(parser: argparse.ArgumentParser, name: str) -> None:
+def add_learner_flags(parser: argparse.ArgumentParser, group: Any, name: str) -> None:
     """Add a flag for each option of the estimators that `train` fits under this name."""
     taken = set(_NO_FLAG)
     for kind in _kinds(name):
-        group = parser.add_argument_group(f"options of {kind.__name__}")
         descriptions = _descriptions(kind)
         for option, default in kind().get_params(deep=False).items():
             if option not in taken:
                 taken.add(option)
-                _add_flag(group, option, default, descriptions.get(option, ""))
+                flag = f"--{option.replace('_', '-')}"
+                if flag in parser._option_string_actions:  # it means something else here
+                    flag = f"--learner{flag[1:]}"
+                _add_flag(group, flag, option, default, descriptions.get(option, ""))
 
 
 def build_learner(arguments: argparse.Namespace) -> list[Any]:
@@ -63,8 +65,8 @@ def _kinds(name: str) -> list[Any]:
     return [kind] if hasattr(kind, "predict") else [kind, resolve("KNeighborsClassifier")]
 
 
-def _add_flag(group: Any, option: str, default: Any, description: str) -> None:
-    names = ["-k"] * (option == "n_neighbors") + [f"--{option.replace('_', '-')}"]
+def _add_flag(group: Any, flag: str, option: str, default: Any, description: str) -> None:
+    names = ["-k"] * (option == "n_neighbors") + [flag]
     text = f"{description} (default: {default})".replace("%", "%%")
     common = {"dest": _PREFIX + option, "default": argparse.SUPPRESS, "help": text}
     if isinstance(default, bool):

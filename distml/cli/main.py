@@ -1,5 +1,7 @@
 """The entry point. A command's module is imported only when it runs, so `--help` is instant."""
 
+import io
+import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
@@ -10,6 +12,8 @@ from distml.cli.parser import build_parser
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # labels need not fit the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     arguments = build_parser().parse_args(argv)
 
     def command() -> None:

@@ -73,8 +73,9 @@ def _train_learner(name: str, parser: Parser) -> None:
     )
     add("--seed", type=int, default=0, metavar="S", help="of every random choice (default: 0)")
     add("--no-baseline", action="store_true", help="do not also fit the report's baseline")
-    add_learner_flags(parser, name)
+    group = parser.add_argument_group("the learner")
     _finish(parser, "train:train", learner=name)
+    add_learner_flags(parser, group, name)
 
 
 def _evaluate(parser: Parser) -> None:
@@ -113,7 +114,13 @@ def _neighbors(parser: Parser) -> None:
 def _import(parser: Parser) -> None:
     add = parser.add_argument
     add("data", nargs="+", metavar="DATA", help="one file or folder, or several")
-    add("-o", "--output", required=True, help="the HDF5 file to write; for speech, a folder")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="the HDF5 file to write; for speech, a folder",
+    )
     add("--no-label", action="store_true", help="the rows have no labels")
     add = parser.add_argument_group("--format timit and speech").add_argument
     add(
@@ -156,7 +163,7 @@ def _finish(
     runtime.add_flags(parser)
     parser.set_defaults(handler=handler, **defaults)
     operands = [str(action.metavar) for action in parser._actions if not action.option_strings]
-    output = ["-o FILE"] if any(a.dest == "output" and a.required for a in parser._actions) else []
+    output = [f"-o {a.metavar}" for a in parser._actions if a.dest == "output" and a.required]
     parser.usage = " ".join(["%(prog)s", *operands, *output, "[options]"])
 
 

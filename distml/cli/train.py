@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from distml.baselines import joined, matching_baseline
+from distml.baselines import baseline_to_fit
 from distml.cli.inputs import check_paths, checked_data, layout_of
 from distml.cli.learners import build_learner
 from distml.cli.messages import Result
@@ -19,7 +19,7 @@ from distml.io.names import as_text
 from distml.labels import encode_labels
 from distml.preprocessing.pca import PCA
 from distml.preprocessing.scaler import StandardScaler
-from distml.steps import fit_steps, steps_of, through
+from distml.steps import fit_steps, joined, through
 
 logger = logging.getLogger(__name__)
 
@@ -36,10 +36,10 @@ def train(arguments: Namespace) -> Result:
         preparation = _fit_preparation(arguments, data)
         rows = through(preparation, data.X).cached() if preparation else data.X
         fit_steps(learner, rows, data)
-        baseline = None if arguments.no_baseline else matching_baseline(learner)
-        if baseline is not None:
-            fit_steps(steps_of(baseline), rows, data)
-            baseline = _model([*preparation, *steps_of(baseline)], data)
+        baseline = None
+        if not arguments.no_baseline and (plain := baseline_to_fit(learner)):
+            fit_steps(plain, rows, data)
+            baseline = _model([*preparation, *plain], data)
         facts = _facts(arguments, data, len(classes), learner) | {"seconds": _since(started)}
         model = _model([*preparation, *learner], data)
         save(model, arguments.output, baseline=baseline, notes=_notes(facts, layout, data))

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from distml.io.columns import Kind
 from distml.io.layout import Layout
 from distml.io.names import is_label_name, plain
+from distml.io.numbers import DECIMAL_ADVICE, is_ambiguous, is_number, kind_of
 from distml.io.streams import Lines
 
 logger = logging.getLogger(__name__)
@@ -23,11 +24,6 @@ logger = logging.getLogger(__name__)
 _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _SAMPLE_ROWS, _SAMPLE_CELLS = 500, 200_000
-
-_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?(?<!,)")
-_GROUPED = re.compile(r"[-+]?[0-9]{1,3}([.,'\s][0-9]{3})+([.,][0-9]+)?")
-_THOUSAND = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_WHOLE = re.compile(r"[^.,]*([.,]0*)?|[^.,]*[.,]0*[eE]\+?0*|.*[eE]\+0*[1-9].*")
 
 
 class Row(NamedTuple):
@@ -56,7 +52,7 @@ class Dialect(NamedTuple):
 
     def kinds(self) -> list[Kind]:
         rows = [row.cells[: self.width] for row in self.sample if row.fits(self.width)]
-        return [_kind(column) for column in zip(*rows, strict=True)] or ["whole"] * self.width
+        return [kind_of(column) for column in zip(*rows, strict=True)] or ["whole"] * self.width
 
 
 def split_rows(lines: Lines, delimiter: str) -> Iterator[Row]:
@@ -183,7 +179,7 @@ def _is_header(first: Row, rest: list[Row], layout: Layout) -> bool:
             and (is_label_name(cell) or plain(cell) in known)
         ):
             return plain(cell) != "y" or not _count_numbers(first) or _ambiguous(first)
-    above_numbers = [cell for cell, column in pairs if _kind(column) in ("whole", "fraction")]
+    above_numbers = [cell for cell, column in pairs if kind_of(column) in ("whole", "fraction")]
     n_numbers = sum(map(is_number, above_numbers if rest else first.cells))
     if n_numbers == 0:
         return True
@@ -216,34 +212,17 @@ def decimal_mark(dialect: Dialect, features: list[int], layout: Layout) -> str:
     rows = [row for row in dialect.sample if row.fits(dialect.width)]
     cells = [(row.line, i, row.cells[i]) for row in rows for i in features]
     marked = [place for place in cells if re.search("[.,]", place[2]) and is_number(place[2])]
-    votes = Counter(
-        "," if "," in cell else "." for _, _, cell in marked if not _THOUSAND.fullmatch(cell)
-    )
+    votes = Counter("," if "," in cell else "." for _, _, cell in marked if not is_ambiguous(cell))
     if votes:
         return votes.most_common(1)[0][0]
     for line, index, cell in marked:
         if "," in cell or dialect.delimiter == ";":
             raise ValueError(
                 f"line {line}, column {index + 1}: {cell!r} may have a decimal mark or a "
-                "thousands separator; give --decimal , or --decimal ."
+                f"thousands separator; {DECIMAL_ADVICE}"
             )
     return "."
 
 
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
-
-
 def _count_numbers(row: Row) -> int:
     return sum(map(is_number, row.cells))
-
-
-def _kind(cells: Sequence[str]) -> Kind:
-    """A column with a few words among its numbers is of numbers, so that the words are reported."""
-    filled = [cell for cell in cells if cell]
-    numbers = [cell for cell in filled if is_number(cell) or _GROUPED.fullmatch(cell)]
-    if not filled:
-        return "empty"
-    if 2 * len(numbers) < len(filled):
-        return "text"
-    return "whole" if all(map(_WHOLE.fullmatch, numbers)) else "fraction"

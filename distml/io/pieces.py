@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -117,6 +118,7 @@ def _text(value: Any) -> str:
 def _warn_of_twins(labels: set[str]) -> None:
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        if (twin := seen.setdefault(label.casefold(), label)) != label and len(label) > 1:
+        looks = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+        if (twin := seen.setdefault(looks, label)) != label and len(label) > 1:
             logger.warning("the labels %r and %r are different classes", twin, label)
             return

@@ -4,7 +4,6 @@ Arrow parses blocks of lines side by side. A block that it will not take, becaus
 wrong, goes through Python's `csv`, which gives the same values or names the line and the column.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -16,9 +15,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from distml.io.columns import Columns, choose_columns
-from distml.io.dialect import Dialect, Row, decimal_mark, is_number, ragged, sniff, split_rows
+from distml.io.dialect import Dialect, Row, decimal_mark, ragged, sniff, split_rows
 from distml.io.layout import Layout
 from distml.io.names import Names
+from distml.io.numbers import DECIMAL_ADVICE, to_number
 from distml.io.pieces import Coded, Piece
 from distml.io.streams import Lines, count_lines, map_ahead, read_lines
 from distml.limits import check_shape
@@ -38,7 +38,8 @@ def read_csv(path: Path, layout: Layout) -> Iterator[Piece]:
     check_shape((0, dialect.width), 8, "it")
     columns = choose_columns(Names(dialect.header, dialect.width), dialect.kinds(), layout)
     decimal = decimal_mark(dialect, columns.features, layout)
-    parser, facts = _Parser(dialect, columns, decimal, layout.needs_label), columns.facts()
+    parser = _Parser(dialect, columns, decimal, layout.decimal is not None, layout.needs_label)
+    facts = columns.facts()
     body = _from_line(chain([head], blocks), dialect.sample[0].line)
     for X, vectors in map_ahead(parser.parse, body):
         yield Piece(X, **vectors, **facts)
@@ -57,6 +58,7 @@ class _Parser:
     dialect: Dialect
     columns: Columns
     decimal: str
+    is_decimal_given: bool
     needs_label: bool
 
     def parse(self, lines: Lines) -> tuple[np.ndarray, dict[str, Any]]:
@@ -118,18 +120,12 @@ class _Parser:
 
     def _number(self, row: Row, index: int) -> float:
         cell = row.cells[index]
-        other_mark = "," if self.decimal == "." else "."
-        if is_number(cell) and other_mark not in cell:
-            value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-            if math.isfinite(value):
-                return value
+        if (value := to_number(cell, self.decimal, self.is_decimal_given)) is not None:
+            return value
         if not cell:
             fault = "the cell is empty; fill it in, or --drop the column"
-        elif other_mark in cell and is_number(cell.replace(other_mark, "")):
-            fault = (
-                f"{cell!r} does not fit the decimal mark {self.decimal!r}; "
-                "give --decimal, or save the file without thousands separators"
-            )
+        elif any(to_number(cell, mark, True) is not None for mark in ".,"):
+            fault = f"{cell!r} does not fit the decimal mark {self.decimal!r}; {DECIMAL_ADVICE}"
         else:
             fault = f"{cell[:40]!r} is not a finite number; mend it, or --drop the column"
         raise ValueError(f"line {row.line}, {self.columns.names.title(index)}: {fault}")
