@@ -1,0 +1,1 @@
+"""Gaussian mixtures and hidden Markov models, by maximum likelihood and by large margins."""

@@ -1,0 +1,90 @@
+"""The large-margin classifier."""
+
+from typing import Any, ClassVar, Self
+
+from distml.gmm.margin_model import MarginModel, group_vector
+from distml.gmm.problem import Problem
+from distml.gmm.scoring import QuadraticClassifier
+from distml.inputs import fitting
+from distml.labels import encode_labels
+
+
+class LargeMarginGMM(MarginModel, QuadraticClassifier):
+    """Gaussian mixtures whose classes are kept apart by a margin.
+
+    A component scores the row x by `v'Av`, where `v = [x, 1]`, and the class of least score wins.
+    Starting from maximum likelihood, the fit lowers the traces of the components' metrics plus C
+    times the sum, over rows and rival classes, of `max(0, 1 + own score - rival's score)`.
+
+    Parameters
+    ----------
+    C : float or "auto"
+        The weight of the hinges. A number is solved to the optimum. "auto" lets held-out training
+        rows choose C and when to stop, and keeps maximum likelihood unless that is beaten.
+    n_components : int
+        Components for each class.
+    solver : {"lbfgs", "subgradient"}
+        Preconditioned L-BFGS, or the paper's much slower projected subgradient.
+    whiten : bool
+        Whether the traces are taken on whitened rows, so that the columns' units do not matter.
+    outlier_weights : bool
+        Whether to divide each row's loss by its loss under maximum likelihood, if that is above 1.
+    max_iter : int
+        The most steps at one C. With 0 the model stays at maximum likelihood.
+    tol : float or "auto"
+        Stop when a round of steps gains less than this share of the objective. "auto" grows with
+        the data, from 0.0001 up to 10,000 rows to 0.01 from a million.
+    random_state : int
+        Seeds the samples, the held-out rows and the start of EM.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    matrices_ : ndarray of shape (n_classes, n_components, n_features + 1, n_features + 1)
+        The positive semidefinite A, for rows as they were given.
+    objective_ : float
+        The objective of `matrices_` at `C_`, over every row and rival, in float64.
+    C_ : float
+    blend_ : float
+        The multiple of the maximum-likelihood matrices that `C="auto"` added to the learned ones.
+        It is 1 if the model is the maximum-likelihood one.
+    history_ : list of dict
+        The objective, C and step count after each round.
+    n_iter_ : int
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        C: float | str = "auto",
+        *,
+        n_components: int = 1,
+        solver: str = "lbfgs",
+        whiten: bool = True,
+        outlier_weights: bool = False,
+        max_iter: int = 10_000,
+        tol: float | str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.C = C
+        self.n_components = n_components
+        self.solver = solver
+        self.whiten = whiten
+        self.outlier_weights = outlier_weights
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn the matrices. Rows of one group, such as a speaker, are held out together."""
+        likelihood = self._checked_likelihood()
+        with fitting(self, X) as rows:
+            classes, codes = encode_labels(y, len(rows))
+            groups = group_vector(groups, len(rows))
+            problem = Problem.of(
+                rows.cached(), codes, likelihood, weighs_outliers=self.outlier_weights
+            )
+            self._fit_matrices(problem, groups)
+            self.classes_ = classes
+        return self
