@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from distml.catalog import resolve
-from distml.cli.inputs import check_paths, checked_data, layout_of, model_and_data
+from distml.cli.inputs import checked_data, model_and_data
 from distml.cli.messages import Result
+from distml.cli.paths import check_paths, layout_of
 from distml.cli.runtime import running
 from distml.engine.compute import compute
 from distml.engine.rows import Rows

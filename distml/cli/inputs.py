@@ -3,33 +3,17 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
+from distml.cli.paths import check_paths, layout_of
 from distml.cli.runtime import running
 from distml.inputs import checked_rows
-from distml.io.atomic import check_output
 from distml.io.dataset import Dataset
 from distml.io.formats import open_data
 from distml.io.layout import Expected, Layout
 from distml.io.models import load, load_notes
-from distml.io.read import expand
 from distml.steps import names_checked, steps_of
-
-
-def layout_of(arguments: Namespace, **options: Any) -> Layout:
-    """Collect the flags that say how to read data. They win over `options`."""
-    flags = {field.name: getattr(arguments, field.name, None) for field in fields(Layout)}
-    flags["drop"] = tuple(name for names in arguments.drop or () for name in names.split(","))
-    return Layout(**options | {name: value for name, value in flags.items() if value is not None})
-
-
-def check_paths(arguments: Namespace) -> None:
-    """Raise before any work is done if an input is missing or the output cannot be written."""
-    others = [getattr(arguments, name, None) for name in ("model", "baseline", "label")]
-    inputs = [*expand(arguments.data), *filter(None, others)]
-    if getattr(arguments, "output", None):
-        check_output(arguments.output, inputs)
 
 
 @contextmanager

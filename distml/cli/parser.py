@@ -135,12 +135,12 @@ def _import(parser: Parser) -> None:
     add("--test-every", type=int, metavar="N", help="test on every Nth utterance (default: 10)")
     add("--speaker", choices=("folder", "file"), help="what tells speakers apart (default: folder)")
     add("--channel", type=int, metavar="N", help="of recordings that have several")
-    _finish(parser, "files:import_files", formats=(*FORMATS, *CORPORA))
+    _finish(parser, "importing:import_files", formats=(*FORMATS, *CORPORA))
 
 
 def _info(parser: Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="a data or model file")
-    _finish(parser, "files:info")
+    _finish(parser, "info:info")
 
 
 def _model_and_data(parser: Parser, data_help: str, model_help: str = "a model file") -> None:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from distml.baselines import baseline_to_fit
-from distml.cli.inputs import check_paths, checked_data, layout_of
+from distml.cli.inputs import checked_data
 from distml.cli.learners import build_learner
 from distml.cli.messages import Result
+from distml.cli.paths import check_paths, layout_of
 from distml.cli.runtime import running
 from distml.io.dataset import Dataset
 from distml.io.layout import Layout

@@ -1,0 +1,24 @@
+"""What the flags say about a command's files. `import` needs this, and no estimator."""
+
+from argparse import Namespace
+from dataclasses import fields
+from typing import Any
+
+from distml.io.atomic import check_output
+from distml.io.layout import Layout
+from distml.io.read import expand
+
+
+def layout_of(arguments: Namespace, **options: Any) -> Layout:
+    """Collect the flags that say how to read data. They win over `options`."""
+    flags = {field.name: getattr(arguments, field.name, None) for field in fields(Layout)}
+    flags["drop"] = tuple(name for names in arguments.drop or () for name in names.split(","))
+    return Layout(**options | {name: value for name, value in flags.items() if value is not None})
+
+
+def check_paths(arguments: Namespace) -> None:
+    """Raise before any work is done if an input is missing or the output cannot be written."""
+    others = [getattr(arguments, name, None) for name in ("model", "baseline", "label")]
+    inputs = [*expand(arguments.data), *filter(None, others)]
+    if getattr(arguments, "output", None):
+        check_output(arguments.output, inputs)
