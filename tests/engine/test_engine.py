@@ -1,0 +1,137 @@
+import gc
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import dask
+import dask.array as da
+import numpy as np
+import oracles
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import distml
+from distml.engine.blas import single_blas_thread
+from distml.engine.compute import compute
+from distml.engine.gather import gather
+from distml.engine.graph import Call, Shared
+from distml.engine.partitions import task_spans
+from distml.engine.passes import sum_over
+from distml.inputs import as_rows
+
+
+@given(st.integers(1, 10**8), st.integers(1, 3000), st.floats(0, 1e7))
+def test_tasks_cover_every_row_once(n_rows, n_columns, flops):
+    tasks = task_spans((n_rows, n_columns), flops)
+    starts, stops = np.array([span for task in tasks for span in task]).T
+    assert len(tasks) <= 256
+    assert_array_equal(np.r_[starts, n_rows], np.r_[0, stops])
+    assert np.all(stops > starts)
+
+
+@pytest.mark.parametrize(
+    ("shape", "flops", "count"),
+    [((150, 4), 1e3, 1), ((10**6, 39), 8e4, 32), ((10**8, 39), 8e4, 256)],
+)
+def test_small_jobs_are_one_task_and_large_ones_fill_a_cluster(shape, flops, count):
+    assert len(task_spans(shape, flops)) == count
+
+
+@given(st.integers(1, 60), st.integers(1, 60), st.data())
+def test_any_span_or_choice_of_rows_can_be_read(chunk_rows, partition_rows, data):
+    X = np.arange(180.0).reshape(60, 3)
+    start = data.draw(st.integers(0, 59))
+    stop = data.draw(st.integers(start + 1, 60))
+    indices = np.array(data.draw(st.lists(st.integers(0, 59), min_size=1)))
+    with dask.config.set({"distml.partition-rows": partition_rows}):
+        rows = as_rows(da.from_array(X, chunks=(chunk_rows, 2)))
+        span, picked = compute([rows.span(start, stop), gather(rows, indices)])
+        assert_array_equal(rows.select(np.unique(indices)).to_numpy(), X[np.unique(indices)])
+    assert_array_equal(span, X[start:stop])
+    assert_array_equal(picked, X[indices])
+
+
+def test_sums_have_the_same_bits_everywhere(everywhere):
+    X = np.random.default_rng(0).standard_normal((3000, 3)) * 1e6
+    with dask.config.set({"distml.partition-rows": 30}):
+        sums = everywhere(lambda: sum_over(as_rows(X), partial(np.sum, axis=0)))
+    assert_allclose(sums[0], X.sum(axis=0))
+    assert len({result.tobytes() for result in sums}) == 1
+
+
+def test_a_shared_call_runs_once():
+    calls = []
+    shared = Shared(lambda: calls.append(1) or 7)
+    assert compute([Call(pow, shared, power) for power in range(3)]) == [1, 7, 49]
+    assert calls == [1]
+
+
+def test_work_inside_a_task_stays_on_its_thread():
+    def threads_used():
+        return {threading.get_ident(), *compute([Call(threading.get_ident) for _ in range(8)])}
+
+    assert [len(used) for used in compute([Call(threads_used), Call(threads_used)])] == [1, 1]
+
+
+def test_rows_beyond_the_budget_are_computed_once_and_their_files_removed(tmp_path):
+    X, reads = np.arange(4000.0).reshape(-1, 4), []
+    lazy = da.from_array(X, chunks=(250, 4)).map_blocks(lambda b: reads.append(1) or b, meta=X)
+    config = {"memory-budget": "3kB", "scratch-dir": str(tmp_path), "partition-rows": 250}
+    with dask.config.set(distml=config):
+        rows = as_rows(lazy).cached()
+        assert_array_equal(rows.to_numpy(), X)
+        assert_array_equal(rows.to_numpy(), X)
+    assert (len(reads), len(list(tmp_path.glob("*/*")))) == (4, 4)
+    del rows
+    gc.collect()
+    assert not list(tmp_path.iterdir())
+
+
+def test_overlapping_blas_limits_hold_until_the_last_ends():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        before, first, second = blas_threads(), single_blas_thread(), single_blas_thread()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == before
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+@pytest.mark.parametrize("wrap", [np.asarray, partial(da.from_array, chunks=(16, 2))])
+@pytest.mark.parametrize("name", ["PCA", "KNeighborsClassifier", "LMNN"])
+def test_a_bad_value_is_named_by_row_and_column(value, wrap, name):
+    X, y = oracles.blobs()
+    X[118, 3] = value
+    with (
+        dask.config.set({"distml.partition-rows": 16}),
+        pytest.raises(ValueError, match="row 118, column 3"),
+    ):
+        getattr(distml, name)().fit(wrap(X), y)
+
+
+@pytest.mark.parametrize("labels", [["a", "b", None], ["a", "b", ""], [0, 1, np.nan]])
+def test_a_missing_label_is_named_by_row(labels):
+    with pytest.raises(ValueError, match=r"missing label .* row 2"):
+        distml.KNeighborsClassifier(1).fit(np.eye(3), labels)
+
+
+def test_many_fits_on_one_client_agree_and_release_their_memory(client):
+    X, y = oracles.blobs(60)
+
+    def fit(_):
+        return distml.LMNN(tol=0.5).fit(X, y).components_.tobytes()
+
+    with dask.config.set({"distml.partition-rows": 30}), ThreadPoolExecutor(2) as pool:
+        assert len(set(pool.map(fit, range(6)))) == 1
+    gc.collect()
+    deadline = time.monotonic() + 30
+    while any(client.has_what().values()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(client.has_what().values())

@@ -1,0 +1,163 @@
+import dask
+import dask.array as da
+import h5py
+import numpy as np
+import oracles
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from sklearn.neighbors import KNeighborsClassifier as ReferenceClassifier
+
+import distml
+from distml.tiles.screen import encode, fit_screen
+
+
+def awkward_rows(kind, n_rows, n_columns, random):
+    noise = random.standard_normal((n_rows, n_columns))
+    match kind:
+        case "grid":
+            return random.integers(0, 3, noise.shape).astype(np.uint8)
+        case "decimals":
+            return random.integers(0, 5, noise.shape) / 10
+        case "offset":
+            return (noise + 1e4).astype(np.float32)
+        case "duplicates":
+            return noise[random.integers(0, 5, n_rows)]
+        case "constant":
+            return np.ones_like(noise)
+        case "outlier":
+            noise[n_rows // 2] += 1e9
+        case "scales":
+            noise *= np.geomspace(1e-8, 1e8, n_columns)
+        case "tiny":
+            noise *= 1e-30
+    return noise
+
+
+@st.composite
+def tables(draw):
+    kinds = ["noise", "grid", "decimals", "offset", "duplicates", "constant", "outlier", "scales"]
+    kind = draw(st.sampled_from([*kinds, "tiny"]))
+    random = np.random.default_rng(draw(st.integers(0, 99)))
+    X = awkward_rows(kind, draw(st.integers(12, 700)), draw(st.integers(1, 40)), random)
+    return X, random.integers(0, draw(st.integers(2, 30)), len(X)), draw(st.sampled_from([50, 999]))
+
+
+@given(tables(), st.integers(1, 6))
+def test_neighbours_are_those_of_a_brute_force(table, k):
+    X, _, partition_rows = table
+    with dask.config.set({"distml.partition-rows": partition_rows}):
+        distances, indices = distml.NearestNeighbors(k).fit(X[::2]).kneighbors(X)
+    assert_array_equal(indices, oracles.neighbors(X, X[::2], k))
+    expected = np.take_along_axis(oracles.squared_distances(X, X[::2]), indices, 1)
+    assert_array_equal(distances, np.sqrt(expected))
+
+
+@pytest.mark.filterwarnings("ignore:too few rows")
+@given(tables(), st.sampled_from([0.0, 1.0]))
+def test_targets_and_impostors_are_those_of_a_brute_force(table, margin):
+    X, y, partition_rows = table
+    y[:2] = 0, 1
+    with dask.config.set({"distml.partition-rows": partition_rows}):
+        targets = distml.target_neighbors(X, y, 3)
+        pairs = distml.find_impostors(X, y, margin=margin)
+    assert_array_equal(targets, oracles.targets(X, y, 3))
+    assert isinstance(pairs, da.Array)
+    assert_array_equal(pairs.compute(), oracles.impostors(X, y, targets, margin))
+
+
+def test_search_on_principal_axes_is_exact():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((12_000, 100)) * 0.8 ** np.arange(100)
+    X = (X @ np.linalg.qr(random.standard_normal((100, 100)))[0]).astype(np.float32)
+    X[1::40], X[7] = X[::40], 1e6
+    assert fit_screen(X[:2048], len(X), len(X), 12).width < 50
+    indices = distml.NearestNeighbors().fit(X).kneighbors(X, return_distance=False)
+    assert_array_equal(indices[:200], oracles.neighbors(X[:200], X, 3))
+
+
+@given(tables())
+def test_the_screen_never_overstates_a_distance(table):
+    X = table[0][:100].astype(np.float64)
+    screen = fit_screen(X[:10], len(X), len(X), 3)
+    codes = encode(X, screen)[0].view(np.int16)
+    true = np.sqrt(oracles.squared_distances(X, X)) * screen.scale
+    assert np.all(np.sqrt(oracles.squared_distances(codes, codes)) <= true + screen.slack)
+
+
+def test_own_row_is_excluded_by_index_and_a_twin_of_another_class_is_an_impostor():
+    X, y = np.array([[0.0], [5], [6], [0], [0], [7]]), np.array([0, 0, 1, 0, 1, 1])
+    with dask.config.set({"distml.partition-rows": 3}):
+        assert distml.NearestNeighbors(1).fit(X).kneighbors()[1][[0, 3, 4], 0].tolist() == [3, 0, 0]
+        assert [0, 4] in distml.find_impostors(X, y, n_neighbors=1).compute().tolist()
+
+
+def test_small_classes_get_fewer_targets_and_one_warning():
+    X, y = oracles.blobs(24)[0], np.repeat(["lone", "three", "many"], [1, 3, 20])
+    with pytest.warns(UserWarning, match="'lone', 'three'$") as caught:
+        targets = distml.target_neighbors(X, y, 3)
+    assert len(caught) == 1
+    assert (targets >= 0).sum(axis=1).tolist() == [0] + [2] * 3 + [3] * 20
+    assert 0 in distml.find_impostors(X, y, targets, margin=1e3).compute()[:, 1]
+
+
+@pytest.mark.parametrize("target", [0, 1, 999, -2])
+def test_a_target_must_be_another_row_of_the_class(target):
+    X, y = oracles.blobs()
+    targets = oracles.targets(X, y, 2)
+    targets[0, 1] = target
+    with pytest.raises(ValueError, match=f"target {target} of row 0"):
+        distml.find_impostors(X, y, targets)
+
+
+def test_too_many_neighbours_are_refused_with_the_numbers():
+    with pytest.raises(ValueError, match=r"n_neighbors=9 .* n_samples=4"):
+        distml.NearestNeighbors(9).fit(np.eye(4)).kneighbors(np.eye(4))
+
+
+def test_votes_match_scikit_learn_where_there_is_no_tie():
+    X, y = oracles.blobs(400, n_classes=2, spread=0.5)
+    ours, theirs = distml.KNeighborsClassifier(5).fit(X, y), ReferenceClassifier(5).fit(X, y)
+    assert_array_equal(ours.predict_proba(X + 0.3), theirs.predict_proba(X + 0.3))
+
+
+@pytest.mark.parametrize(
+    ("labels", "winner", "shares"),
+    [("cba", "c", [0, 0, 1]), ("abba", "b", [1 / 3, 2 / 3]), ("cabab", "a", [0.5, 0.25, 0.25])],
+)
+def test_a_tied_vote_drops_the_farthest_neighbour(labels, winner, shares):
+    X = np.arange(1.0, len(labels) + 1)[:, None]
+    model = distml.KNeighborsClassifier(len(labels)).fit(X, list(labels))
+    assert model.predict([[0]]).tolist() == [winner]
+    assert model.predict_proba([[0]]).tolist() == [shares]
+
+
+def test_the_model_is_not_changed_by_changing_its_input():
+    X, y = oracles.blobs()
+    model, queries = distml.KNeighborsClassifier(1).fit(X, y), X.copy()
+    X[:] = 0
+    assert_array_equal(model.predict(queries), y)
+
+
+def test_rows_beyond_the_budget_are_searched_in_their_file(tmp_path):
+    X, y = oracles.blobs(600)
+    distml.write_hdf5(tmp_path / "rows.h5", distml.Dataset(X, y))
+    with dask.config.set({"distml.memory-budget": "10kB", "distml.partition-rows": 100}):
+        with h5py.File(tmp_path / "rows.h5") as file:
+            model = distml.KNeighborsClassifier().fit(file["X"], y)
+        lazy = model.kneighbors(da.from_array(X, chunks=(70, 2)))[1]
+        assert_array_equal(lazy.compute(), oracles.neighbors(X, X, 3))
+        distml.save(model, tmp_path / "model.h5")
+        distml.write_hdf5(tmp_path / "rows.h5", distml.Dataset(X[:50], y[:50]))
+        with pytest.raises(OSError, match=r"rows\.h5 has changed"):
+            model.predict(X)
+        loaded = distml.load(tmp_path / "model.h5")
+        assert_array_equal(loaded.kneighbors(X)[1], oracles.neighbors(X, X, 3))
+
+
+def test_workers_find_the_same_impostors(everywhere):
+    X, y = oracles.blobs(300)
+    with dask.config.set({"distml.partition-rows": 40}):
+        for pairs in everywhere(lambda: distml.find_impostors(X, y).compute()):
+            assert_array_equal(pairs, oracles.impostors(X, y, oracles.targets(X, y, 3)))
