@@ -1,22 +1,26 @@
 """Run parts: on the active client, else on threads, and inside a task one after another."""
 
 import asyncio
+import logging
 import time
 import warnings
-from collections.abc import Sequence
-from concurrent.futures import wait
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import contextmanager
 from typing import Any
 
 import dask.local
 import dask.threaded
 from dask.base import get_scheduler
-from dask.utils import parse_timedelta
 
 from distml.engine.graph import Call, Graph, Part
-from distml.engine.settings import active_client, inside_task, setting
+from distml.engine.roster import POLL_SECONDS, roster_of
+from distml.engine.settings import active_client, inside_task
 from distml.errors import ClusterError
 
-_POLL_SECONDS = 0.5
+logger = logging.getLogger("distml.progress")
+
+_LOG_SECONDS = 60
 
 
 def compute(parts: Sequence[Part]) -> list[Any]:
@@ -51,28 +55,65 @@ def _discard(value: Any) -> None:
 
 
 def _submit(client: Any, graph: Graph) -> list[Any]:
-    with warnings.catch_warnings():
+    with _scheduler_watched(client), warnings.catch_warnings():
+        if not roster_of(client).has_workers:
+            roster_of(client).wait_for_a_worker(client)
         # Dask advises scattering, but scattered data is lost with its worker.
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.get(graph.tasks, graph.keys, sync=False)
 
 
 def _gather(client: Any, futures: list[Any]) -> list[Any]:
-    """Fetch results, giving up where Dask would wait for ever: when no worker is left."""
-    patience = parse_timedelta(setting("worker-timeout", "5 minutes"))
+    """Fetch results, and say so when it is the cluster that fails."""
+    from distributed import KilledWorker
+
     fetch = client.gather(futures, asynchronous=True)
     results = asyncio.run_coroutine_threadsafe(fetch, client.loop.asyncio_loop)
-    last_seen, most_workers = time.monotonic(), 1
     try:
-        while not wait([results], _POLL_SECONDS).done:
-            if n_workers := len(client.nthreads()):
-                last_seen, most_workers = time.monotonic(), max(most_workers, n_workers)
-            elif time.monotonic() - last_seen > patience:
-                expected = max(most_workers, len(getattr(client.cluster, "plan", ())))
-                raise ClusterError(
-                    f"0 of {expected} workers are connected after {patience:g} s; "
-                    "start some, or raise distml.worker-timeout"
-                )
+        with _scheduler_watched(client):
+            _wait(client, results, futures)
         return results.result()
+    except KilledWorker as error:
+        raise ClusterError(
+            f"{error.allowed_failures + 1} workers died on one task, the last of them "
+            f"{error.last_worker.address}; if they ran out of memory, give each more, "
+            "or lower --memory-budget or --partition-rows"
+        ) from error
+    except (CancelledError, asyncio.CancelledError) as error:
+        raise ClusterError(f"the scheduler dropped the work: {error}") from error
     finally:
         results.cancel()
+
+
+def _wait(client: Any, results: Future, futures: list[Any]) -> None:
+    roster, started, n_lines = roster_of(client), time.monotonic(), 0
+    while not wait([results], POLL_SECONDS).done:
+        roster.wait_for_a_worker(client)
+        if (seconds := time.monotonic() - started) > (n_lines + 1) * _LOG_SECONDS:
+            n_lines += 1
+            _report(sum(future.done() for future in futures), len(futures), seconds)
+    roster.call(client)  # a newcomer may have had a hand in the results
+
+
+def time_left(seconds: float) -> str:
+    """Word an estimate, no more finely than it deserves."""
+    if seconds < 100:
+        return f"about {max(seconds, 1):.0f} s left"
+    minutes = seconds / 60
+    return f"about {minutes:.0f} min left" if minutes < 100 else f"about {minutes / 60:.1f} h left"
+
+
+def _report(n_done: int, n_parts: int, seconds: float) -> None:
+    left = f", {time_left(seconds * (n_parts - n_done) / n_done)}" if n_done else ""
+    logger.info("this pass: %d of %d parts done after %.0f s%s", n_done, n_parts, seconds, left)
+
+
+@contextmanager
+def _scheduler_watched(client: Any) -> Iterator[None]:
+    """Blame the cluster for a broken connection, which would pass for a bad file."""
+    try:
+        yield
+    except (OSError, RuntimeError, AttributeError) as error:
+        if isinstance(error, OSError) or client.status != "running":
+            raise ClusterError(f"lost the connection to the scheduler: {error}") from error
+        raise

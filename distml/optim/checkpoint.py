@@ -1,10 +1,13 @@
 """A fit's state on disk, under a fingerprint of everything that decides its result."""
 
 import hashlib
+import io
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import h5py
 import numpy as np
 from sklearn.base import BaseEstimator
 
@@ -12,11 +15,13 @@ from distml import __version__
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
 from distml.engine.settings import inside_task, setting
-from distml.io.atomic import new_hdf5
+from distml.io.atomic import check_output, replacing
 from distml.io.source import open_hdf5
 from distml.io.tree import read_tree, write_tree
 
 logger = logging.getLogger("distml.progress")
+
+Value = TypeVar("Value")
 
 
 class Checkpoint:
@@ -27,20 +32,42 @@ class Checkpoint:
         if (folder := setting("checkpoint-dir")) and not inside_task():
             Path(folder).mkdir(parents=True, exist_ok=True)
             digest = fingerprint((__version__, setting("partition-rows"), identity))
-            self._path = Path(folder, f"{name}-{digest}.h5").absolute()
+            self._path = check_output(Path(folder, f"{name}-{digest}.h5"))
+            for torn in self._path.parent.glob(f".{self._path.name}.*.partial"):
+                torn.unlink(missing_ok=True)  # left by a driver that was killed as it saved
 
     def load(self) -> dict[str, Any]:
         """Return the saved state, which is empty before the first round ends."""
         if self._path is None or not self._path.exists():
             return {}
+        try:
+            with open_hdf5(self._path) as file:
+                state = read_tree(file)
+        except (LookupError, OSError, RuntimeError, ValueError) as error:
+            logger.warning("starting afresh, as %s is damaged: %s", self._path, error)
+            return {}
         logger.info("resuming from %s", self._path)
-        with open_hdf5(self._path) as file:
-            return read_tree(file)
+        return state
 
     def save(self, state: dict[str, Any]) -> None:
-        if self._path is not None:
-            with new_hdf5(self._path) as file:
-                write_tree(file, state)
+        if self._path is None:
+            return
+        # Built in memory, as HDF5 cannot even close a file on a full disk.
+        with h5py.File(image := io.BytesIO(), "w", libver=("v110", "v110")) as file:
+            write_tree(file, state)
+        try:
+            with replacing(self._path) as partial:
+                partial.write_bytes(image.getbuffer())
+        except OSError as error:
+            raise OSError(error.errno, error.strerror or str(error), str(self._path)) from error
+
+
+def remembered(name: str, identity: Any, work: Callable[[], Value]) -> Value:
+    """Return the result of a long step before the rounds, which a resumed fit need not repeat."""
+    checkpoint = Checkpoint(name, identity)
+    if not (state := checkpoint.load()):
+        checkpoint.save(state := {"value": work()})
+    return state["value"]
 
 
 def fingerprint(value: Any) -> str:

@@ -1,6 +1,7 @@
 """The round loop. Each round is a pure function of a small state, so a fit can be resumed."""
 
 import logging
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +9,10 @@ from typing import Any, TypeVar
 
 from sklearn.exceptions import ConvergenceWarning
 
+from distml.engine.compute import time_left
+from distml.engine.settings import inside_task
 from distml.optim.checkpoint import Checkpoint
+from distml.optim.forecast import rounds_left
 
 logger = logging.getLogger("distml.progress")
 
@@ -35,32 +39,37 @@ def run_rounds(
     name: str,
     identity: tuple[Any, ...],
     callback: Callable[[State], Any] | None = None,
+    tol: float = 1e-3,
 ) -> State:
     """Advance until a round gives a reason to stop, or `callback` returns True.
 
     `identity` holds the rows, labels and options that decide the result. A checkpoint is only
-    resumed by a fit with the same identity and starting state.
+    resumed by a fit with the same identity and starting state. `tol`, the share of the objective
+    that a last round gains, only serves to estimate the time left.
     """
     checkpoint = Checkpoint(name, (identity, vars(state)))
     state = replace(state, **checkpoint.load())
     while state.stop_reason is None:
+        started = time.monotonic()
         state = advance(state)
         if callback is not None and callback(state) is True and state.stop_reason is None:
             state = replace(state, stop_reason="callback")
         else:
             checkpoint.save(vars(state))
-        _report(name, state)
+        if not inside_task():  # one of dozens of small fits
+            _report(name, state, time.monotonic() - started, tol)
     if state.stop_reason == "max_iter":
         message = f"{name} ran out of steps before it converged; raise max_iter or tol"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return state
 
 
-def _report(name: str, state: RoundState) -> None:
+def _report(name: str, state: RoundState, seconds: float, tol: float) -> None:
     record = state.history[-1]
     figures = ", ".join(
         f"{key} {value:.6g}" if isinstance(value, float) else f"{key} {value}"
         for key, value in record.items()
     )
     extra = {"learner": name, "figures": record, "is_last": state.stop_reason is not None}
-    logger.info("%s round %d: %s", name, len(state.history), figures, extra=extra)
+    outlook = "done" if state.stop_reason else time_left(seconds * rounds_left(state.history, tol))
+    logger.info("%s round %d: %s; %s", name, len(state.history), figures, outlook, extra=extra)
