@@ -13,7 +13,7 @@ from distml.labels import label_vector
 from distml.limits import check_classes
 from distml.progress import tracked
 from distml.speech.phones import fold_to_39, is_timit
-from distml.steps import apply, names_checked, rows_for, steps_of
+from distml.steps import apply, names_checked, rows_for, steps_of, taken_by
 
 logger = logging.getLogger(__name__)
 
@@ -28,11 +28,14 @@ class Evaluation:
         The model's classes, then any that only the test rows have.
     truth, predicted : ndarray of shape (n_rows,)
         Indices into `classes`.
+    lengths : ndarray of shape (n_sequences,), optional
+        Of the sequences, if the model decoded them whole.
     """
 
     classes: list[str]
     truth: np.ndarray
     predicted: np.ndarray
+    lengths: np.ndarray | None = None
 
     @property
     def is_wrong(self) -> np.ndarray:
@@ -63,6 +66,20 @@ class Evaluation:
         is_wrong = folded[self.truth] != folded[self.predicted]
         return {"error_48": self.error, "error_39": float(is_wrong.mean())}
 
+    def sequence_errors(self) -> dict[str, float]:
+        """Return the phone error rate of decoded sequences, for TIMIT also on 39 phones."""
+        if self.lengths is None:
+            return {}
+        from distml.gmm.edits import phone_error_rate
+
+        names = {"phone_error": np.arange(len(self.classes))}
+        if is_timit(self.classes):
+            names["phone_error_39"] = np.unique(fold_to_39(self.classes), return_inverse=True)[1]
+        return {
+            name: phone_error_rate(codes[self.truth], codes[self.predicted], self.lengths)
+            for name, codes in names.items()
+        }
+
     def summary(self) -> dict[str, Any]:
         """Return every figure as plain values."""
         confusion = self.confusion()
@@ -73,6 +90,7 @@ class Evaluation:
             "rows": len(self.truth),
             "wrong": int(self.is_wrong.sum()),
             **self.timit_errors(),
+            **self.sequence_errors(),
             "classes": self.classes,
             "per_class": {
                 name: {"rows": count, "wrong": count - hit, "error": (count - hit) / count}
@@ -89,7 +107,9 @@ def evaluate(model: Any, data: Dataset) -> Evaluation:
     with names_checked():
         predicted = apply(model, "predict", replace(data, X=rows))
     blocks = tracked(predicted.blocks(), "predict", len(predicted), len)
-    return compare(data.y, np.concatenate(list(blocks)), steps_of(model)[-1].classes_)
+    last = steps_of(model)[-1]
+    result = compare(data.y, np.concatenate(list(blocks)), last.classes_)
+    return replace(result, lengths=taken_by(last.predict, data).get("lengths"))
 
 
 def commonest_mistakes(

@@ -42,9 +42,13 @@ def names_checked() -> Iterator[None]:
 
 def call(method: Callable[..., Any], rows: Rows, data: Dataset, *arguments: Any) -> Any:
     """Call a method on rows, with the `groups` and `lengths` of the data if it takes them."""
+    return method(rows, *arguments, **taken_by(method, data))
+
+
+def taken_by(method: Callable[..., Any], data: Dataset) -> dict[str, np.ndarray]:
+    """Return those of `groups` and `lengths` that the data has and a method takes."""
     names = inspect.signature(method).parameters.keys() & {"groups", "lengths"}
-    extras = {name: getattr(data, name) for name in names if getattr(data, name) is not None}
-    return method(rows, *arguments, **extras)
+    return {name: getattr(data, name) for name in names if getattr(data, name) is not None}
 
 
 def fit_steps(steps: Sequence[Any], rows: Rows, data: Dataset) -> None:
@@ -58,7 +62,7 @@ def fit_steps(steps: Sequence[Any], rows: Rows, data: Dataset) -> None:
 def through(steps: Sequence[Any], rows: Rows) -> Rows:
     """Lazily transform rows by some fitted steps."""
     for step in steps:
-        rows = step.transform(rows)
+        rows = inspect.unwrap(type(step).transform)(step, rows)  # past any `set_output`
     return rows
 
 

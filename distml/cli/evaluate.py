@@ -66,6 +66,9 @@ def _errors(summary: dict[str, Any]) -> Iterator[str]:
     )
     if "error_39" in summary:
         yield f"48-way error {summary['error_48']:.2%}, 39-way error {summary['error_39']:.2%}"
+    for key, name in (("phone_error", ""), ("phone_error_39", "39-way ")):
+        if key in summary:
+            yield f"{name}phone error rate {summary[key]:.2%}"
 
 
 def _per_class(summary: dict[str, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """`distml import`."""
 
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from distml.catalog import resolve
@@ -29,6 +30,8 @@ def import_files(arguments: Namespace) -> Result:
         if arguments.format in CORPORA:
             return _import_corpus(arguments, speech)
         check_paths(arguments)
+        if Path(arguments.output).suffix.lower() not in (".h5", ".hdf5", ".hdf"):
+            raise ValueError(f"{arguments.output} will be HDF5, so end it in .h5")
         layout = layout_of(arguments, needs_label=not arguments.no_label)
         n_rows, n_columns = import_data(arguments.data, arguments.output, **vars(layout))
     return Result(

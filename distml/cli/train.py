@@ -34,6 +34,8 @@ def train(arguments: Namespace) -> Result:
     layout, learner = layout_of(arguments), build_learner(arguments)
     with running(arguments), checked_data(arguments.data, layout) as data:
         classes = encode_labels(data.y, len(data.X))[0]
+        if isinstance(k := getattr(learner[-1], "n_neighbors", 0), int) and k > len(data.X):
+            raise ValueError(f"-k is {k}, but there are only {len(data.X)} rows")
         preparation = _fit_preparation(arguments, data)
         rows = through(preparation, data.X).cached() if preparation else data.X
         fit_steps(learner, rows, data)

@@ -1,8 +1,9 @@
 """Writing that either succeeds whole or leaves the old file as it was."""
 
+import errno
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -36,6 +37,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(final)
+    except (OSError, RuntimeError) as error:
+        # HDF5 has the system's error only in the text of its own.
+        for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if (reason := os.strerror(code)) in str(error):
+                raise OSError(f"cannot write {path}: {reason}") from error
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -43,6 +50,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def new_hdf5(path: PathLike) -> Iterator[h5py.File]:
     """Write an HDF5 file atomically. Nobody else knows its name, so it needs no lock."""
-    formats = ("v110", "v110")  # the oldest in which all of the file's structure has checksums
-    with replacing(path) as partial, h5py.File(partial, "w", locking=False, libver=formats) as file:
-        yield file
+    with replacing(path) as partial:
+        # From version 1.10 on, a file's structure has checksums. A cache of chunks would put off
+        # the error of a full disk until a dataset is closed, which HDF5 does not survive.
+        file = h5py.File(partial, "w", locking=False, libver=("v110", "v110"), rdcc_nbytes=0)
+        try:
+            yield file
+        except BaseException:
+            with suppress(OSError, RuntimeError):
+                file.close()
+            raise
+        file.close()

@@ -108,6 +108,8 @@ def read_in_pieces(path: Path, layout: Layout) -> Iterator[Piece]:
 
 def list_members(file: h5py.File) -> dict[str, Member]:
     """Return every dataset's shape and type, leaving out MATLAB's own."""
+    if "format_version" in file.attrs and "tree" in file:
+        raise ValueError("it is a model, and data is needed here")
     names: list[str] = []
     file.visit_links(names.append)
     nodes = ((name, file.get(name)) for name in names if not name.startswith("#"))
@@ -174,7 +176,7 @@ def _read_vector(dataset: h5py.Dataset) -> np.ndarray:
     if text is None:
         return values.astype(values.dtype.newbyteorder("="), copy=False)
     words = values.astype(bytes)
-    words = words.view(f"S{words.itemsize}")  # without h5py's mark
+    words = words.astype(f"S{np.char.str_len(words).max(initial=1)}")
     if text.encoding != "utf-8":
         return words
     is_ascii = not (words.view(np.uint8) > 127).any()  # then a cast is many times faster

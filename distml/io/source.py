@@ -2,6 +2,7 @@
 
 import errno
 import math
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ def open_hdf5(path: Path, *, refuse_if_written: bool = True) -> h5py.File:
         has_writer = error.errno == errno.EAGAIN or "already open for write" in str(error)
         if has_writer and refuse_if_written:
             raise OSError(f"{path} is being written by another program") from error
-        if "lock" in str(error):
+        if re.search(r"\block", str(error)):
             return h5py.File(path, "r", locking=False)
         raise OSError(f"{path} cannot be read as HDF5: {error}") from error
 

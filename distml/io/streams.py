@@ -17,7 +17,7 @@ import numpy as np
 
 from distml.engine.settings import thread_count
 
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 2**21
 _MAX_LINE_BYTES = 2**26
 _MAX_THREADS = 8
 

@@ -70,24 +70,49 @@ def append(group: h5py.Group, name: str, values: Any, **options: Any) -> None:
         tail = block.shape[1:]
         chunk_rows = max(1, _CHUNK_BYTES // (math.prod(tail) * block.itemsize or 1))
         chunks = (min(chunk_rows, max(len(block), 1024)), *tail)
+        limit = (None, *tail)
         group.create_dataset(
-            name, (0, *tail), block.dtype, chunks=chunks, maxshape=(None, *tail), **options
+            name, (0, *tail), block.dtype, chunks=chunks, maxshape=limit, **options
         )
     dataset = group[name]
-    if not np.can_cast(block.dtype, dataset.dtype):
-        raise ValueError(f"{name} began as {dataset.dtype}, but goes on as {block.dtype}")
-    dataset.resize(len(dataset) + len(block), axis=0)
-    dataset[len(dataset) - len(block) :] = block
+    n_rows, dtype = len(dataset), dataset.dtype
+    if (block.dtype.kind == "S") != (dtype.kind == "S"):
+        raise ValueError(f"{name} began as {dtype}, but goes on as {block.dtype}")
+    if not np.can_cast(block.dtype, dtype):
+        dataset = _widened(group, name, block.dtype, options)
+    dataset.resize(n_rows + len(block), axis=0)
+    dataset[n_rows:] = block.astype(dataset.dtype, copy=False)
+
+
+def _widened(group: h5py.Group, name: str, dtype: np.dtype, options: dict[str, Any]) -> Any:
+    """Copy a dataset to a type that also holds longer text, or finer numbers."""
+    narrow = group.pop(name)
+    if dtype.kind == "S":  # with room to spare, so that this happens only a few times
+        dtype = np.dtype(
+            f"S{max(dtype.itemsize, 2 * narrow.dtype.itemsize)}",
+            metadata=dict(dtype.metadata or {}),
+        )
+    else:
+        dtype = np.promote_types(narrow.dtype, dtype)
+    step = 16 * narrow.chunks[0]
+    for row in range(0, len(narrow) or 1, step):
+        append(group, name, narrow[row : row + step].astype(dtype), **options)
+    return group[name]
 
 
 def _storable(block: np.ndarray) -> np.ndarray:
-    """Text is marked as UTF-8 and bytes as ASCII, so that each is read back as it was."""
+    """Text is marked as UTF-8 and bytes are not, so that each is read back as it was.
+
+    Both have a fixed width: HDF5's variable one is many times slower and larger.
+    """
     if block.dtype.kind == "O":
         kinds = {type(value) for value in block.flat}
         if len(kinds) > 1 or type(None) in kinds:
             names = " and ".join(sorted(kind.__name__ for kind in kinds))
             raise ValueError(f"values must be all text or all numbers, not {names}")
         block = np.array(block.tolist())
-    if block.dtype.kind in "SU" and not block.dtype.metadata:
-        return block.astype(h5py.string_dtype("utf-8" if block.dtype.kind == "U" else "ascii"))
+    if block.dtype.kind == "U":
+        is_ascii = np.ascontiguousarray(block).view(np.uint32).max(initial=0) < 128
+        encoded = block.astype(bytes) if is_ascii else np.char.encode(block, "utf-8")
+        return encoded.view(h5py.string_dtype("utf-8", encoded.itemsize))
     return block

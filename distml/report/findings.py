@@ -71,7 +71,8 @@ def views(model: Any, sample: np.ndarray) -> dict[str, np.ndarray]:
     elif hasattr(steps[-1], "decision_function"):
         scores = apply(model, "decision_function", Dataset(Rows.from_array(sample)))
         spaces["After, by the classes' scores"] = scores
-    return {title: _plane(rows.to_numpy()) for title, rows in spaces.items()}
+    planes = {title: _plane(rows.to_numpy()) for title, rows in spaces.items()}
+    return {title: _facing(plane, planes["Before"]) for title, plane in planes.items()}
 
 
 def is_preparation(step: Any) -> bool:
@@ -89,6 +90,11 @@ def _plane(rows: np.ndarray) -> np.ndarray:
     if min(rows.shape) == 1:
         return np.column_stack([rows[:, 0], np.random.default_rng(0).random(len(rows))])
     return rows @ randomized_svd(rows, 2, random_state=0)[2].T
+
+
+def _facing(plane: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """An axis has no direction of its own, so let each run as it does in the first view."""
+    return plane * np.where((plane * first).sum(axis=0) < 0, -1, 1)
 
 
 def relevance(model: Any, sample: np.ndarray) -> Relevance | None:

@@ -1,0 +1,27 @@
+import logging
+import re
+import sys
+
+import distml
+from distml.progress import tracked
+
+
+def test_a_terminal_gets_a_bar_and_a_log_gets_timestamped_lines(run, monkeypatch):
+    logged = run("train lmnn train.csv -o m.h5").err
+    assert re.search(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d LMNN round 1: objective", logged, re.M)
+    assert "\r" not in logged
+    assert run("train lmnn train.csv -o m.h5 --quiet --label grape").err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    drawn = run("train lmnn train.csv -o m.h5").err
+    n_rounds = len(distml.load("m.h5").history_)
+    assert re.search(rf"\rLMNN: {n_rounds} rounds .*objective=", drawn)
+    assert "LMNN round 1" not in drawn
+
+
+def test_bars_end_with_their_block(capsys):
+    with distml.show_progress():
+        assert list(tracked(["ab", "c"], "count", 3, len)) == ["ab", "c"]
+    assert re.search(r"count:.*/3", capsys.readouterr().err)
+    list(tracked(["ab"], "count", 2, len))
+    assert capsys.readouterr().err == ""
+    assert logging.getLogger("distml.progress").propagate
