@@ -1,12 +1,20 @@
 """Exact 3-NN search, fit included, against faiss and oneDAL at their best settings."""
 
-import faiss
+import os
+from pathlib import Path
+
 import numpy as np
 from mnist_features import mnist_features
 from sklearnex.neighbors import NearestNeighbors as OneDalNeighbors
 from timing import blas_kernels, race
 
 import distml
+
+# The OpenBLAS inside faiss takes recent CPUs for very old ones. Ours has been loaded already.
+FLAGS = Path("/proc/cpuinfo").read_text()
+if "avx2" in FLAGS:
+    os.environ["OPENBLAS_CORETYPE"] = "SkylakeX" if "avx512f" in FLAGS else "Haswell"
+import faiss  # noqa: E402
 
 K = 3
 

@@ -11,7 +11,7 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 # Fits on any machine that can import NumPy, which spares small jobs the import of distributed.
-_SMALL_BYTES = 2**26
+SMALL_BYTES = 2**26
 
 # The driver's settings travel with each task, as workers have a config of their own.
 task_settings: ContextVar[dict[str, Any] | None] = ContextVar("task_settings", default=None)
@@ -48,7 +48,9 @@ def inside_task() -> bool:
 
 def active_client() -> Any:
     """Return the `distributed.Client` that work should go to, or None to stay in this process."""
-    return None if inside_task() else getattr(get_scheduler(), "__self__", None)
+    if "distributed" not in sys.modules or inside_task():
+        return None
+    return getattr(get_scheduler(), "__self__", None)
 
 
 def thread_count() -> int:
@@ -71,7 +73,7 @@ def memory_budget() -> int:
         return parse_bytes(configured)
     from distributed.system import MEMORY_LIMIT
 
-    limits = [MEMORY_LIMIT]
+    limits = [MEMORY_LIMIT, setting("worker-memory")]
     if worker := current_worker():
         limits.append(worker.memory_manager.memory_limit)
     elif client := active_client():
@@ -85,6 +87,6 @@ def fits(n_bytes: float) -> bool:
 
     A fit holds up to three at once (rows, a search index, a working set), so each gets a third.
     """
-    if n_bytes <= _SMALL_BYTES and not setting("memory-budget"):
+    if n_bytes <= SMALL_BYTES and not setting("memory-budget"):
         return True
     return 3 * n_bytes <= memory_budget()

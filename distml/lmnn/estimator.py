@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from distml.engine.blas import single_blas_thread
+from distml.engine.capacity import require_memory
 from distml.engine.rows import Rows
 from distml.inputs import fitting, query_rows
 from distml.labels import encode_labels
@@ -51,8 +52,9 @@ class LMNN(LinearMetric, BaseEstimator):
         The starting map. "auto" is the identity, or with fewer components the principal axes.
     max_iter : int
         The most solver steps.
-    tol : float
+    tol : float or "auto"
         Stop when an exact sweep leaves less than about this share of the objective to gain.
+        "auto" is 0.001, or 0.0001 below 100,000 values, where the extra steps cost milliseconds.
     early_stopping : bool
         Hold out rows, and keep the metric that classifies them best.
     validation_fraction : float
@@ -89,7 +91,7 @@ class LMNN(LinearMetric, BaseEstimator):
         solver: str = "lbfgs",
         init: Any = "auto",
         max_iter: int = 3000,
-        tol: float = 1e-3,
+        tol: float | str = "auto",
         early_stopping: bool = False,
         validation_fraction: float = 0.2,
         warm_start: bool = False,
@@ -119,6 +121,7 @@ class LMNN(LinearMetric, BaseEstimator):
         """
         with fitting(self, X) as rows:
             self._check_options()
+            self._require_memory(*rows.shape)
             classes, codes = encode_labels(y, len(rows))
             cached = rows.cached()
             self._learn(cached, classes, codes, targets, groups)
@@ -168,9 +171,10 @@ class LMNN(LinearMetric, BaseEstimator):
         start, scatter = span.reduce(span.start), target_scatter(sweeper)
         scale = best_scale(sweeper, start, scatter, self.C, self._hinge, order)
         space = Whitened.of(scatter, sweeper, scale * start, self.alpha / scale**2)
-        solver = SOLVERS[self.solver]
+        solver, is_small = SOLVERS[self.solver], np.prod(sweeper.rows.shape) < 100_000
+        tol = (1e-4 if is_small else 1e-3) if self.tol == "auto" else float(self.tol)
         training = Training(
-            sweeper, space, order, self.C, self._hinge, solver, self.tol, self.max_iter, error_of
+            sweeper, space, order, self.C, self._hinge, solver, tol, self.max_iter, error_of
         )
 
         def components(state: Progress) -> np.ndarray:
@@ -213,9 +217,12 @@ class LMNN(LinearMetric, BaseEstimator):
     def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_count("max_iter", self.max_iter, minimum=0)
+        if self.n_components is not None:
+            check_count("n_components", self.n_components)
         check_number("C", self.C)
         check_number("alpha", self.alpha, zero_allowed=True)
-        check_number("tol", self.tol, zero_allowed=True)
+        if self.tol != "auto":
+            check_number("tol", self.tol, zero_allowed=True)
         check_number("validation_fraction", self.validation_fraction)
         check_choice("loss", self.loss, ("hinge", "squared_hinge"))
         check_choice("solver", self.solver, SOLVERS)
@@ -226,6 +233,16 @@ class LMNN(LinearMetric, BaseEstimator):
                 f"solver='subgradient' learns a full metric, so n_components must be None "
                 f"or n_features={self.n_features_in_}, not {self.n_components}"
             )
+
+    def _require_memory(self, n_rows: int, n_columns: int) -> None:
+        n_outputs, n_solved = min(self.n_components or n_columns, n_columns), min(n_rows, n_columns)
+        solver_values = 4 * n_solved**2 + 20 * min(n_outputs, n_solved) * n_solved
+        require_memory(
+            f"a metric over {n_columns:,} columns",
+            "reduce them first with PCA (--pca), or lower n_components",
+            driver=8 * (3 * n_outputs * n_columns + solver_values),
+            task=16 * n_solved**2,
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,6 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from distml.jit import kernel, vector_kernel
+from distml.tiles.rowwise import add_spring, prefetch_row, row_distance
+
+_LOOKAHEAD = 4
 
 
 class Hinge(NamedTuple):
@@ -61,8 +64,8 @@ def push_and_gradient(
     triples: Triples, components: np.ndarray, hinge: Hinge
 ) -> tuple[float, np.ndarray]:
     """Return the push term and its gradient in L, for D(a, b) = |L (a - b)|^2."""
-    points = triples.rows @ components.T
-    loss, forces = _push(points, points, triples, hinge)
+    points, forces = _points_and_forces(triples, components)
+    loss = _push(points, points, triples, hinge, forces)
     return loss, 2 * (forces.T @ triples.rows)
 
 
@@ -70,52 +73,45 @@ def push_and_matrix_gradient(
     triples: Triples, components: np.ndarray, hinge: Hinge
 ) -> tuple[float, np.ndarray]:
     """Return the push term and its gradient in M = L'L."""
-    loss, forces = _push(triples.rows @ components.T, triples.rows, triples, hinge)
+    points, forces = _points_and_forces(triples, components)
+    loss = _push(points, triples.rows, triples, hinge, forces)
     return loss, forces.T @ triples.rows
+
+
+def _points_and_forces(triples: Triples, components: np.ndarray) -> np.ndarray:
+    """As one allocation, which malloc keeps for the next pass where it would give two back."""
+    both = np.zeros((2, len(triples.rows), len(components)), np.float32)
+    np.matmul(triples.rows, components.T, out=both[0])
+    return both
 
 
 @vector_kernel
 def _push(
-    points: np.ndarray, carried: np.ndarray, triples: Triples, hinge: Hinge
-) -> tuple[float, np.ndarray]:
-    """Return the loss, and for each row a the sum over b of `dloss/dD(a, b) (carried a - b)`."""
+    points: np.ndarray, carried: np.ndarray, triples: Triples, hinge: Hinge, forces: np.ndarray
+) -> float:
+    """Return the loss. Force a is the sum over b of `dloss/dD(a, b) (carried[a] - carried[b])`."""
     targets, offsets, impostors = triples.targets, triples.offsets, triples.impostors
-    forces = np.zeros_like(carried)
     to_targets, target_slopes = np.empty(targets.shape[1]), np.empty(targets.shape[1])
     loss = 0.0
     for index, anchor in enumerate(triples.anchors):
         for place in range(len(to_targets)):
             target = targets[index, place]
-            to_targets[place] = _distance(points, anchor, target) if target >= 0 else -np.inf
+            to_targets[place] = row_distance(points, anchor, target) if target >= 0 else -np.inf
             target_slopes[place] = 0.0
         for pair in range(offsets[index], offsets[index + 1]):
-            to_impostor, impostor_slope = _distance(points, anchor, impostors[pair]), 0.0
+            # Impostors lie all over memory, and waiting for each would take most of the time.
+            upcoming = impostors[min(pair + _LOOKAHEAD, len(impostors) - 1)]
+            prefetch_row(points, upcoming)
+            prefetch_row(forces, upcoming)
+            to_impostor, impostor_slope = row_distance(points, anchor, impostors[pair]), 0.0
             for place in range(len(to_targets)):
                 value, slope = hinge_and_slope(1 + to_targets[place] - to_impostor, hinge)
                 loss += value
                 target_slopes[place] += slope
                 impostor_slope -= slope
             if impostor_slope:
-                _add_spring(forces, carried, anchor, impostors[pair], impostor_slope)
+                add_spring(forces, carried, anchor, impostors[pair], impostor_slope)
         for place in range(len(to_targets)):
             if target_slopes[place]:
-                _add_spring(forces, carried, anchor, targets[index, place], target_slopes[place])
-    return loss, forces
-
-
-@vector_kernel
-def _distance(points: np.ndarray, a: int, b: int) -> float:
-    total = np.float32(0)
-    for column in range(points.shape[1]):
-        gap = points[a, column] - points[b, column]
-        total += gap * gap
-    return total
-
-
-@vector_kernel
-def _add_spring(forces: np.ndarray, points: np.ndarray, a: int, b: int, stiffness: float) -> None:
-    weight = np.float32(stiffness)
-    for column in range(points.shape[1]):
-        forces[a, column] += weight * (points[a, column] - points[b, column])
-    for column in range(points.shape[1]):
-        forces[b, column] -= weight * (points[a, column] - points[b, column])
+                add_spring(forces, carried, anchor, targets[index, place], target_slopes[place])
+    return loss

@@ -14,10 +14,11 @@ from distml.engine.graph import Call, Part
 from distml.engine.passes import fold, total
 from distml.lmnn.hinge import Hinge, Triples
 from distml.lmnn.sweep import Piece, Sweeper
+from distml.optim.lbfgs import Objective
 
 Push = Callable[[Triples, np.ndarray, Hinge], tuple[float, np.ndarray]]
 
-_SCALE_ANCHORS = 512
+_SCALE_ANCHORS = 256
 _SCALE_OCTAVES = 5
 
 
@@ -100,13 +101,22 @@ class Whitened(NamedTuple):
         whitening = (axes / np.sqrt(curvatures)).T
         return cls(whitening, inverse, values / curvatures, stiffness / curvatures, start @ inverse)
 
-    def quadratic(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the pull and the penalty together, and their gradient in P."""
-        pulled, drift = parameters * self.pulls, parameters - self.start
-        stretched = drift * self.springs
-        return float(np.vdot(pulled, parameters) + np.vdot(stretched, drift)), 2 * (
-            pulled + stretched
-        )
+    def quadratic(self, parameters: np.ndarray) -> float:
+        """Return the pull and the penalty together."""
+        return float(np.vdot(parameters * self.pulls, parameters)) + self.penalty(parameters)
+
+    def quadratic_around(self, centre: np.ndarray, stiffness: float) -> Objective:
+        """Return those terms plus `stiffness |P - centre|^2`, with the gradient, as one parabola."""
+        curvatures = self.pulls + self.springs + stiffness
+        lowest = (self.springs * self.start + stiffness * centre) / np.maximum(curvatures, 1e-300)
+        floor = self.quadratic(lowest) + stiffness * np.sum((lowest - centre) ** 2)
+
+        def parabola(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+            offset = parameters - lowest
+            gradient = offset * (2 * curvatures)
+            return floor + np.vdot(gradient, offset) / 2, gradient
+
+        return parabola
 
     def penalty(self, parameters: np.ndarray) -> float:
         return float(np.sum((parameters - self.start) ** 2 * self.springs))

@@ -8,9 +8,10 @@ import numpy as np
 from distml.lmnn.hinge import push_and_gradient, push_and_matrix_gradient
 from distml.lmnn.objective import Push, Whitened
 from distml.optim.lbfgs import lbfgs
-from distml.optim.subgradient import projected_subgradient
+from distml.optim.subgradient import first_step_size, projected_subgradient
 
 _STEPS_BETWEEN_SWEEPS = 20
+_ROUNDS_OF_GAINS = 20
 
 
 class Relaxation(NamedTuple):
@@ -48,16 +49,15 @@ def by_lbfgs(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]) -> P
     space, centre, width = relaxation.space, relaxation.centre, carry.get("width", 1.0)
     # The working set knows nothing of impostors elsewhere, so a spring keeps the point near it.
     stiffness = effort.damping * relaxation.objective / np.vdot(centre, centre)
-    losses = []
+    quadratic, losses = space.quadratic_around(centre, stiffness), []
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = space.quadratic(parameters)
+        loss, gradient = quadratic(parameters)
         pushed, push_gradient = relaxation.push(
             push_and_gradient, parameters @ space.whitening, width
         )
-        move = parameters - centre
-        gradient += push_gradient @ space.whitening.T + 2 * stiffness * move
-        losses.append(loss + pushed + stiffness * np.vdot(move, move))
+        gradient += push_gradient @ space.whitening.T
+        losses.append(loss + pushed)
         return losses[-1], gradient
 
     descent = lbfgs(
@@ -82,16 +82,21 @@ def by_subgradient(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]
         root, gradient = space.root_and_matrix_gradient(matrix)
         pushed, push_gradient = relaxation.push(push_and_matrix_gradient, root @ space.whitening, 0)
         whitened = space.whitening @ push_gradient @ space.whitening.T
-        return space.quadratic(root)[0] + pushed, gradient + (whitened + whitened.T) / 2
+        return space.quadratic(root) + pushed, gradient + (whitened + whitened.T) / 2
 
     n_steps = min(_STEPS_BETWEEN_SWEEPS, effort.max_steps)
-    # A few rises halve the step to nothing, so each round begins with a longer one.
-    step_size = carry.get("step_size")
     start = relaxation.centre.T @ relaxation.centre
+    longest = first_step_size(start, objective(start)[1]) / (0.1 + effort.damping)
+    step_size = min(carry.get("step_size", np.inf), longest)
     walk = projected_subgradient(objective, start, n_steps=n_steps, step_size=step_size)
-    gains = (*carry.get("gains", [np.inf] * 10)[1:], relaxation.objective - walk.best_loss)
-    carry = {"step_size": 4 * walk.step_size, "gains": gains}
-    return Proposal(space.root_and_matrix_gradient(walk.best)[0], n_steps, sum(gains), carry)
+    gains = (
+        *carry.get("gains", [np.inf] * _ROUNDS_OF_GAINS)[1:],
+        relaxation.objective - walk.best_loss,
+    )
+    # A few rises halve the step to nothing, so it may only change so much from round to round.
+    carry = {"step_size": max(4 * walk.step_size, step_size / 2), "gains": gains}
+    promise = sum(gains) * (1 + 10 * effort.damping)
+    return Proposal(space.root_and_matrix_gradient(walk.best)[0], n_steps, promise, carry)
 
 
 SOLVERS = {"lbfgs": by_lbfgs, "subgradient": by_subgradient}

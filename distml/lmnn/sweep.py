@@ -19,7 +19,7 @@ from distml.neighbors.margins import HITS_PER_TARGET, neighborhood, target_dista
 from distml.neighbors.search import Blocks
 from distml.preprocessing.linear import project, project_block
 from distml.tiles.loop import make_queries
-from distml.tiles.screen import SAMPLE_ROWS, Screen
+from distml.tiles.screen import SAMPLE_ROWS, Screen, fit_screen, sample_size
 from distml.tiles.within import Pairs, within
 
 _FLOAT64 = np.dtype(np.float64)
@@ -100,14 +100,13 @@ class Sweeper:
         return pieces, float(loss), int(n_pairs)
 
     def _index(self, shards: list[Shard], components: np.ndarray) -> tuple[Metric, Stream]:
-        index = build_index(
-            project(self.rows, components, self.origin, _FLOAT64),
-            self.codes,
-            sum(len(shard.labels) for shard in shards),
-            HITS_PER_TARGET * self.targets.shape[1],
-            project_block(self.sample, components, self.origin, self.sample.dtype),
-        )
-        return Metric(components, self.origin, index.screen), Stream(index.blocks)
+        points = project(self.rows, components, self.origin, _FLOAT64)
+        size = sample_size(points.shape, sum(len(shard.labels) for shard in shards))
+        sample = self.sample[:: max(1, len(self.sample) // size)]
+        hit_share = HITS_PER_TARGET * self.targets.shape[1] / len(points)
+        screen = fit_screen(project_block(sample, components, self.origin, sample.dtype), hit_share)
+        blocks = build_index(points, self.codes, screen).blocks
+        return Metric(components, self.origin, screen), Stream(blocks)
 
 
 def _search(

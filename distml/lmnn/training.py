@@ -12,7 +12,7 @@ from distml.lmnn.solvers import Effort, Proposal, Relaxation
 from distml.lmnn.sweep import Sweeper
 from distml.optim.rounds import RoundState
 
-_REACH = 1.1
+_REACH = 1.08
 _TOLERATED_RISE = 1.5
 _SAMPLE_GROWTH = 4
 _SAMPLE_TOL = 0.02
@@ -27,6 +27,7 @@ class Progress(RoundState):
     n_anchors: int
     best: np.ndarray
     best_objective: float = np.inf
+    last_objective: float = np.inf
     damping: float = 1.0
     round_steps: float = 6
     n_steps: int = 0
@@ -87,18 +88,18 @@ class Training:
             loss, gradient = push_pass(working_set, kernel, components, hinge)
             return weight * loss, np.multiply(weight, gradient, dtype=np.float64)
 
-        objective = self.space.quadratic(state.proposal)[0] + weight * pushed
-        return Relaxation(self.space, push, state.proposal, objective), n_pairs
+        objective = self.space.quadratic(state.proposal) + weight * pushed
+        return Relaxation(self.space, push, state.proposal, float(objective)), n_pairs
 
     def _judge(self, state: Progress, objective: float) -> Progress:
         """Loosen the spring after a fall, and tighten it after a rise."""
-        if objective > state.best_objective * (1 + self.tol):
-            return replace(state, damping=max(4 * state.damping, 0.1))
-        if state.best_objective < np.inf:
+        if objective == np.inf or objective > state.last_objective * (1 + self.tol):
+            state = replace(state, damping=max(4 * state.damping, 0.1))
+        elif state.last_objective < np.inf:
             state = replace(state, damping=state.damping / 3, round_steps=1.3 * state.round_steps)
         if objective < state.best_objective:
             state = replace(state, best=state.proposal, best_objective=objective)
-        return state
+        return replace(state, last_objective=objective) if objective < np.inf else state
 
     def _propose(self, state: Progress, relaxation: Relaxation) -> Progress:
         is_sample = state.n_anchors < len(self.order)
@@ -114,7 +115,8 @@ class Training:
         if state.n_anchors == len(self.order):
             return replace(state, stop_reason=reason)
         n_anchors = min(_SAMPLE_GROWTH * state.n_anchors, len(self.order))
-        return replace(state, proposal=state.best, n_anchors=n_anchors, best_objective=np.inf)
+        state = replace(state, best_objective=np.inf, last_objective=np.inf)
+        return replace(state, proposal=state.best, n_anchors=n_anchors)
 
     def _validate(self, state: Progress, error_of: Callable[[np.ndarray], float]) -> Progress:
         error = error_of(state.proposal @ self.space.whitening)

@@ -10,7 +10,7 @@ from distml.engine.partitions import Span, even_spans, partition_count, task_cou
 from distml.engine.rows import Rows
 from distml.engine.settings import fits
 from distml.tiles.loop import Panels, make_panels
-from distml.tiles.screen import SAMPLE_ROWS, Screen, fit_screen
+from distml.tiles.screen import Screen, fit_screen, sample_size
 
 
 class Index(NamedTuple):
@@ -28,27 +28,24 @@ class Index(NamedTuple):
         return even_spans(n_queries, max(n_tasks, partition_count(shape)))
 
 
-def build_index(
-    rows: Rows,
-    codes: np.ndarray | None,
-    n_queries: int,
-    n_hits: float,
-    sample: np.ndarray | None = None,
-) -> Index:
-    """Describe an index for a search in which each query finds about `n_hits` rows.
+def screen_for(rows: Rows, n_queries: int, n_hits: float) -> Screen:
+    """Fit a screen for a search in which each query finds about `n_hits` of the rows."""
+    return fit_screen(strided_sample(rows, sample_size(rows.shape, n_queries)), n_hits / len(rows))
+
+
+def build_index(rows: Rows, codes: np.ndarray | None, screen: Screen) -> Index:
+    """Describe an index, without computing anything yet.
 
     Without `codes`, all rows have label 0. An index that fits in memory is encoded once for all
-    tasks. A larger one is read and encoded by each task as it goes.
+    tasks. A larger one, or a single block, is read and encoded by each task as it goes.
     """
-    if sample is None:
-        sample = strided_sample(rows, SAMPLE_ROWS)
-    screen = fit_screen(sample, len(rows), n_queries, n_hits)
     labels = np.zeros(len(rows), np.int32) if codes is None else codes
-    encoding = Shared if fits(rows.nbytes + 2 * len(rows) * screen.width) else Call
-    blocks = [
-        encoding(_encode_block, rows.span(start, stop), labels[start:stop], start, screen)
-        for start, stop in rows.spans
-    ]
+    arguments = [(rows.span(a, b), labels[a:b], a, screen) for a, b in rows.spans]
+    is_shared = len(rows.spans) > 1 and fits(rows.nbytes + 2 * len(rows) * screen.width)
+    if is_shared and rows.in_place:  # the rows stay where they are, and only their codes travel
+        blocks = [Call(tuple, [part[0], Shared(make_panels, *part)]) for part in arguments]
+    else:
+        blocks = [(Shared if is_shared else Call)(_encode_block, *part) for part in arguments]
     return Index(screen, blocks, rows.shape)
 
 

@@ -14,7 +14,7 @@ from distml.engine.rows import Rows
 from distml.inputs import as_rows
 from distml.jit import kernel
 from distml.labels import encode_labels
-from distml.neighbors.index import build_index
+from distml.neighbors.index import build_index, screen_for
 from distml.neighbors.search import Blocks, search_own
 from distml.options import check_count, check_number
 from distml.tiles.loop import make_queries, squared_distance
@@ -53,7 +53,8 @@ def find_impostors(
     with single_blas_thread():
         cached = rows.cached()
         targets = resolve_targets(targets, cached, classes, codes, n_neighbors)
-        index = build_index(cached, codes, len(rows), HITS_PER_TARGET * targets.shape[1])
+        screen = screen_for(cached, len(rows), HITS_PER_TARGET * targets.shape[1])
+    index = build_index(cached, codes, screen)
     parts = []
     for start, stop in index.query_spans(len(rows)):
         anchors = start + np.argsort(codes[start:stop], kind="stable")

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from distml.engine.gather import strided_sample
 from distml.engine.graph import Call, Stream
 from distml.engine.rows import Rows
-from distml.neighbors.index import build_index, rotated
+from distml.neighbors.index import build_index, rotated, screen_for
 from distml.tiles.loop import Panels, make_queries
 from distml.tiles.nearest import NEIGHBOR, NO_ROW, nearest
-from distml.tiles.screen import SAMPLE_ROWS, Screen
+from distml.tiles.screen import Screen
 
 Blocks = Iterable[tuple[np.ndarray, Panels]]
 
@@ -21,7 +20,7 @@ _HITS_PER_NEIGHBOR = 4
 def search(rows: Rows, queries: Rows, k: int) -> Rows:
     """Lazily find each query's k nearest rows, as `NEIGHBOR` records."""
     _require_enough(k, len(rows))
-    index = build_index(rows, None, len(queries), _HITS_PER_NEIGHBOR * k)
+    index = build_index(rows, None, screen_for(rows, len(queries), _HITS_PER_NEIGHBOR * k))
     spans = index.query_spans(len(queries))
     arguments = (None, None, Stream(index.blocks), index.screen, k)
     return queries.map(search_block, *arguments, tail=(k,), dtype=NEIGHBOR, spans=spans)
@@ -32,8 +31,8 @@ def search_own(rows: Rows, k: int, codes: np.ndarray | None = None) -> Rows:
     if codes is None:
         _require_enough(k, len(rows) - 1)
     share = 1.0 if codes is None else float(np.sum((np.bincount(codes) / len(rows)) ** 2))
-    sample = strided_sample(rows, SAMPLE_ROWS)
-    index = build_index(rows, codes, int(share * len(rows)), _HITS_PER_NEIGHBOR * k, sample)
+    screen = screen_for(rows, int(share * len(rows)), _HITS_PER_NEIGHBOR * k)
+    index = build_index(rows, codes, screen)
     spans = index.query_spans(len(rows), share)
     parts = [
         Call(

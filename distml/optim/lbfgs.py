@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
-# Pairs of (change in parameters, change in gradient), oldest first.
+# Pairs of (change in parameters, change in gradient), oldest first, scaled to a product of 1.
 Memory = tuple[tuple[np.ndarray, np.ndarray], ...]
 
 _MEMORY_PAIRS = 10
@@ -57,8 +58,10 @@ def lbfgs(
             memory = ()  # it may describe an earlier objective
             continue
         move, change = found[0] - point, found[2] - gradient
-        if np.vdot(move, change) > 1e-10 * np.linalg.norm(move) * np.linalg.norm(change):
-            memory = (*memory, (move, change))[-_MEMORY_PAIRS:]
+        curvature = np.vdot(move, change)
+        if curvature > 1e-10 * np.linalg.norm(move) * np.linalg.norm(change):
+            pair = (move.ravel() / np.sqrt(curvature), change.ravel() / np.sqrt(curvature))
+            memory = (*memory, pair)[-_MEMORY_PAIRS:]
         point, loss, gradient = found
         losses.append(loss)
         if len(losses) > _STALL_STEPS and losses[-1 - _STALL_STEPS] - loss <= tol * abs(loss):
@@ -68,15 +71,14 @@ def lbfgs(
 
 def _inverse_hessian_times(gradient: np.ndarray, memory: Memory) -> np.ndarray:
     """The two-loop recursion."""
-    result, weights = gradient.astype(np.float64), []
-    curvatures = [np.vdot(move, change) for move, change in memory]
-    for (move, change), curvature in zip(memory[::-1], curvatures[::-1], strict=True):
-        weights.append(np.vdot(move, result) / curvature)
-        result -= weights[-1] * change
-    result *= curvatures[-1] / np.vdot(memory[-1][1], memory[-1][1])
-    for (move, change), curvature in zip(memory, curvatures, strict=True):
-        result += (weights.pop() - np.vdot(change, result) / curvature) * move
-    return result
+    result, weights = gradient.astype(np.float64).ravel(), []
+    for move, change in reversed(memory):
+        weights.append(np.vdot(move, result))
+        result = daxpy(change, result, a=-weights[-1])
+    result /= np.vdot(memory[-1][1], memory[-1][1])
+    for move, change in memory:
+        result = daxpy(move, result, a=weights.pop() - np.vdot(change, result))
+    return result.reshape(gradient.shape)
 
 
 def _line_search(

@@ -24,17 +24,19 @@ def nearest_psd(matrices: np.ndarray) -> np.ndarray:
     return (vectors * np.maximum(values, 0)[..., None, :]) @ vectors.mT
 
 
+def first_step_size(start: np.ndarray, gradient: np.ndarray) -> float:
+    """Return the step that moves by 1% of the parameters' norm."""
+    return float(0.01 * np.linalg.norm(start) / (np.linalg.norm(gradient) or 1.0))
+
+
 def projected_subgradient(
     objective: Objective, start: np.ndarray, *, n_steps: int, step_size: float | None = None
 ) -> Walk:
-    """Take steps that grow by 1% after a fall and halve after a rise.
-
-    With no `step_size`, the first step moves by 1% of the parameters' norm.
-    """
+    """Take steps that grow by 1% after a fall and halve after a rise."""
     point, (loss, gradient) = start, objective(start)
     best, best_loss = point, loss
     if step_size is None:
-        step_size = float(0.01 * np.linalg.norm(start) / (np.linalg.norm(gradient) or 1.0))
+        step_size = first_step_size(start, gradient)
     for _ in range(n_steps):
         point, previous_loss = nearest_psd(point - step_size * gradient), loss
         loss, gradient = objective(point)

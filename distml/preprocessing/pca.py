@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from distml.engine.capacity import require_memory
 from distml.engine.rows import Rows
 from distml.inputs import deliver, fitting, query_rows
 from distml.preprocessing.linear import project
@@ -37,6 +38,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Find the axes."""
         with fitting(self, X) as rows:
             self._check_n_components(*rows.shape)
+            _require_memory(*rows.shape)
             self.mean_, scatters, axes = principal_axes(rows)
         shares = scatters / (scatters.sum() or 1.0)
         count = self._count(shares)
@@ -72,6 +74,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _require_memory(n_rows: int, n_columns: int) -> None:
+    require_memory(
+        f"PCA of {n_rows:,} rows and {n_columns:,} columns",
+        "use fewer columns, a sample of the rows, or more memory",
+        driver=32 * min(n_rows, n_columns) * n_columns,
+        task=0 if n_rows < n_columns else 24 * n_columns**2,
+    )
 
 
 def principal_axes(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

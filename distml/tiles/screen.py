@@ -12,6 +12,7 @@ import numpy as np
 from distml.jit import vector_kernel
 
 SAMPLE_ROWS = 2048
+_CENTRING_ROWS = 128
 
 # In int16 units. At this length, products and squared norms still fit in int32.
 _BALL_RADIUS = 30_000.0
@@ -38,17 +39,23 @@ class Screen(NamedTuple):
         return float(np.sqrt(self.width) * (1 + 2 * float_error) + 1)
 
 
-def fit_screen(sample: np.ndarray, n_rows: int, n_queries: int, n_hits: float) -> Screen:
-    """Suit a screen to a search in which each query finds about `n_hits` of the rows."""
-    few = sample[:: max(1, len(sample) // 128)].astype(np.float64)
-    centre = np.median(few, axis=0)
+def sample_size(shape: tuple[int, ...], n_queries: int) -> int:
+    """Count the rows to fit a screen on: many only if the search can repay principal axes."""
+    # Finding and applying them takes as long as screening some 4e9 coordinates, or 500 queries.
+    is_large = min(n_queries, shape[0]) >= 500 and n_queries * shape[0] * shape[1] >= 4e9
+    return SAMPLE_ROWS if is_large else _CENTRING_ROWS
+
+
+def fit_screen(sample: np.ndarray, hit_share: float) -> Screen:
+    """Suit a screen to a search in which each query finds about this share of the rows."""
+    few = sample[:: max(1, len(sample) // _CENTRING_ROWS)].astype(np.float64)
+    centre = np.sort(few, axis=0)[len(few) // 2]
     lengths = np.sort(np.linalg.norm(few - centre, axis=1))
     radius = 2 * (lengths[int(0.98 * (len(few) - 1))] or lengths[-1] or 1.0)
     screen = Screen(centre, _BALL_RADIUS / radius, None)
-    # Finding and applying axes takes as long as screening some 4e9 coordinates, or 500 queries.
-    if n_queries < 500 or n_rows < 500 or n_queries * n_rows * len(centre) < 4e9:
+    if len(sample) < 3 * _CENTRING_ROWS:
         return screen
-    return screen._replace(axes=_worthwhile_axes(_into_ball(sample, screen), n_hits / n_rows))
+    return screen._replace(axes=_worthwhile_axes(_into_ball(sample, screen), hit_share))
 
 
 def encode(rows: np.ndarray, screen: Screen) -> tuple[np.ndarray, np.ndarray]:

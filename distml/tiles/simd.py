@@ -33,7 +33,7 @@ def screen_panel(
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        queries, limits, query, panels, biases, panel, masks = _unpack(
+        queries, limits, query, panels, biases, panel, masks = unpack(
             context, builder, signature, values
         )
         n_pairs = builder.extract_value(queries.shape, 1)
@@ -77,7 +77,7 @@ def sum_squares_by_eights(_: Any, left: Any, left_row: Any, right: Any, right_ro
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        left, left_row, right, right_row = _unpack(context, builder, signature, values)
+        left, left_row, right, right_row = unpack(context, builder, signature, values)
         n_columns = builder.extract_value(left.shape, 1)
         doubles = ir.VectorType(ir.DoubleType(), 8)
         slot = cgutils.alloca_once_value(builder, ir.Constant(doubles, [0.0] * 8))
@@ -143,7 +143,7 @@ def _lanes(indices: Any) -> Any:
     return ir.Constant(ir.VectorType(_I32, len(indices)), list(indices))
 
 
-def _unpack(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+def unpack(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     return [
         context.make_array(kind)(context, builder, value)
         if isinstance(kind, types.Array)

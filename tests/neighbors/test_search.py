@@ -72,7 +72,7 @@ def test_search_on_principal_axes_is_exact():
     X = random.standard_normal((12_000, 100)) * 0.8 ** np.arange(100)
     X = (X @ np.linalg.qr(random.standard_normal((100, 100)))[0]).astype(np.float32)
     X[1::40], X[7] = X[::40], 1e6
-    assert fit_screen(X[:2048], len(X), len(X), 12).width < 50
+    assert fit_screen(X[:2048], 12 / len(X)).width < 50
     indices = distml.NearestNeighbors().fit(X).kneighbors(X, return_distance=False)
     assert_array_equal(indices[:200], oracles.neighbors(X[:200], X, 3))
 
@@ -80,7 +80,7 @@ def test_search_on_principal_axes_is_exact():
 @given(tables())
 def test_the_screen_never_overstates_a_distance(table):
     X = table[0][:100].astype(np.float64)
-    screen = fit_screen(X[:10], len(X), len(X), 3)
+    screen = fit_screen(X[:10], 0.1)
     codes = encode(X, screen)[0].view(np.int16)
     true = np.sqrt(oracles.squared_distances(X, X)) * screen.scale
     assert np.all(np.sqrt(oracles.squared_distances(codes, codes)) <= true + screen.slack)
