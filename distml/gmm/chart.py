@@ -22,7 +22,7 @@ class Chart:
     """
 
     def __init__(self, forms: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> None:
-        self._whiten, bends = _principal_whitening(curvature, gradient)
+        self._whiten, bends = principal_whitening(curvature, gradient)
         unwhiten = np.linalg.inv(self._whiten)
         self._origin = unwhiten.mT @ forms @ unwhiten
         values, vectors = np.linalg.eigh(self._origin[..., :-1, :-1])
@@ -61,7 +61,7 @@ def _by_metric(gradient: np.ndarray) -> np.ndarray:
     return gradient[..., :-1, :-1] - gradient[..., -1:, -1:] * np.eye(gradient.shape[-1] - 1)
 
 
-def _principal_whitening(curvature: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, ...]:
+def principal_whitening(curvature: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return maps that whiten `curvature` and make the gradient by M diagonal, and the diagonal."""
     moments = curvature / curvature[..., -1:, -1:]
     means = moments[..., :-1, -1]

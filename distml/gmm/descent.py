@@ -1,29 +1,36 @@
-"""Rounds that lower a large-margin objective."""
+"""Rounds that lower a large-margin objective.
 
-from dataclasses import dataclass, replace
+A round measures the curvature, takes steps on a hinge whose corner is rounded, and sharpens the
+corner once the rounding matters more than what the steps gained.
+"""
+
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distml.gmm.chart import Chart
-from distml.gmm.objective import Objective, semidefinite, with_ridge
+from distml.gmm.chart import Chart, principal_whitening
+from distml.gmm.frame import symmetric
+from distml.gmm.objective import Objective, with_ridge
+from distml.gmm.problem import Terms
 from distml.optim.lbfgs import lbfgs
 from distml.optim.rounds import RoundState, run_rounds
 from distml.optim.subgradient import projected_subgradient
 
-_LBFGS_STEPS = 12
-_SUBGRADIENT_STEPS = 250
-
 # How long each method stays at one value of C, on a path through several.
 STEPS_ON_PATH = {"lbfgs": 5, "subgradient": 50}
 
-# The share of the traces that a round adds back, as a zero in a square root would never grow.
-_REVIVAL = 1e-4
+# The steps of a round at a loose tolerance. A tight one needs up to ten times as many.
+_STEPS_IN_ROUND = {"lbfgs": 12, "subgradient": 40}
+_LOOSE_TOL = 1e-2
+
+# Added to every theta, so that the projection does not tie the linear terms to the metric.
+_HEADROOM = 1e6
 
 
 class Solver(NamedTuple):
-    """How to descend. A `rough` descent is only a guide, so it may run out of steps silently."""
+    """How to descend. A `rough` descent is meant to run out of steps, and does so silently."""
 
     method: str
     max_iter: int
@@ -35,7 +42,6 @@ class Solver(NamedTuple):
 class Progress(RoundState):
     forms: np.ndarray
     smoothing: float = 1.0
-    step_size: float | None = None
     n_steps: int = 0
 
 
@@ -43,66 +49,85 @@ def descend(
     objective: Objective, start: Progress, solver: Solver, name: str, identity: Any
 ) -> Progress:
     """Run rounds until one gains less than `solver.tol` of the objective."""
-    advance = _lbfgs_round if solver.method == "lbfgs" else _subgradient_round
     identity = (identity, objective.trace_weights, objective.C, solver)
-    return run_rounds(partial(advance, objective, solver), start, name=name, identity=identity)
+    advance = partial(_advance, objective, solver)
+    return run_rounds(advance, start, name=name, identity=identity, tol=solver.tol)
 
 
-def _lbfgs_round(objective: Objective, solver: Solver, state: Progress) -> Progress:
-    """Take quasi-Newton steps on the smoothed hinge, and sharpen it once that gains more."""
-    forms = with_ridge(state.forms, _REVIVAL * _mean_eigenvalue(state.forms))
-    first = objective(forms, state.smoothing, True)
-    # A few rows from everywhere stand in for those that are not at a corner of the hinge yet.
-    prior = objective.C * forms.shape[-1] * np.eye(forms.shape[-1])
-    chart = Chart(forms, first.gradient, first.curvature + prior)
-    exact_values = {}
+class _Round:
+    """The smoothed objective, which remembers the exact value beside each smoothed one."""
 
-    def evaluate(displacement: np.ndarray) -> tuple[float, np.ndarray]:
-        has_moved = displacement.any()
-        terms = objective(chart.forms(displacement), state.smoothing) if has_moved else first
-        exact_values[terms.smoothed] = terms.exact
-        return terms.smoothed, chart.pull_back(displacement, terms.gradient)
+    def __init__(self, objective: Objective, forms: np.ndarray, smoothing: float) -> None:
+        self._objective, self._smoothing, self.forms = objective, smoothing, forms
+        self.first = objective(forms, smoothing, True)
+        self.exact_values = {self.first.smoothed: self.first.exact}
+        # A few rows from everywhere stand in for those that are not at the hinge's corner yet.
+        size = forms.shape[-1]
+        self.curvature = self.first.curvature + objective.C * size * np.eye(size)
 
-    origin = np.zeros(forms.shape)
-    newton_step = float(np.linalg.norm(evaluate(origin)[1]))
-    n_steps = min(_LBFGS_STEPS, solver.max_iter - state.n_steps)
-    end = lbfgs(evaluate, origin, max_steps=n_steps, tol=solver.tol / 30, first_step=newton_step)
-    value, gain = exact_values[end.loss], first.smoothed - end.loss
-    blur = end.loss - value
-    smoothing = state.smoothing / 2 if gain < 4 * blur else state.smoothing
-    state = replace(state, forms=chart.forms(end.parameters), smoothing=smoothing)
-    return _recorded(state, objective, solver, value, max(gain, blur / 4), max(end.n_steps, 1))
+    def __call__(self, forms: np.ndarray) -> Terms:
+        terms = self._objective(forms, self._smoothing)
+        self.exact_values[terms.smoothed] = terms.exact
+        return terms
 
 
-def _subgradient_round(objective: Objective, solver: Solver, state: Progress) -> Progress:
-    """Take the paper's steps. Each round starts with a fresh step size, as corners wear it down."""
-
-    def evaluate(forms: np.ndarray) -> tuple[float, np.ndarray]:
-        terms = objective(forms, 0.0)
-        return terms.exact, terms.gradient
-
-    forms = state.forms
-    if not state.history:
-        forms = semidefinite(forms, objective.trace_weights, objective.negligible)
-    n_steps = min(_SUBGRADIENT_STEPS, solver.max_iter - state.n_steps)
-    walk = projected_subgradient(evaluate, forms, n_steps=n_steps)
-    gain = state.history[-1]["objective"] - walk.best_loss if state.history else np.inf
-    state = replace(state, forms=walk.best)
-    return _recorded(state, objective, solver, walk.best_loss, gain, n_steps)
-
-
-def _recorded(
-    state: Progress, objective: Objective, solver: Solver, value: float, gain: float, n_steps: int
-) -> Progress:
-    """Note a round's result, and decide whether it is the last."""
-    n_steps, stop_reason = state.n_steps + n_steps, None
-    if gain <= solver.tol * value or value <= objective.negligible:
+def _advance(objective: Objective, solver: Solver, state: Progress) -> Progress:
+    # A zero in a square root would never grow again, so each round starts a little inside the cone.
+    mean_eigenvalue = state.forms.diagonal(0, -2, -1)[..., :-1].mean()
+    forms = with_ridge(state.forms, min(solver.tol, _LOOSE_TOL) / 10 * mean_eigenvalue)
+    smoothed = _Round(objective, forms, state.smoothing)
+    length = _STEPS_IN_ROUND[solver.method] / np.clip(solver.tol / _LOOSE_TOL, 0.01, 1) ** 0.5
+    n_steps = min(round(length), solver.max_iter - state.n_steps)
+    if solver.method == "lbfgs":
+        forms, loss, n_steps = _quasi_newton_steps(smoothed, n_steps, solver.tol)
+    else:
+        forms, loss = _projected_steps(smoothed, n_steps)
+    value, n_steps = float(smoothed.exact_values[loss]), state.n_steps + max(n_steps, 1)
+    gain, blur, stop_reason = smoothed.first.smoothed - loss, loss - value, None
+    if max(gain, blur / 4) <= solver.tol * value or value <= objective.negligible:
         stop_reason = "tol"
     elif n_steps >= solver.max_iter:
         stop_reason = "enough" if solver.rough else "max_iter"
-    history = (*state.history, {"objective": value, "C": objective.C, "steps": n_steps})
-    return replace(state, n_steps=n_steps, history=history, stop_reason=stop_reason)
+    return Progress(
+        forms=forms,
+        smoothing=state.smoothing / 2 if gain < blur / 2 else state.smoothing,
+        n_steps=n_steps,
+        history=(*state.history, {"objective": value, "C": objective.C, "steps": n_steps}),
+        stop_reason=stop_reason,
+    )
 
 
-def _mean_eigenvalue(forms: np.ndarray) -> float:
-    return float(forms.diagonal(0, -2, -1)[..., :-1].mean())
+def _quasi_newton_steps(
+    smoothed: _Round, n_steps: int, tol: float
+) -> tuple[np.ndarray, float, int]:
+    """Run L-BFGS on square roots of the metrics, from a step of Newton's length."""
+    chart = Chart(smoothed.forms, smoothed.first.gradient, smoothed.curvature)
+
+    def evaluate(displacement: np.ndarray) -> tuple[float, np.ndarray]:
+        terms = smoothed(chart.forms(displacement)) if displacement.any() else smoothed.first
+        return terms.smoothed, chart.pull_back(displacement, terms.gradient)
+
+    origin = np.zeros(smoothed.forms.shape)
+    newton_step = float(np.linalg.norm(evaluate(origin)[1]))
+    end = lbfgs(evaluate, origin, max_steps=n_steps, tol=tol / 100, first_step=newton_step)
+    return chart.forms(end.parameters), end.loss, end.n_steps
+
+
+def _projected_steps(smoothed: _Round, n_steps: int) -> tuple[np.ndarray, float]:
+    """Take the paper's steps, on each matrix in the coordinates that whiten its curvature."""
+    whiten = principal_whitening(smoothed.curvature, smoothed.first.gradient)[0]
+    whiten *= smoothed.curvature[..., -1:, -1:] ** -0.25
+    unwhiten = np.linalg.inv(whiten)
+    start = unwhiten.mT @ smoothed.forms @ unwhiten
+    headroom = np.zeros(start.shape[-2:])
+    headroom[-1, -1] = _HEADROOM * np.abs(start).max()
+
+    def forms(matrices: np.ndarray) -> np.ndarray:
+        return symmetric(whiten.mT @ (matrices - headroom) @ whiten)
+
+    def evaluate(matrices: np.ndarray) -> tuple[float, np.ndarray]:
+        terms = smoothed(forms(matrices))
+        return terms.smoothed, whiten @ terms.gradient @ whiten.mT
+
+    walk = projected_subgradient(evaluate, start + headroom, n_steps=n_steps, step_size=0.1)
+    return forms(walk.best), walk.best_loss

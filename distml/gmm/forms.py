@@ -49,11 +49,16 @@ def pack(forms: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(padded.reshape(-1, _BUNDLE, len(first)).mT)
 
 
-def all_scores(vectors: np.ndarray, forms: np.ndarray) -> np.ndarray:
-    """Score every row under every form, in the shape (n_rows, n_classes, n_components)."""
-    scores = np.empty((len(vectors), *forms.shape[:2]), vectors.dtype)
-    _fill_scores(vectors, pack(forms), scores.reshape(len(vectors), -1))
-    return scores
+class Scorer:
+    """Scores every row under every form, in the shape (n_rows, n_classes, n_components)."""
+
+    def __init__(self, forms: np.ndarray) -> None:
+        self._packed, self._shape = pack(forms), forms.shape[:2]
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        scores = np.empty((len(vectors), *self._shape), vectors.dtype)
+        _fill_scores(vectors, self._packed, scores.reshape(len(vectors), -1))
+        return scores
 
 
 @kernel

@@ -8,9 +8,13 @@ minimum over its components.
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from distml.gmm.forms import TILE_ROWS, pack, score_tile, soft_minimum, tile_buffers
+from distml.gmm.lanes import below, lane_count, load
 from distml.jit import kernel
+
+_ONE = np.uint64(1)
 
 
 class Piece(NamedTuple):
@@ -37,83 +41,95 @@ class Pairs(NamedTuple):
 def near_pairs(
     piece: Piece, packed: np.ndarray, n_classes: int, n_components: int, reach: float
 ) -> tuple[Pairs, np.ndarray]:
-    """Score every row and class, and return the pairs of excess above `-reach`, with scores."""
+    """Score every row and class. List at least the pairs of excess above `-reach`, with scores."""
     vectors, codes, components, _ = piece
     columns, tile = tile_buffers(vectors, packed)
-    limits = np.empty(TILE_ROWS, vectors.dtype)
-    members = np.empty((n_classes, len(vectors) + 1), np.uint32)
-    scores = np.empty((n_classes, len(vectors), n_components), vectors.dtype)
-    counts = np.zeros(n_classes, np.int64)
-    has_rival = np.zeros(len(vectors), np.bool_)
+    limits = np.empty((1, TILE_ROWS), vectors.dtype)
+    near = np.empty(n_classes, np.uint64)
+    found = np.empty((len(vectors) * n_classes, 2), np.uint32)
+    scores = np.empty((len(found), n_components), vectors.dtype)
+    count = 0
     for first in range(0, len(vectors), TILE_ROWS):
-        n_rows = min(TILE_ROWS, len(vectors) - first)
-        score_tile(vectors[first : first + n_rows], packed, columns, tile)
-        for slot in range(n_rows):
-            own_form = codes[first + slot] * n_components + components[first + slot]
-            limits[slot] = tile[own_form, slot] + 1 + reach
+        rows = slice(first, first + TILE_ROWS)
+        score_tile(vectors[rows], packed, columns, tile)
+        _set_limits(tile, codes[rows], components[rows], n_components, reach, limits)
+        _mark_near(tile, limits, n_components, near)
+        _mark_own(codes[rows], near)
         for label in range(n_classes):
-            count, form = counts[label], label * n_components
-            for slot in range(n_rows if _any_near(tile, form, n_components, limits) else 0):
-                row = first + slot
-                if _is_near(tile, form, n_components, slot, limits[slot]) and codes[row] != label:
-                    members[label, count], has_rival[row] = row, True
-                    for k in range(n_components):
-                        scores[label, count, k] = tile[form + k, slot]
-                    count += 1
-            counts[label] = count
-        for slot in range(n_rows):
-            if has_rival[first + slot]:
-                label = codes[first + slot]
-                members[label, counts[label]] = first + slot
+            bits = near[label]
+            while bits:
+                slot = np.intp(trailing_zeros(bits))
+                bits &= bits - _ONE
+                found[count, 0], found[count, 1] = first + slot, label
                 for k in range(n_components):
-                    scores[label, counts[label], k] = tile[label * n_components + k, slot]
-                counts[label] += 1
-    return _joined(members, scores, counts, codes)
+                    scores[count, k] = tile[label * n_components + k, slot]
+                count += 1
+    return _sorted_by_class(found[:count], scores[:count], codes, n_classes)
 
 
 @kernel
-def _any_near(tile: np.ndarray, form: int, n_components: int, limits: np.ndarray) -> bool:
-    found = n_components > 1
-    for slot in range(TILE_ROWS):
-        found |= tile[form, slot] < limits[slot]
-    return found
+def _set_limits(
+    tile: np.ndarray,
+    codes: np.ndarray,
+    components: np.ndarray,
+    n_components: int,
+    reach: float,
+    limits: np.ndarray,
+) -> None:
+    """Set the score below which a component may make its class near a row.
+
+    A soft minimum is within `log(n_components)` of the least score.
+    """
+    limits[:] = -np.inf
+    slack = 1 + reach + np.log(n_components)
+    for slot in range(len(codes)):
+        limits[0, slot] = tile[codes[slot] * n_components + components[slot], slot] + slack
 
 
 @kernel
-def _is_near(tile: np.ndarray, form: int, n_components: int, slot: int, limit: float) -> bool:
-    """Tell whether the soft minimum of a class's scores is below a limit."""
-    least = tile[form, slot]
-    for k in range(1, n_components):
-        least = min(least, tile[form + k, slot])
-    # It lies within log(n_components) of the least, and that is within n_components - 1.
-    if least < limit or least >= limit + (n_components - 1):
-        return least < limit
-    total = 0.0
-    for k in range(n_components):
-        total += np.exp(limit - tile[form + k, slot])
-    return total > 1
+def _mark_near(tile: np.ndarray, limits: np.ndarray, n_components: int, near: np.ndarray) -> None:
+    """Set bit i of `near[c]` if a component of class c scores row i below its limit."""
+    for label in range(len(near)):
+        bits = np.uint64(0)
+        for form in range(label * n_components, (label + 1) * n_components):
+            for lane in range(0, TILE_ROWS, lane_count(tile)):
+                bits |= below(load(tile, form, lane), load(limits, 0, lane)) << np.uint64(lane)
+        near[label] = bits
 
 
 @kernel
-def _joined(
-    members: np.ndarray, scores: np.ndarray, counts: np.ndarray, codes: np.ndarray
+def _mark_own(codes: np.ndarray, near: np.ndarray) -> None:
+    """Make a row's own class near it if, and only if, a rival is."""
+    for slot in range(len(codes)):
+        near[codes[slot]] &= ~(_ONE << np.uint64(slot))
+    has_rival = np.uint64(0)
+    for bits in near:
+        has_rival |= bits
+    for slot in range(len(codes)):
+        near[codes[slot]] |= has_rival & (_ONE << np.uint64(slot))
+
+
+@kernel
+def _sorted_by_class(
+    found: np.ndarray, scores: np.ndarray, codes: np.ndarray, n_classes: int
 ) -> tuple[Pairs, np.ndarray]:
-    """Put the classes' lists end to end."""
-    starts = np.zeros(len(counts) + 1, np.int64)
-    for label in range(len(counts)):
-        starts[label + 1] = starts[label] + counts[label]
-    all_members = np.empty(starts[-1], np.uint32)
-    all_scores = np.empty((starts[-1], scores.shape[2]), scores.dtype)
-    own_of_row = np.empty(len(codes), np.uint32)
-    for label in range(len(counts)):
-        for index in range(counts[label]):
-            pair, row = starts[label] + index, members[label, index]
-            all_members[pair] = row
-            for k in range(scores.shape[2]):
-                all_scores[pair, k] = scores[label, index, k]
-            if codes[row] == label:
-                own_of_row[row] = pair
-    return Pairs(starts, all_members, own_of_row[all_members]), all_scores
+    """Turn (row, class) pairs into a listing, by a counting sort."""
+    starts = np.zeros(n_classes + 1, np.int64)
+    for label in found[:, 1]:
+        starts[label + 1] += 1
+    starts = starts.cumsum()
+    ends, sorted_scores = starts.copy(), np.empty_like(scores)
+    members, own_pairs = np.empty(len(found), np.uint32), np.empty(len(codes), np.uint32)
+    for index in range(len(found)):
+        row, label = found[index, 0], found[index, 1]
+        pair = ends[label]
+        ends[label] += 1
+        members[pair] = row
+        for k in range(scores.shape[1]):
+            sorted_scores[pair, k] = scores[index, k]
+        if codes[row] == label:
+            own_pairs[row] = pair
+    return Pairs(starts, members, own_pairs[members]), sorted_scores
 
 
 def summed_hinges(

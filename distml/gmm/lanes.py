@@ -80,6 +80,17 @@ def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     return left(left, left, left), generate
 
 
+@intrinsic
+def below(typing: Any, left: Any, right: Any) -> Any:
+    """Return a number whose bit i says that lane i of `left` is less than that of `right`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(left.count))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.uint64(left, left), generate
+
+
 def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any, column: Any) -> Any:
     structure = context.make_array(kind)(context, builder, array)
     item = cgutils.get_item_pointer(context, builder, kind, structure, [row, column])

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from distml.engine.capacity import require_memory
 from distml.gmm.descent import STEPS_ON_PATH, Solver
-from distml.gmm.mixtures import Likelihood
+from distml.gmm.mixtures import FEWER_COLUMNS, Likelihood
 from distml.gmm.objective import semidefinite, trace_weights
 from distml.gmm.problem import Problem
 from distml.gmm.training import Trained, Trainer
@@ -14,6 +15,8 @@ from distml.options import check_choice, check_count, check_number
 
 # The share of the objective that may be spent on giving every metric a centroid.
 _RIDGE_SHARE = 1e-4
+
+_COPIES_IN_SOLVER = 24
 
 
 class MarginModel:
@@ -39,6 +42,9 @@ class MarginModel:
         return Likelihood(self.n_components, self.random_state)
 
     def _fit_matrices(self, problem: Problem, groups: np.ndarray | None) -> None:
+        size = problem.baseline.nbytes
+        what = f"a large-margin fit of {problem.baseline.size:,} parameters"
+        require_memory(what, FEWER_COLUMNS, driver=_COPIES_IN_SOLVER * size, task=2 * size)
         weights = trace_weights(problem.frame, self.whiten)
         trained = self._train(problem, groups, weights)
         loss = trained.C * problem.exact_loss(trained.forms)

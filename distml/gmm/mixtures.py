@@ -9,6 +9,7 @@ from scipy.cluster.vq import kmeans
 from sklearn.cluster import kmeans_plusplus
 from sklearn.utils import check_random_state
 
+from distml.engine.capacity import require_memory
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
 from distml.gmm.forms import add_scatter, by_class, listed_scores, soft_minimum
@@ -18,8 +19,7 @@ from distml.preprocessing.moments import Moments, block_moments, merge_moments
 
 _SEEDING_ROWS_PER_COMPONENT = 250
 
-# Half a gigabyte for each copy of the matrices.
-_MAX_MODEL_VALUES = 2**26
+FEWER_COLUMNS = "reduce the columns first with PCA (--pca)"
 
 # The share of the total variance that stands in where no class varies at all.
 _LEAST_POOLED_VARIANCE = 1e-6
@@ -64,7 +64,7 @@ def fit_mixtures(
     rows: Rows, codes: np.ndarray, options: Likelihood, frame: Frame | None = None
 ) -> tuple[Frame, Mixtures, int]:
     """Return the frame, by default the rows' own, the Gaussians, and the number of steps."""
-    _check_size(int(codes.max()) + 1, options.n_components, rows.shape[1])
+    _require_room(int(codes.max()) + 1, options.n_components, rows.shape[1])
     flops = 2 * rows.shape[1] ** 2
     found = sum_over(rows, _class_moments, along=[codes], flops_per_row=flops, combine=_merge)
     moments = [found[code] for code in range(len(found))]
@@ -93,13 +93,10 @@ def own_scores(vectors: np.ndarray, codes: np.ndarray, forms: np.ndarray) -> np.
     return scores
 
 
-def _check_size(n_classes: int, n_components: int, n_columns: int) -> None:
-    if (size := n_classes * n_components * n_columns**2) > _MAX_MODEL_VALUES:
-        raise ValueError(
-            f"{n_classes} classes of {n_components} components on {n_columns} columns need "
-            f"{size:,} parameters, above the limit of {_MAX_MODEL_VALUES:,}; "
-            "reduce the columns first, for example by PCA"
-        )
+def _require_room(n_classes: int, n_components: int, n_columns: int) -> None:
+    one_copy = 8 * n_classes * n_components * n_columns**2
+    what = f"a model of {n_classes * n_components:,} Gaussians over {n_columns:,} columns"
+    require_memory(what, FEWER_COLUMNS, driver=4 * one_copy, task=one_copy / n_components)
 
 
 def _class_moments(block: np.ndarray, codes: np.ndarray) -> dict[int, Moments]:

@@ -9,14 +9,14 @@ from numpy.typing import DTypeLike
 
 from distml.engine.cache import keep_pieces
 from distml.engine.graph import Call, Part, Stream
-from distml.engine.partitions import Span, even_spans, task_spans
+from distml.engine.partitions import Span, task_spans
 from distml.engine.passes import total
 from distml.engine.rows import Rows
 from distml.gmm.forms import add_scatter, pack
 from distml.gmm.frame import Frame, symmetric
 from distml.gmm.hinge import Piece, hinge_curvatures, near_pairs, outlier_weights, summed_hinges
 from distml.gmm.mixtures import Likelihood, fit_mixtures, own_scores
-from distml.gmm.scoring import PIECE_ROWS, best_codes
+from distml.gmm.scoring import map_scores, piece_spans
 
 # Coefficients above this would cancel in float32, leaving errors that matter beside a margin of 1.
 _LARGEST_FLOAT32_COEFFICIENT = 1e3
@@ -80,7 +80,8 @@ class Problem:
 
     def mistakes(self, forms: np.ndarray, trained_on: Self) -> np.ndarray:
         """Tell for each row whether it is misclassified by forms fitted to other rows."""
-        return best_codes(self.rows, self.frame, forms).to_numpy() != self.codes
+        predicted = map_scores(self.rows, self.frame, forms, np.argmin, 1, dtype=np.intp)
+        return predicted.to_numpy() != self.codes
 
     def loss(self) -> Loss:
         """Prepare the rows for many passes, in float32 where that is precise enough."""
@@ -100,16 +101,15 @@ class Problem:
     def _terms(self, pieces: Part, forms: np.ndarray, *options: Any) -> Part:
         return Call(_hinge_terms, pieces, forms, *options)
 
-    def _task_spans(self) -> list[list[Span]]:
-        return task_spans(self.rows.shape, _FLOPS_PER_COEFFICIENT * self.baseline.size)
-
     def _pieces(self, dtype: DTypeLike) -> list[Part]:
         """Return, for each task of a pass, a part that yields its pieces."""
-        settings = (self.frame, self.baseline, self.weighs_outliers, dtype)
-        return [Call(_pieces, self._blocks(spans), *settings) for spans in self._task_spans()]
 
-    def _blocks(self, spans: list[Span]) -> Stream:
-        return Stream([self.rows.span(*span), self.codes[slice(*span)]] for span in spans)
+        def block(span: Span) -> list[Part]:
+            return [self.rows.span(*span), self.codes[slice(*span)]]
+
+        tasks = task_spans(self.rows.shape, _FLOPS_PER_COEFFICIENT * self.baseline.size)
+        settings = (self.frame, self.baseline, self.weighs_outliers, dtype)
+        return [Call(_pieces, Stream(map(block, spans)), *settings) for spans in tasks]
 
 
 def frozen_components(vectors: np.ndarray, codes: np.ndarray, baseline: np.ndarray) -> np.ndarray:
@@ -127,7 +127,7 @@ def _pieces(
     dtype: DTypeLike,
 ) -> Iterator[Piece]:
     for block, block_codes in blocks:
-        for start, stop in even_spans(len(block), -(-len(block) // PIECE_ROWS)):
+        for start, stop in piece_spans(len(block)):
             vectors, codes = frame.lift(block[start:stop]), block_codes[start:stop].copy()
             components = frozen_components(vectors, codes, baseline)
             piece = Piece(vectors, codes, components, np.ones(len(codes)))

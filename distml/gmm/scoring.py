@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
-from distml.engine.partitions import even_spans, partition_count, task_count
+from distml.engine.partitions import Span, even_spans, partition_count, task_count
 from distml.engine.rows import Rows
-from distml.gmm.forms import all_scores, soft_minimum
+from distml.gmm.forms import Scorer, soft_minimum
 from distml.gmm.frame import Frame
 from distml.inputs import deliver, query_rows
 from distml.labels import Classifier
@@ -18,13 +18,23 @@ from distml.labels import Classifier
 PIECE_ROWS = 4096
 
 
+def piece_spans(n_rows: int) -> list[Span]:
+    """Cut a block into pieces."""
+    return [(first, min(first + PIECE_ROWS, n_rows)) for first in range(0, n_rows, PIECE_ROWS)]
+
+
 def class_scores(block: np.ndarray, frame: Frame, forms: np.ndarray) -> np.ndarray:
     """Return the soft minimum of each class's scores (eq. 7), in the shape (n_rows, n_classes)."""
-    scores = np.empty((len(block), len(forms)))
-    for first in range(0, len(block), PIECE_ROWS):
-        piece = slice(first, first + PIECE_ROWS)
-        scores[piece] = soft_minimum(all_scores(frame.lift(block[piece]), forms))[0]
+    scorer, scores = Scorer(forms), np.empty((len(block), len(forms)))
+    for start, stop in piece_spans(len(block)):
+        scores[start:stop] = soft_minimum(scorer(frame.lift(block[start:stop])))[0]
     return scores
+
+
+def scoring_spans(rows: Rows, forms: np.ndarray) -> list[Span]:
+    """Cut rows into blocks that are small enough to hold with their scores, and worth a task."""
+    widest = (len(rows), max(rows.shape[1], len(forms)))
+    return even_spans(len(rows), max(partition_count(widest), task_count(widest, forms.size)))
 
 
 def map_scores(
@@ -37,15 +47,9 @@ def map_scores(
     dtype: DTypeLike = np.float64,
 ) -> Rows:
     """Lazily apply `finish(class scores, *arguments)` to the blocks of some rows."""
-    widest = (len(rows), max(rows.shape[1], len(forms)))
-    spans = even_spans(len(rows), max(partition_count(widest), task_count(widest, forms.size)))
+    spans = scoring_spans(rows, forms)
     scores = rows.map(class_scores, frame, forms, tail=(len(forms),), dtype=float, spans=spans)
     return scores.map(finish, *arguments, tail=tail, dtype=dtype, spans=spans)
-
-
-def best_codes(rows: Rows, frame: Frame, forms: np.ndarray) -> Rows:
-    """Lazily find the class of least score."""
-    return map_scores(rows, frame, forms, np.argmin, 1, dtype=np.intp)
 
 
 class QuadraticClassifier(Classifier, BaseEstimator):

@@ -1,0 +1,111 @@
+"""The large-margin hidden Markov model."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score
+
+from distml.gmm.chains import ChainProblem, decode
+from distml.gmm.frame import Frame
+from distml.gmm.margin_model import MarginModel, group_vector
+from distml.gmm.sequences import require_room, sequence_edges
+from distml.inputs import deliver, fitting, query_rows
+from distml.labels import Classifier, encode_labels, label_vector
+
+
+class LargeMarginHMM(MarginModel, Classifier, BaseEstimator):
+    """A hidden Markov model whose true paths beat the others by their Hamming distance.
+
+    Each class is a state that emits by a Gaussian mixture. Transitions are counted from the
+    labels. Starting from maximum likelihood, the emissions lower their traces plus C times the
+    sum, over sequences, of `max(0, log sum exp(hamming + rival path's score) - true path's score)`.
+
+    Parameters
+    ----------
+    C : float or "auto"
+        The weight of the hinges. A number is solved to the optimum. "auto" lets the phone errors
+        on held-out training sequences choose C and when to stop, and keeps maximum likelihood
+        unless that is beaten.
+    n_components : int
+        Components for each state.
+    solver : {"lbfgs", "subgradient"}
+        Preconditioned L-BFGS, or the much slower projected subgradient.
+    whiten : bool
+        Whether the traces are taken on whitened rows, so that the columns' units do not matter.
+    max_iter : int
+        The most steps at one C. With 0 the model is the maximum-likelihood HMM.
+    tol : float or "auto"
+        Stop when a round of steps gains less than this share of the objective. "auto" grows with
+        the data, from 0.0001 up to 10,000 rows to 0.01 from a million.
+    random_state : int
+        Seeds the samples, the held-out sequences and the start of EM.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    startprob_ : ndarray of shape (n_classes,)
+    transmat_ : ndarray of shape (n_classes, n_classes)
+        The probability of going from the row's state to the column's.
+    matrices_ : ndarray of shape (n_classes, n_components, n_features + 1, n_features + 1)
+        A state's log emission of x is `log sum exp(-v'Av)` over its A, where `v = [x, 1]`.
+    objective_, C_, blend_, history_, n_iter_
+        As in `LargeMarginGMM`.
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True, "lengths": True}
+    __metadata_request__predict: ClassVar = {"lengths": True}
+    __metadata_request__score: ClassVar = {"lengths": True}
+
+    def __init__(
+        self,
+        C: float | str = "auto",
+        *,
+        n_components: int = 1,
+        solver: str = "lbfgs",
+        whiten: bool = True,
+        max_iter: int = 10_000,
+        tol: float | str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.C = C
+        self.n_components = n_components
+        self.solver = solver
+        self.whiten = whiten
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, lengths: Any = None, groups: Any = None) -> Self:
+        """Learn from one label a row.
+
+        `lengths` gives the rows of each consecutive sequence; by default they form one. Rows of
+        one group, such as a speaker, are held out together.
+        """
+        likelihood = self._checked_likelihood()
+        with fitting(self, X) as rows:
+            classes, codes = encode_labels(y, len(rows))
+            edges, groups = sequence_edges(lengths, len(rows)), group_vector(groups, len(rows))
+            require_room(edges, rows.shape[1] + 4 * len(classes) * self.n_components)
+            problem = ChainProblem.of(rows.cached(), codes, likelihood, edges=edges)
+            self._fit_matrices(problem, groups)
+        self.classes_ = classes
+        self.transmat_, self.startprob_ = problem.transitions[:-1], problem.transitions[-1]
+        return self
+
+    def predict(self, X: Any, lengths: Any = None) -> Any:
+        """Return each row's class on its sequence's best path; lazily for a dask array."""
+        rows = query_rows(self, X)
+        edges, classes = sequence_edges(lengths, len(rows)), self.classes_
+        require_room(edges, 2 * len(classes))
+        transitions = np.vstack([self.transmat_, self.startprob_])
+        states = decode(rows, edges, Frame(*self._frame), self._forms, transitions)
+        spans = states.natural_spans()
+        return deliver(states.map(classes.take, tail=(), dtype=classes.dtype, spans=spans), X)
+
+    def score(self, X: Any, y: Any, lengths: Any = None, sample_weight: Any = None) -> float:
+        """Return the share of rows whose label is predicted."""
+        predicted = np.asarray(self.predict(X, lengths))
+        return accuracy_score(
+            label_vector(y, len(predicted)), predicted, sample_weight=sample_weight
+        )

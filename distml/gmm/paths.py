@@ -1,0 +1,131 @@
+"""Block maths of state paths: the best one, and the sum over all but the true one.
+
+`transitions` has shape (n_states + 1, n_states), and its last row is for the first state.
+Sequence i is rows `edges[i]` to `edges[i + 1]`.
+"""
+
+import numpy as np
+
+from distml.jit import kernel, vector_kernel
+
+# A state this far behind a frame's best counts as no further, so that no sum underflows.
+_LEAST_LOG_WEIGHT = -300.0
+
+
+@kernel
+def best_paths(scores: np.ndarray, edges: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    """Return the states of least summed score, less log transitions (Viterbi)."""
+    steps, costs = -np.log(transitions), np.empty_like(scores)
+    states = np.empty(len(scores), np.intp)
+    for sequence in range(len(edges) - 1):
+        start, stop = edges[sequence], edges[sequence + 1]
+        costs[start] = scores[start] + steps[-1]
+        for t in range(start + 1, stop):
+            _cheapest_arrivals(costs[t - 1], steps, costs[t])
+            costs[t] += scores[t]
+        states[stop - 1] = costs[stop - 1].argmin()
+        for t in range(stop - 2, start - 1, -1):
+            states[t] = (costs[t] + steps[:-1, states[t + 1]]).argmin()
+    return states
+
+
+@vector_kernel
+def _cheapest_arrivals(costs: np.ndarray, steps: np.ndarray, arrivals: np.ndarray) -> None:
+    arrivals[:] = np.inf
+    for before in range(len(costs)):
+        cost = costs[before]
+        for state in range(len(costs)):
+            arrivals[state] = min(arrivals[state], cost + steps[before, state])
+
+
+def rival_paths(
+    scores: np.ndarray, codes: np.ndarray, edges: np.ndarray, transitions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sum `exp(Hamming distance + log score)` over the paths other than `codes`.
+
+    Returns the log of each sequence's sum, and the share of it that passes through each row's
+    states.
+    """
+    weights = np.subtract(1, scores, dtype=np.float64)
+    weights[np.arange(len(codes)), codes] -= 1
+    peaks = weights.max(axis=1)
+    weights -= peaks[:, None]
+    np.exp(np.maximum(weights, _LEAST_LOG_WEIGHT, out=weights), out=weights)
+    log_sums, shares = _forward_backward(weights, codes, edges, transitions)
+    return log_sums + np.add.reduceat(peaks, edges[:-1]), shares
+
+
+@kernel
+def _forward_backward(
+    weights: np.ndarray, codes: np.ndarray, edges: np.ndarray, transitions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Paths that have left the true one are summed apart from the one that is still on it.
+
+    Subtracting the true path afterwards would cancel just when the margin is nearly met.
+    """
+    log_sums, strayed, loyal = (
+        np.empty(len(edges) - 1),
+        np.empty_like(weights),
+        np.empty(len(codes)),
+    )
+    for sequence in range(len(log_sums)):
+        rows = slice(edges[sequence], edges[sequence + 1])
+        sums = (weights[rows], codes[rows], transitions, strayed[rows], loyal[rows])
+        log_sums[sequence] = _forward(*sums)
+        _backward(*sums)
+    return log_sums, strayed
+
+
+@vector_kernel
+def _forward(
+    weights: np.ndarray,
+    codes: np.ndarray,
+    transitions: np.ndarray,
+    strayed: np.ndarray,
+    loyal: np.ndarray,
+) -> float:
+    """Fill in the sums of the paths up to each row, scaled to 1, and return the log of the total."""
+    n_states, log_scale = weights.shape[1], 0.0
+    arrivals, on_path, before = np.zeros(n_states), 1.0, n_states
+    for t in range(len(codes)):
+        if t:
+            np.dot(strayed[t - 1], transitions[:n_states], arrivals)
+        truth, total = codes[t], 0.0
+        for state in range(n_states):
+            leaving = on_path * transitions[before, state] * (state != truth)
+            strayed[t, state] = (arrivals[state] + leaving) * weights[t, state]
+            total += strayed[t, state]
+        on_path *= transitions[before, truth] * weights[t, truth]
+        total += on_path
+        for state in range(n_states):
+            strayed[t, state] *= 1 / total
+        loyal[t] = on_path = on_path / total
+        log_scale, before = log_scale + np.log(total), truth
+    return log_scale + np.log(strayed[-1].sum())
+
+
+@vector_kernel
+def _backward(
+    weights: np.ndarray,
+    codes: np.ndarray,
+    transitions: np.ndarray,
+    strayed: np.ndarray,
+    loyal: np.ndarray,
+) -> None:
+    """Turn `strayed` into the posteriors of the states. A path may not end while still loyal."""
+    n_states = weights.shape[1]
+    onward, weighted, on_path = np.ones(n_states), np.empty(n_states), 0.0
+    for t in range(len(codes) - 1, -1, -1):
+        truth, before = codes[t], codes[t - 1]
+        total, scale = loyal[t] * on_path, 0.0
+        for state in range(n_states):
+            total += strayed[t, state] * onward[state]
+            scale += weights[t, state] * onward[state]
+        leaving = 0.0
+        for state in range(n_states):
+            strayed[t, state] *= onward[state] * (1 / total)
+            weighted[state] = weights[t, state] * onward[state] * (1 / scale)
+            leaving += transitions[before, state] * weighted[state] * (state != truth)
+        strayed[t, truth] += loyal[t] * on_path / total
+        on_path = leaving + transitions[before, truth] * weights[t, truth] * on_path / scale
+        np.dot(transitions[:n_states], weighted, onward)
