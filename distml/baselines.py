@@ -20,7 +20,7 @@ _BASELINES = {
 
 
 def baseline_to_fit(learner: list[Any]) -> list[Any]:
-    """Return the unfitted steps of a fitted learner's baseline, unless it has none or implies it."""
+    """Return the steps of a fitted learner's baseline, unless it has none or implies it."""
     if (first := type(learner[0]).__name__) not in _BASELINES:
         return []
     name, shared = _BASELINES[first]

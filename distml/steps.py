@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from distml.engine.rows import Rows
 from distml.inputs import query_rows
 from distml.io.dataset import Dataset
+from distml.preprocessing.linear import project
 
 
 def steps_of(model: Any) -> list[Any]:
@@ -64,6 +65,18 @@ def through(steps: Sequence[Any], rows: Rows) -> Rows:
     for step in steps:
         rows = inspect.unwrap(type(step).transform)(step, rows)  # past any `set_output`
     return rows
+
+
+def embed(steps: Sequence[Any], rows: Rows) -> Rows | None:
+    """Lazily map rows to where the metric of some steps is Euclidean, if they have one."""
+    if not steps:
+        return None
+    *before, last = steps
+    if hasattr(last, "transform"):
+        return through(steps, rows)
+    if np.ndim(getattr(last, "components_", 0)) == 2:
+        return project(through(before, rows), last.components_, dtype=np.float64)
+    return through(before, rows) if before and hasattr(last, "kneighbors") else None
 
 
 def apply(model: Any, method: str, data: Dataset) -> Rows:

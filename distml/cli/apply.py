@@ -22,7 +22,7 @@ from distml.io.models import is_model_file
 from distml.io.names import as_text
 from distml.io.tables import Block, Headings, write_table, writer_for
 from distml.progress import tracked
-from distml.steps import apply, steps_of, through
+from distml.steps import apply, embed, steps_of, through
 
 
 def predict(arguments: Namespace) -> Result | None:
@@ -39,12 +39,12 @@ def predict(arguments: Namespace) -> Result | None:
 def transform(arguments: Namespace) -> Result | None:
     _check_format(arguments)
     with model_and_data(arguments, needs_label=False) as (model, data):
-        steps = [step for step in steps_of(model) if hasattr(step, "transform")]
-        if not steps:
-            raise ValueError(f"{type(steps_of(model)[-1]).__name__} has no metric to transform by")
+        if (mapped := embed(steps_of(model), data.X)) is None:
+            name = type(steps_of(model)[-1]).__name__
+            raise ValueError(f"this {name} has no metric, or one for each class, to transform by")
         copied = {"ids": data.ids, "groups": data.groups, "y": data.y}
         headings = {"y": [data.label_name or "label"]}
-        return _write(arguments, {"X": through(steps, data.X)}, copied, headings)
+        return _write(arguments, {"X": mapped}, copied, headings)
 
 
 def neighbors(arguments: Namespace) -> Result | None:

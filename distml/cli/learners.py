@@ -77,7 +77,7 @@ def _add_flag(group: Any, flag: str, option: str, default: Any, description: str
 
 def _descriptions(kind: type) -> dict[str, str]:
     """Read the Parameters of a numpydoc docstring, and of those that the class inherits."""
-    found = {}
+    found: dict[str, str] = {}
     for ancestor in reversed(kind.__mro__):
         docstring = inspect.cleandoc(ancestor.__doc__ or "")
         section = re.search(r"^Parameters\n-+\n((?:(?!\S.*\n-+$).*\n?)*)", docstring, re.M)

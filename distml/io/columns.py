@@ -15,8 +15,9 @@ logger = logging.getLogger(__name__)
 # What the first rows of a column hold.
 Kind = Literal["text", "whole", "fraction", "empty"]
 
-_COUNTER_NAMES = ("id", "index", "unnamed:0")
-_PANDAS_INDEX_NAMES = ("", "__index_level_0__")
+_COUNTER_NAMES = ("id", "index")
+# pandas and R write the rows' numbers under these names or none. They would leak sorted labels.
+_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
 
 
 class Columns(NamedTuple):
@@ -36,23 +37,16 @@ class Columns(NamedTuple):
 
 def choose_columns(names: Names, kinds: Sequence[Kind], layout: Layout) -> Columns:
     """Follow the options and the model, and say what was guessed where they are silent."""
-    asked = {"y": ("--label", layout.label), "groups": ("--groups", layout.groups)}
-    asked["ids"] = ("--id", layout.id)
-    vectors = {field: names.require(key, flag) for field, (flag, key) in asked.items() if key}
-    aside = {names.require(key, "--drop") for key in layout.drop} | set(vectors.values())
-    free = [i for i in range(names.count) if i not in aside and not _is_padding(names, kinds, i)]
-    free = _without_index(names, free, vectors)
+    vectors, free = _set_aside(names, kinds, layout)
     features = _features_by_name(names, free, layout.expected)
     if features is None:
         free = _without_dropped_before(names, free, layout.expected, n_labels=1)
+        if layout.expected and len(free) == layout.expected.n_features:
+            features = free
     others = sorted(set(free) - set(features or ()))
-    is_all_features = (
-        features is None and layout.expected and len(free) == layout.expected.n_features
-    )
-    if "y" not in vectors and not is_all_features:
-        label = _find_label(names, kinds, others, layout)
-        vectors |= {} if label is None else {"y": label}
-    others = [index for index in others if index != vectors.get("y")]
+    if "y" not in vectors and (label := _find_label(names, kinds, others, layout)) is not None:
+        vectors["y"] = label
+        others.remove(label)
     if features is None:
         features = others
     elif others:
@@ -77,20 +71,25 @@ def kept_columns(
     return kept, None if feature_names is None else feature_names[kept]
 
 
-def _is_padding(names: Names, kinds: Sequence[Kind], index: int) -> bool:
-    return kinds[index] == "empty" and not (names.names and names.names[index])
-
-
-def _without_index(names: Names, free: list[int], vectors: dict[str, int]) -> list[int]:
-    """pandas and R write the rows' numbers as a nameless column, which would leak the labels."""
-    found = [
-        i for i in free[:1] + free[-1:] if names.names and names.names[i] in _PANDAS_INDEX_NAMES
-    ]
-    if not found or (found[0] != free[0] and not names.key(found[0]).startswith("_")):
-        return free
-    logger.info("%s is taken as the rows' names", names.title(found[0]))
-    vectors.setdefault("ids", found[0])
-    return [index for index in free if index != found[0]]
+def _set_aside(
+    names: Names, kinds: Sequence[Kind], layout: Layout
+) -> tuple[dict[str, int], list[int]]:
+    """Return the columns that options ask for, and those that are still free."""
+    asked = {"y": ("--label", layout.label), "groups": ("--groups", layout.groups)}
+    asked["ids"] = ("--id", layout.id)
+    vectors = {field: names.require(key, flag) for field, (flag, key) in asked.items() if key}
+    aside = {names.require(key, "--drop") for key in layout.drop} | set(vectors.values())
+    free: list[int] = []
+    for index in sorted(set(range(names.count)) - aside):
+        name = names.name(index)
+        if kinds[index] == "empty" and not name:
+            logger.info("%s is left out: it starts empty and has no name", names.title(index))
+        elif name in _INDEX_NAMES or (names.names and not name and not free):
+            logger.info("%s is taken as the rows' names", names.title(index))
+            vectors.setdefault("ids", index)
+        else:
+            free.append(index)
+    return vectors, free
 
 
 def _features_by_name(names: Names, free: list[int], expected: Expected | None) -> list[int] | None:
@@ -122,22 +121,29 @@ def _find_label(names: Names, kinds: Sequence[Kind], free: list[int], layout: La
     expected = layout.expected
     if expected and expected.label and (before := names.find(expected.label)) in free:
         return before
-    if not layout.needs_label and expected is None:
-        return None
-    if not layout.needs_label and expected and expected.feature_names and names.names:
+    is_by_position = expected and not (expected.feature_names and names.names)
+    if not (layout.needs_label or (is_by_position and free)):
         return None
     if not free:
         raise ValueError("there is no column of labels")
-    named = [index for index in free if is_label_name(names.key(index))]
+    return _guess_label(names, kinds, free)
+
+
+def _guess_label(names: Names, kinds: Sequence[Kind], free: list[int]) -> int:
+    """Take the column with a usual name, or else the only one of text, or else the last."""
     texts = [index for index in free if kinds[index] == "text"]
-    named = [
-        index for index in named if kinds[index] != "fraction" or plain(names.key(index)) != "y"
-    ]
-    if len(named) == 1 and (plain(names.key(named[0])) != "y" or not set(texts) - set(named)):
+
+    def is_named(index: int) -> bool:
+        if plain(names.name(index)) == "y":  # which may be a coordinate
+            return kinds[index] != "fraction" and texts in ([], [index])
+        return is_label_name(names.name(index))
+
+    named = list(filter(is_named, free))
+    if len(named) == 1:
         logger.info("the labels are %s", names.title(named[0]))
         return named[0]
-    guess = texts[0] if len(texts) == 1 else free[-1]
-    if len(named) > 1 or len(texts) > 1 or kinds[guess] in ("fraction", "empty"):
+    guess = texts[0] if texts else free[-1]
+    if named or len(texts) > 1 or kinds[guess] in ("fraction", "empty"):
         likely = named or texts or [index for index in free if kinds[index] == "whole"]
         choices = f", such as {listed([names.key(i) for i in likely], 5)}" if likely else ""
         raise ValueError(f"cannot tell which column has the labels; give it with --label{choices}")

@@ -66,11 +66,15 @@ class Names:
             raise ValueError(f"{flag}: there is no column {key!r}; the columns are {choices}")
         return index
 
+    def name(self, index: int) -> str:
+        """Return a column's name, which may be empty."""
+        return self.names[index] if self.names else ""
+
     def key(self, index: int) -> str:
         """Return what to type for a column."""
-        return (self.names and self.names[index]) or str(index + 1)
+        return self.name(index) or str(index + 1)
 
     def title(self, index: int) -> str:
         """Name a column in a message."""
-        name = self.names and self.names[index]
+        name = self.name(index)
         return f"column {index + 1} ({name!r})" if name else f"column {index + 1}"

@@ -14,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from distml.io.cells import Row, split_rows
 from distml.io.columns import Columns, choose_columns
-from distml.io.dialect import Dialect, Row, decimal_mark, ragged, sniff, split_rows
+from distml.io.dialect import Dialect, decimal_mark, sniff
 from distml.io.layout import Layout
 from distml.io.names import Names
 from distml.io.numbers import DECIMAL_ADVICE, to_number
@@ -111,7 +112,7 @@ class _Parser:
         numbers, words = [], {field: list[str]() for field in self.columns.vectors}
         for row in split_rows(lines, self.dialect.delimiter):
             if not row.fits(self.dialect.width):
-                raise ValueError(f"{ragged(row, self.dialect.width)}{self._advice(row)}")
+                raise ValueError(f"{row.misfit(self.dialect.width)}{self._advice(row)}")
             numbers.append([self._number(row, index) for index in self.columns.features])
             for field, index in self.columns.vectors.items():
                 words[field].append(self._word(row, index, field))

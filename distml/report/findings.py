@@ -12,7 +12,7 @@ from distml.evaluation import Evaluation
 from distml.io.dataset import Dataset
 from distml.io.names import as_text
 from distml.preprocessing.pca import PCA
-from distml.steps import apply, steps_of, through
+from distml.steps import apply, embed, steps_of, through
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 1500, 2**24
 _SHUFFLED_ROWS, _SHUFFLED_COLUMNS = 100_000, 500
@@ -66,8 +66,8 @@ def views(model: Any, sample: np.ndarray) -> dict[str, np.ndarray]:
     n_prepared = sum(map(is_preparation, steps))
     before = through(steps[:n_prepared], Rows.from_array(sample))
     spaces = {"Before": before}
-    if metrics := [step for step in steps[n_prepared:] if _has_one_metric(step)]:
-        spaces["After the metric"] = through(metrics, before)
+    if (after := embed(steps[n_prepared:], before)) is not None:
+        spaces["After the metric"] = after
     elif hasattr(steps[-1], "decision_function"):
         scores = apply(model, "decision_function", Dataset(Rows.from_array(sample)))
         spaces["After, by the classes' scores"] = scores
@@ -77,10 +77,6 @@ def views(model: Any, sample: np.ndarray) -> dict[str, np.ndarray]:
 
 def is_preparation(step: Any) -> bool:
     return type(step).__name__ in ("StandardScaler", "PCA")
-
-
-def _has_one_metric(step: Any) -> bool:
-    return hasattr(step, "transform") and np.ndim(getattr(step, "components_", None)) == 2
 
 
 def _plane(rows: np.ndarray) -> np.ndarray:
