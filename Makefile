@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-cluster peers
+
+demo: $(VENV)/.installed
+	$(BIN)/python pipelines/demo.py
+
+test: $(VENV)/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest --numprocesses 2 --ignore tests/cluster
+
+test-cluster: $(VENV)/.installed-test
+	$(BIN)/pytest tests/cluster
+
+# What the benchmarks race against. The LMNN peers need an old scikit-learn, so they live apart.
+peers: $(VENV)/.installed-test
+	$(BIN)/pip install --quiet faiss-cpu scikit-learn-intelex torch
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet 'scikit-learn==1.6.*' 'numpy==2.2.*' six metric-learn==0.7.0
+	.venv-peers/bin/pip install --quiet --no-deps pylmnn==1.6.4
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-test: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@
