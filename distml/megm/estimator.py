@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from distml.engine.blas import single_blas_thread
+from distml.engine.capacity import require_memory
 from distml.engine.rows import Rows
-from distml.engine.settings import fits
 from distml.inputs import fitting, query_rows
 from distml.labels import encode_labels
 from distml.megm.objective import Deformation, LeaveOneOut
@@ -130,6 +130,7 @@ class MEGM(LinearMetric, BaseEstimator):
             name="MEGM",
             identity=(self, rows, codes, voting, seeds),
             callback=notify,
+            tol=self.tol,
         )
         self.components_ = space.components(state.best)
         self.objective_ = error(self.components_, precise=True)[0]
@@ -157,18 +158,16 @@ class MEGM(LinearMetric, BaseEstimator):
             check_count("n_components", self.n_components)
 
     def _check_size(self, n_rows: int, n_columns: int) -> None:
-        n_components = (
-            self.n_components or n_columns if isinstance(self.init, str) else len(self.init)
-        )
-        n_maps = 2 if self.diagonal else 10  # most of them are L-BFGS's memory
+        given = n_columns if isinstance(self.init, str) else len(np.atleast_1d(self.init))
+        n_components = min(self.n_components or given, n_columns)
         n_voters = min(n_rows, self.max_voters or n_rows)
-        n_bytes = 8 * n_columns * (n_maps * min(n_components, n_columns) + n_voters)
-        if not fits(n_bytes):
-            raise ValueError(
-                f"MEGM with {n_components:,} components of {n_columns:,} columns and "
-                f"{n_voters:,} voters needs a memory budget of {3 * n_bytes / 1e9:.3g} GB; "
-                "lower n_components or max_voters, or apply PCA first"
-            )
+        n_maps = 6 if self.diagonal else 24  # most of them are L-BFGS's memory
+        require_memory(
+            f"a metric of {n_components:,} x {n_columns:,} with {n_voters:,} voters",
+            "lower n_components or max_voters, or reduce the columns first with PCA",
+            driver=8 * n_columns * (n_maps * n_components + n_voters),
+            task=8 * n_columns * (3 * n_components + 2 * n_voters),
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

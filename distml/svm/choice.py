@@ -140,7 +140,7 @@ def _held_out_outputs(
     for gamma in np.unique(gammas):
         kernel = gaussian_kernel(training, training, gamma**0.5)
         across = gaussian_kernel(points[held], training, gamma**0.5)
-        for index in np.flatnonzero(gammas == gamma):
+        for index in np.flatnonzero(gammas == gamma).tolist():
             for column, own in enumerate(stakes[:, ~held] * judge.shapes[index].C):
                 support, weights, intercept = libsvm(kernel, own, judge.settings, "precomputed")
                 outputs[index, :, column] = across[:, support] @ weights + intercept

@@ -121,6 +121,11 @@ class GASVM(KernelMachines):
     @property
     def components_(self) -> np.ndarray:
         check_is_fitted(self)
+        if self.metric_learner_ is None and self.n_features_in_ > _MOST_LEARNED_COLUMNS:
+            raise AttributeError(
+                f"no components_ are learned by default for over {_MOST_LEARNED_COLUMNS} columns; "
+                "the metric is Euclidean after scaling_"
+            )
         matrices = [A if np.ndim(A) == 2 else np.diag(A) for A in self._metrics]
         gammas = np.expand_dims(self.gamma_, (-1, -2))
         return (np.array(matrices) if np.ndim(self.gamma_) else matrices[0]) / np.sqrt(gammas)
@@ -132,41 +137,33 @@ class GASVM(KernelMachines):
 
     def _choose(self, sample: Sample, deviations: np.ndarray) -> Trial:
         """Choose the scaling under the Euclidean metric, then the learner, each with its shape."""
-        shapes, learners = shapes_to_try(self.gamma, self.C), self._learners(len(deviations))
+        shapes = shapes_to_try(self.gamma, self.C)
         judge = Judge(sample, shapes, self.per_class, self._settings())
         starts = [Recipe("standard", 1 / deviations), Recipe("none", np.ones_like(deviations))]
         starts = [start for start in starts if self.scaling in ("auto", start.scaling)]
-        plain = judge.trials(starts) if len(starts) > 1 or self.metric_learner is None else []
-        start = min(plain, key=attrgetter("error")).recipe if plain else starts[0]
-        recipes = [start._replace(learner=learner) for learner in learners]
         if self.metric_learner is None:
-            learned = judge.trials(recipes) if recipes else []
-            rivals = plain + learned
+            best, trials = _choose_learner(judge, starts)
         else:
-            rivals = learned = judge.trials(recipes) if len(shapes) > 1 else []
-        self.trials_ = [_described(trial) for trial in plain + learned]
-        return min(rivals, key=attrgetter("error")) if rivals else Trial(recipes[0], shapes[0], 0.0)
-
-    def _learners(self, n_columns: int) -> list[Any]:
-        if self.metric_learner is not None:
-            return [clone(self.metric_learner)]
-        if n_columns > _MOST_LEARNED_COLUMNS:
-            return []
-        return [MEGM(), MEGM(diagonal=True, alpha=0.0, sparsity=1.0)]
+            # A given gamma suits the learned metric, and says nothing about the Euclidean one.
+            euclidean = judge._replace(shapes=shapes_to_try("auto", self.C))
+            best, trials = _choose_for(clone(self.metric_learner), judge, euclidean, starts)
+        self.trials_ = [_described(trial) for trial in trials]
+        return best
 
     def _learn_maps(
         self, recipe: Recipe, rows: Rows, codes: np.ndarray, seed: int
     ) -> list[np.ndarray]:
-        n_classes = len(self.classes_)
-        if self.per_class and n_classes > 2:
-            if recipe.learner is None:
-                return [recipe.factors] * n_classes
-            return class_maps(recipe, rows, codes, range(n_classes), self.max_metric_rows, seed)
+        """Return one map for all the machines, or one each."""
+        if recipe.learner is None:
+            return [recipe.factors]
+        if self.per_class and len(self.classes_) > 2:
+            return class_maps(recipe, rows, codes, self.max_metric_rows, seed)
         picked = stratified_sample(codes, self.max_metric_rows, np.random.RandomState(seed))
         return [recipe.learn(rows.select(picked), codes[picked])]
 
     def _by_machine(self, values: list[Any]) -> Any:
-        return np.array(values) if self.per_class else values[0]
+        repeats = len(self.intercept_) // len(values)
+        return np.array(values * repeats) if self.per_class else values[0]
 
     def _check_options(self) -> None:
         for name, value in (("C", self.C), ("gamma", self.gamma)):
@@ -182,6 +179,32 @@ class GASVM(KernelMachines):
                 f"metric_learner must be None or an estimator such as MEGM() or LMNN(), "
                 f"not {self.metric_learner!r}"
             )
+
+
+def _choose_learner(judge: Judge, starts: list[Recipe]) -> tuple[Trial, list[Trial]]:
+    """Return the best of the default recipes, and all that were tried."""
+    trials = judge.trials(starts)
+    start = _best(trials).recipe
+    if len(start.factors) <= _MOST_LEARNED_COLUMNS:
+        learners = [MEGM(), MEGM(diagonal=True, alpha=0.0, sparsity=1.0)]
+        trials += judge.trials([start._replace(learner=learner) for learner in learners])
+    return _best(trials), trials
+
+
+def _choose_for(
+    learner: Any, judge: Judge, euclidean: Judge, starts: list[Recipe]
+) -> tuple[Trial, list[Trial]]:
+    """Return the best use of a given learner, trying only what is left to choose."""
+    plain = euclidean.trials(starts) if len(starts) > 1 else []
+    recipe = (_best(plain).recipe if plain else starts[0])._replace(learner=learner)
+    if len(judge.shapes) == 1:
+        return Trial(recipe, judge.shapes[0], np.nan), plain
+    learned = judge.trials([recipe])
+    return _best(learned), plain + learned
+
+
+def _best(trials: list[Trial]) -> Trial:
+    return min(trials, key=attrgetter("error"))
 
 
 def _relevance(A: np.ndarray, variances: np.ndarray) -> np.ndarray:

@@ -42,7 +42,10 @@ class KernelMachines(Classifier, BaseEstimator):
 
     def _outputs(self, rows: Rows) -> Rows:
         n_machines = len(self.intercept_)
-        flops = kernel_flops(len(self.support_), rows.shape[1] + n_machines) * len(self._metrics)
+        if len(self._metrics) == 1:
+            flops = kernel_flops(len(self.support_), rows.shape[1] + n_machines)
+        else:
+            flops = kernel_flops(int(np.count_nonzero(self.dual_coef_)), rows.shape[1])
         return rows.map(
             _block_outputs,
             self.support_vectors_,

@@ -1,12 +1,12 @@
 """From a metric learner to the maps of a GASVM's kernels."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
+from distml.engine.capacity import require_memory
 from distml.engine.compute import compute
 from distml.engine.gather import gather
 from distml.engine.graph import Call
@@ -49,17 +49,18 @@ def class_maps(
     recipe: Recipe,
     rows: Rows,
     codes: np.ndarray,
-    own_codes: Sequence[int],
     max_rows: int | None,
     seed: int,
 ) -> list[np.ndarray]:
-    """Learn a map for each of some classes against the rest, each in a task of its own."""
+    """Learn a map for each class against the rest, each in a task of its own."""
+    n_classes = int(codes.max()) + 1
     n_rows = min(len(rows), max_rows or len(rows))
-    if not fits(8 * n_rows * rows.shape[1]):
-        raise ValueError(
-            f"each class's metric is learned in one process, where {n_rows:,} rows of "
-            f"{rows.shape[1]:,} columns do not fit the memory budget; lower max_metric_rows"
-        )
+    require_memory(
+        f"learning one class's metric from {n_rows:,} rows of {rows.shape[1]:,} columns",
+        "lower max_metric_rows",
+        driver=0,
+        task=16 * n_rows * rows.shape[1],
+    )
 
     def learning(code: int) -> Call:
         sides = (codes == code).astype(np.int32)
@@ -68,9 +69,9 @@ def class_maps(
         return Call(Recipe.learn, recipe, gather(rows, sample), sides[sample])
 
     def advance(state: _State) -> _State:
-        batch = own_codes[len(state.maps) :][: classes_per_round()]
+        batch = range(len(state.maps), n_classes)[: classes_per_round()]
         maps = (*state.maps, *compute([learning(code) for code in batch]))
-        n_left = len(own_codes) - len(maps)
+        n_left = n_classes - len(maps)
         history = (*state.history, {"classes left": n_left})
         return _State(maps=maps, history=history, stop_reason=None if n_left else "converged")
 

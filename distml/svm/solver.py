@@ -66,6 +66,12 @@ def margins(
     return outputs * np.sign(stakes)
 
 
+def dual_objective(vectors: np.ndarray, weights: np.ndarray, tol: float) -> float:
+    """Return `sum |w| - w'Kw / 2`, which at the optimum equals the primal objective."""
+    sums = kernel_sums(vectors, vectors, weights, 1.0, tol)
+    return float(np.abs(weights).sum() - weights @ sums / 2)
+
+
 def libsvm(values: np.ndarray, stakes: np.ndarray, settings: Settings, kernel: str) -> Machine:
     """Solve the whole dual, given a "precomputed" kernel or the points of an "rbf" one."""
     spare_bytes = settings.kernel_bytes - (values.nbytes if kernel == "precomputed" else 0)
@@ -99,10 +105,11 @@ def solve(
         scores = margins(points, stakes, points[machine.support], machine, 1.0, settings.tol)
         is_new = np.ones(len(points), bool)
         is_new[working] = False
-        if not (scores[is_new] < 1 - settings.tol).any():
+        n_violators = np.count_nonzero(scores[is_new] < 1 - settings.tol)
+        if not n_violators:
             break
         kept = machine.support if n_rounds < FORGETFUL_ROUNDS else working
-        working = _with_worst_rows(kept, scores)
+        working = _with_worst_rows(kept, scores, int(n_violators))
         machine = _solve_subset(points, stakes, working, settings)
     return machine
 
@@ -119,22 +126,24 @@ def spread_rows(inside: np.ndarray, size: int) -> np.ndarray:
     return np.sort(np.concatenate(picks))
 
 
-def _with_worst_rows(kept: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _with_worst_rows(kept: np.ndarray, scores: np.ndarray, n_violators: int) -> np.ndarray:
     """Add the rows that are inside the margin or near it, worst first."""
     is_candidate = scores < _NEAR_MARGIN
     is_candidate[kept] = False
     candidates = np.flatnonzero(is_candidate)
-    room = max(_FIRST_ROWS, 2 * len(kept))
+    room = max(_FIRST_ROWS, min(2 * len(kept), len(kept) // 4 + 2 * n_violators))
     return np.union1d(kept, candidates[np.argsort(scores[candidates], kind="stable")[:room]])
 
 
 def _solve_subset(
     points: np.ndarray, stakes: np.ndarray, working: np.ndarray, settings: Settings
 ) -> Machine:
-    subset = points[working]
+    subset, stakes = points[working], stakes[working]
     # A float64 kernel, and as much again as LIBSVM's float32 cache of it can take.
     if 12 * len(subset) ** 2 <= settings.kernel_bytes:
-        machine = libsvm(gaussian_kernel(subset, subset), stakes[working], settings, "precomputed")
+        tolerance = settings.tol / float(np.linalg.norm(stakes))  # no weight exceeds its stake
+        kernel = gaussian_kernel(subset, subset, 1.0, tolerance)
+        machine = libsvm(kernel, stakes, settings, "precomputed")
     else:
-        machine = libsvm(subset, stakes[working], settings, "rbf")
+        machine = libsvm(subset, stakes, settings, "rbf")
     return machine._replace(support=working[machine.support])

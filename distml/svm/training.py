@@ -7,7 +7,7 @@ outside the last one matters. Small data is its own pool, and needs no sweep.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,15 @@ from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
 from distml.engine.settings import setting, thread_count
 from distml.optim.rounds import RoundState, run_rounds
-from distml.svm.solver import FORGETFUL_ROUNDS, Machine, Settings, margins, solve, spread_rows
+from distml.svm.solver import (
+    FORGETFUL_ROUNDS,
+    Machine,
+    Settings,
+    dual_objective,
+    margins,
+    solve,
+    spread_rows,
+)
 from distml.tiles.dense import Metric, central_point, embed, kernel_flops
 
 # Tasks are cut for this many support vectors a class, as cuts may depend on the shape alone.
@@ -29,6 +37,8 @@ _POOL_PER_SUPPORT_VECTOR = 4
 
 # Below this many values, a round trip to the driver costs more than sweeping in one task.
 _SMALLEST_POOL_VALUES = 2**19
+
+_FINISHED = np.empty(0, np.intp)
 
 
 class Problem(NamedTuple):
@@ -40,11 +50,20 @@ class Problem(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """A class's latest machine, and the rows to solve on next: None once it is finished."""
+    """A class's latest machine, and the rows to solve on next: none once it is finished."""
 
-    pool: np.ndarray | None
+    pool: np.ndarray
     machine: Machine | None = None
+    objective: float = 0.0
     n_rounds: int = 0
+
+
+class Solution(NamedTuple):
+    """The exact SVM on a pool, its support vectors and its objective."""
+
+    machine: Machine
+    vectors: np.ndarray
+    objective: float
 
 
 class Lowest(NamedTuple):
@@ -58,7 +77,7 @@ class Lowest(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class _State(RoundState):
-    started: dict[int, Progress]
+    started: dict[int, Any]
 
 
 def train(rows: Rows, codes: np.ndarray, problems: Sequence[Problem]) -> list[Machine]:
@@ -66,7 +85,7 @@ def train(rows: Rows, codes: np.ndarray, problems: Sequence[Problem]) -> list[Ma
     trainer = _Trainer(rows, codes, problems)
     identity = (rows, codes, problems)
     state = run_rounds(trainer.advance, _State(started={}), name="SVM", identity=identity)
-    return [Machine(*state.started[index][1]) for index in range(len(problems))]
+    return [Machine(*machine) for _, (_, machine, *_) in sorted(state.started.items())]
 
 
 def classes_per_round() -> int:
@@ -86,46 +105,35 @@ class _Trainer:
         self.pool_size = max(2, min(worthwhile, len(rows) // partition_count(rows.shape)))
 
     def advance(self, state: _State) -> _State:
-        waiting = [
-            index
-            for index in range(len(self.problems))
-            if index not in state.started or state.started[index][0] is not None
-        ]
-        batch = {index: self._progress(state, index) for index in waiting[: classes_per_round()]}
+        started = {index: _restored(*entry) for index, entry in state.started.items()}
+        batch = {index: started.get(index) or self._first(index) for index in self._next(started)}
         tasks = [self._solving(index, progress) for index, progress in batch.items()]
         solved = dict(zip(batch, compute(tasks), strict=True))
-        unproven = {i: solved[i] for i in batch if len(batch[i].pool) < len(self.rows)}
-        lowest = self._sweep(unproven)
-        started = dict(state.started)
-        for index, (machine, _) in solved.items():
-            tol = self.problems[index].settings.tol
-            pool = (
-                _next_pool(batch[index], machine, lowest[index], tol) if index in lowest else None
-            )
-            started[index] = Progress(pool, machine, batch[index].n_rounds + 1)
-        n_left = len(self.problems) - sum(entry[0] is None for entry in started.values())
-        record = {
-            "objective": float(sum(np.abs(entry[1][1]).sum() for entry in started.values())),
-            "classes left": n_left,
-        }
+        lowest = self._sweep({i: solved[i] for i in batch if len(batch[i].pool) < len(self.rows)})
+        for index, (machine, _, objective) in solved.items():
+            last, tol = batch[index], self.problems[index].settings.tol
+            pool = _next_pool(last, machine, lowest[index], tol) if index in lowest else _FINISHED
+            started[index] = Progress(pool, machine, objective, last.n_rounds + 1)
+        n_left = len(self.problems) - sum(not len(entry.pool) for entry in started.values())
+        record = {"objective": sum(p.objective for p in started.values()), "classes left": n_left}
         stop_reason = None if n_left else "converged"
         return _State(started=started, history=(*state.history, record), stop_reason=stop_reason)
 
-    def _progress(self, state: _State, index: int) -> Progress:
-        if index not in state.started:
-            inside = self.problems[index].stakes[self.codes] > 0
-            return Progress(spread_rows(inside, self.pool_size))
-        pool, machine, n_rounds = state.started[index]  # a checkpoint holds plain tuples
-        return Progress(pool, Machine(*machine), n_rounds)
+    def _next(self, started: dict[int, Progress]) -> list[int]:
+        waiting = [i for i in range(len(self.problems)) if i not in started or len(started[i].pool)]
+        return waiting[: classes_per_round()]
+
+    def _first(self, index: int) -> Progress:
+        return Progress(spread_rows(self.problems[index].stakes[self.codes] > 0, self.pool_size))
 
     def _solving(self, index: int, progress: Progress) -> Part:
-        problem, (pool, machine, _) = self.problems[index], progress
-        return Call(_solve_pool, gather(self.rows, pool), self.codes[pool], pool, problem, machine)
+        rows, codes = gather(self.rows, progress.pool), self.codes[progress.pool]
+        return Call(_solve_pool, rows, codes, self.problems[index], progress)
 
-    def _sweep(self, solved: dict[int, tuple[Machine, np.ndarray]]) -> dict[int, Lowest]:
+    def _sweep(self, solved: dict[int, Solution]) -> dict[int, Lowest]:
         if not solved:
             return {}
-        checks = [[self.problems[index], *solution] for index, solution in solved.items()]
+        checks = [[self.problems[index], solution] for index, solution in solved.items()]
         lowest = sum_over(
             self.rows,
             _lowest_margins,
@@ -138,22 +146,29 @@ class _Trainer:
         return dict(zip(solved, lowest, strict=True))
 
 
-def _solve_pool(
-    rows: np.ndarray, codes: np.ndarray, pool: np.ndarray, problem: Problem, last: Machine | None
-) -> tuple[Machine, np.ndarray]:
-    """Return the exact SVM on a pool, and its support vectors."""
-    if last is not None:
-        last = last._replace(support=np.searchsorted(pool, last.support))
+def _restored(pool: np.ndarray, machine: tuple, objective: float, n_rounds: int) -> Progress:
+    """A checkpoint gives back plain tuples."""
+    return Progress(pool, Machine(*machine), objective, n_rounds)
+
+
+def _solve_pool(rows: np.ndarray, codes: np.ndarray, problem: Problem, last: Progress) -> Solution:
+    start = last.machine
+    if start is not None:
+        start = start._replace(support=np.searchsorted(last.pool, start.support))
     points = embed(rows - central_point(rows), problem.metric)
-    machine = solve(points, problem.stakes[codes], problem.settings, last)
-    return machine._replace(support=pool[machine.support]), rows[machine.support]
+    machine = solve(points, problem.stakes[codes], problem.settings, start)
+    return Solution(
+        machine._replace(support=last.pool[machine.support]),
+        rows[machine.support],
+        dual_objective(points[machine.support], machine.weights, problem.settings.tol),
+    )
 
 
 def _lowest_margins(
     block: np.ndarray, codes: np.ndarray, checks: list[list], pool_size: int
 ) -> tuple[Lowest, ...]:
     found = []
-    for (stakes, metric, settings), machine, vectors in checks:
+    for (stakes, metric, settings), (machine, vectors, _) in checks:
         scores = margins(block, stakes[codes], vectors, machine, metric, settings.tol)
         room = max(pool_size, _POOL_PER_SUPPORT_VECTOR * len(vectors))
         found.append(_trimmed(Lowest(np.arange(len(block)), scores, len(block), room)))
@@ -174,9 +189,9 @@ def _trimmed(lowest: Lowest) -> Lowest:
     return lowest._replace(indices=lowest.indices[kept], margins=lowest.margins[kept])
 
 
-def _next_pool(last: Progress, machine: Machine, lowest: Lowest, tol: float) -> np.ndarray | None:
-    """Return the rows to solve on next, or None if none outside the pool is inside the margin."""
+def _next_pool(last: Progress, machine: Machine, lowest: Lowest, tol: float) -> np.ndarray:
+    """Return the rows to solve on next: none, if no row outside the pool is inside the margin."""
     if np.isin(lowest.indices[lowest.margins < 1 - tol], last.pool).all():
-        return None
+        return _FINISHED
     kept = machine.support if last.n_rounds < FORGETFUL_ROUNDS else last.pool
     return np.union1d(kept, lowest.indices)

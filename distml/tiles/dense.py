@@ -77,10 +77,12 @@ def exponentiate(tile: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     return np.exp(tile.clip(floor, 0, out=tile), out=tile if out is None else out)
 
 
-def gaussian_kernel(queries: np.ndarray, points: np.ndarray, metric: Metric = 1.0) -> np.ndarray:
-    """Return `exp(-|A q - A p|^2)` for every pair, in float64."""
+def gaussian_kernel(
+    queries: np.ndarray, points: np.ndarray, metric: Metric = 1.0, tolerance: float = 0.0
+) -> np.ndarray:
+    """Return `exp(-|A q - A p|^2)` for every pair, as float64 that is good to `tolerance`."""
     kernel = np.empty((len(queries), len(points)))
-    for strip, tile in distance_tiles(queries, pack(points, metric)):
+    for strip, tile in distance_tiles(queries, pack(points, metric, tolerance)):
         exponentiate(tile, out=kernel[strip])
     return kernel
 

@@ -1,0 +1,160 @@
+"""GASVM against its parts put together by hand, and on data where the right metric is known."""
+
+import logging
+
+import dask
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_iris, load_wine
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC
+
+import distml
+from distml import GASVM, LMNN, MEGM
+from distml.svm.choice import Sample, smoothed_errors
+
+IRIS, SPECIES = load_iris(return_X_y=True)
+FIXED = {"C": 10, "gamma": 1, "scaling": "standard"}
+
+
+def one_column_a_class(n_rows, seed=0):
+    """Class 0 shows in column 0 alone; column 1 tells classes 1 and 2 apart; 4 more are noise."""
+    X = np.random.default_rng(seed).uniform(-1, 1, (n_rows, 6))
+    return X, np.where(np.abs(X[:, 0]) < 0.35, 0, 1 + (np.abs(X[:, 1]) < 0.5))
+
+
+@pytest.mark.parametrize("learner", [MEGM(alpha=0), LMNN(n_components=2)])
+def test_fixed_options_give_the_papers_first_algorithm(learner):
+    model = GASVM(learner, **FIXED).fit(IRIS, SPECIES)
+    A = learner.fit(IRIS * (1 / IRIS.std(axis=0)), SPECIES).components_ / IRIS.std(axis=0)
+    assert_allclose(model.get_mahalanobis_matrix(), A.T @ A, rtol=0.05)
+    points = IRIS @ model.components_.T
+    peer = OneVsRestClassifier(SVC(C=10, gamma=1)).fit(points, SPECIES)
+    assert_allclose(model.decision_function(IRIS), peer.decision_function(points), atol=0.01)
+    assert model.trials_ == []
+
+
+def test_each_class_gets_its_own_metric_and_the_exact_svm_under_it(tmp_path):
+    X, y = one_column_a_class(300)
+    distml.save(GASVM(per_class=True).fit(X, y), tmp_path / "model.h5")
+    model = distml.load(tmp_path / "model.h5")
+    assert model.feature_relevance_[0, 0] > 0.9
+    assert model.feature_relevance_[1:, 1].min() > 0.25
+    assert model.score(*one_column_a_class(500, seed=1)) > 0.93
+    for code, (A, gamma) in enumerate(zip(model.components_, model.gamma_, strict=True)):
+        peer = SVC(C=model.C_, gamma=gamma, tol=1e-5).fit(X @ A.T, y == code)
+        expected = peer.decision_function(X @ A.T)
+        assert_allclose(model.decision_function(X)[:, code], expected, atol=0.02, rtol=0.01)
+
+
+def test_columns_of_noise_are_ignored():
+    X = np.hstack([IRIS, np.random.default_rng(0).normal(size=(150, 20))])
+    model = GASVM().fit(X[::2], SPECIES[::2])
+    peer = SVC(C=10).fit(scale(X)[::2], SPECIES[::2])
+    peer_error = 1 - peer.score(scale(X)[1::2], SPECIES[1::2])
+    assert 1 - model.score(X[1::2], SPECIES[1::2]) < 0.55 * peer_error
+    assert model.feature_relevance_[:4].sum() > 0.8
+
+
+def test_scaling_follows_the_data():
+    assert GASVM().fit(*load_wine(return_X_y=True)).scaling_ == "standard"
+    faint_noise = 1e-3 * np.random.default_rng(0).normal(size=(150, 40))
+    assert GASVM().fit(np.hstack([IRIS, faint_noise]), SPECIES).scaling_ == "none"
+
+
+def test_units_and_offsets_do_not_matter():
+    X, y = one_column_a_class(120)
+    plain = GASVM().fit(X, y).predict(X + 0.1)
+    for factor, offset in [(1e-4, 0), (1e4, 1e8)]:
+        model = GASVM().fit(X * factor + offset, y)
+        assert np.mean(model.predict((X + 0.1) * factor + offset) == plain) > 0.97
+
+
+@pytest.mark.parametrize("per_class", [False, True])
+def test_tiny_classes_and_degenerate_columns(per_class):
+    X = np.random.default_rng(0).normal(size=(24, 30))
+    y = np.repeat(["lone", "few", "many"], [1, 3, 20])
+    X[:, 0], X[:, 1], X[:4, 2:9] = 7.0, X[:, 2], X[:4, 2:9] + 6
+    model = GASVM(per_class=per_class).fit(X, y)
+    assert_array_equal(model.predict(X)[1:], y[1:])
+    assert model.components_.shape == (3,) * per_class + (30, 30)
+    assert_allclose(model.feature_relevance_.sum(axis=-1), 1)
+    assert_array_equal(GASVM(per_class=per_class).fit(X[[0, 9]], [5, 4]).predict(X[[0, 9]]), [5, 4])
+
+
+def test_very_wide_rows_need_no_square_matrix():
+    X, y = np.random.default_rng(0).normal(size=(12, 20_000)), np.arange(12) % 2
+    model = GASVM().fit((X + y[:, None])[:8], y[:8])
+    assert model.score((X + y[:, None])[8:], y[8:]) == 1
+    assert not hasattr(model, "components_")
+
+
+def test_calibration_gives_probabilities():
+    model = CalibratedClassifierCV(GASVM(MEGM(), C=10, scaling="none"), cv=2).fit(IRIS, SPECIES)
+    assert model.predict_proba(IRIS)[np.arange(150), SPECIES].mean() > 0.8
+
+
+def test_the_sample_is_bounded_and_every_class_trains_in_every_fold():
+    codes = np.repeat(np.arange(80), np.r_[9000, np.full(40, 2), np.ones(39, int)])
+    rows = distml.inputs.as_rows(codes[:, None].astype(float))
+    sample = Sample.draw(rows, codes, 2 * np.eye(80) - 1, seed=0)
+    assert sample.stakes.shape == (50, len(sample.rows))
+    assert len(sample.rows) < 2100
+    assert_array_equal(sample.stakes.argmax(axis=0), sample.rows[:, 0])
+    for fold in range(4):
+        assert len(set(sample.codes[sample.folds != fold])) == 50
+
+
+def test_smoothed_error_looks_at_the_lead_over_the_best_rival():
+    outputs = np.array([[1.0, 0.5, -9.0], [-2.0, -1.0, -3.0]])
+    assert_allclose(smoothed_errors(outputs, np.array([0, 2])), expit([-2.0, 8.0]))
+    assert_allclose(smoothed_errors(np.array([[0.5], [0.5]]), np.array([1, 0])), expit([-4, 4]))
+
+
+@pytest.mark.parametrize("per_class", [False, True])
+def test_same_bits_on_threads_and_workers(per_class, everywhere):
+    X, y = one_column_a_class(80)
+    learner = MEGM(tol=0.5)
+    model = GASVM(learner, per_class=per_class, C=10, max_metric_rows=60)
+    with dask.config.set({"distml.partition-rows": 64}):
+        first, *rest = everywhere(lambda: model.fit(X, y).decision_function(X))
+    for outputs in rest:
+        assert_array_equal(outputs, first)
+
+
+@pytest.mark.parametrize("stage", ["GASVM-choice", "GASVM-metrics", "SVM"])
+def test_an_interrupted_fit_repeats_no_round_and_ends_with_the_same_bits(stage, tmp_path, caplog):
+    X, y = one_column_a_class(100)
+    model, rounds = GASVM(MEGM(), per_class=True, C=10), []
+
+    def interrupt_once(record):
+        if hasattr(record, "learner"):
+            rounds.append((record.learner, str(record.figures)))
+            if record.learner == stage and [name for name, _ in rounds].count(stage) == 1:
+                raise KeyboardInterrupt
+
+    with dask.config.set({"distml.partition-rows": 64}):
+        expected = model.fit(X, y).decision_function(X)
+        with (
+            dask.config.set({"distml.checkpoint-dir": str(tmp_path), "num_workers": 1}),
+            caplog.at_level(logging.INFO, "distml.progress"),
+            caplog.filtering(interrupt_once),
+        ):
+            with pytest.raises(KeyboardInterrupt):
+                model.fit(X, y)
+            assert_array_equal(model.fit(X, y).decision_function(X), expected)
+    assert len(set(rounds)) == len(rounds)
+    assert [name for name, _ in rounds].count("GASVM-metrics") == 3
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"C": "big"}, {"gamma": 0}, {"scaling": 1}, {"max_metric_rows": 1}, {"metric_learner": "x"}],
+)
+def test_bad_options_are_named(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        GASVM(**option).fit(IRIS, SPECIES)
