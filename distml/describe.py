@@ -14,6 +14,7 @@ from distml.io.models import load, load_notes
 from distml.io.names import as_text
 from distml.io.read import expand, list_members
 from distml.io.source import open_hdf5
+from distml.io.streams import blamed_on
 from distml.steps import steps_of
 
 
@@ -50,7 +51,7 @@ def describe_data(path: PathLike, layout: Layout) -> dict[str, Any]:
     path = expand(path)[0]
     facts: dict[str, Any] = {"kind": "data", "format": format_of(path, layout)}
     if facts["format"] == "hdf5":
-        with open_hdf5(path) as file:
+        with open_hdf5(path) as file, blamed_on(path):
             members = list_members(file)
         facts["datasets"] = {name: f"{m.shape} {m.dtype}" for name, m in members.items()}
     try:

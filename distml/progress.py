@@ -7,6 +7,7 @@ end has `learner`, `done`, `total` and `unit`. Any other record is shown as a li
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
@@ -60,7 +61,9 @@ class _Bars(logging.Handler):
         self._bars: dict[str, Any] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm.auto import tqdm
+        with warnings.catch_warnings():  # without ipywidgets, a notebook gets bars of text
+            warnings.filterwarnings("ignore", "IProgress not found")
+            from tqdm.auto import tqdm
 
         facts = vars(record)
         if "learner" not in facts:

@@ -10,6 +10,7 @@ import numpy as np
 from distml import evaluation
 from distml.cli.inputs import model_and_data
 from distml.cli.messages import Result, aligned
+from distml.cli.paths import data_title
 from distml.io.models import load, load_baseline, load_notes
 from distml.steps import steps_of
 
@@ -37,7 +38,7 @@ def report(arguments: Namespace) -> Result:
             data,
             baseline=_baseline(arguments, model),
             notes=load_notes(arguments.model),
-            title=", ".join(Path(path).name for path in arguments.data),
+            title=data_title(arguments),
         )
     against = (
         f", against the baseline's {facts['baseline_error']:.2%}"

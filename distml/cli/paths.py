@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from distml.io.atomic import check_output
@@ -14,6 +15,11 @@ def layout_of(arguments: Namespace, **options: Any) -> Layout:
     flags = {field.name: getattr(arguments, field.name, None) for field in fields(Layout)}
     flags["drop"] = tuple(name for names in arguments.drop or () for name in names.split(","))
     return Layout(**options | {name: value for name, value in flags.items() if value is not None})
+
+
+def data_title(arguments: Namespace) -> str:
+    """Name the data without its folder, which is nobody else's business."""
+    return ", ".join(Path(path).name for path in arguments.data)
 
 
 def check_paths(arguments: Namespace) -> None:

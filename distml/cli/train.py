@@ -11,7 +11,7 @@ from distml.baselines import baseline_to_fit
 from distml.cli.inputs import checked_data
 from distml.cli.learners import build_learner
 from distml.cli.messages import Result
-from distml.cli.paths import check_paths, layout_of
+from distml.cli.paths import check_paths, data_title, layout_of
 from distml.cli.runtime import running
 from distml.io.dataset import Dataset
 from distml.io.layout import Layout
@@ -82,8 +82,12 @@ def _model(steps: list[Any], data: Dataset) -> Any:
 def _facts(
     arguments: Namespace, data: Dataset, n_classes: int, learner: list[Any]
 ) -> dict[str, Any]:
-    facts = {"learner": arguments.learner, "rows": len(data.X), "columns": data.X.shape[1]}
-    facts["classes"] = n_classes
+    facts: dict[str, Any] = {
+        "learner": arguments.learner,
+        "rows": len(data.X),
+        "columns": data.X.shape[1],
+    }
+    facts |= {"classes": n_classes, "data": data_title(arguments)}
     for name in ("objective", "n_iter", "stop_reason"):
         if np.isscalar(value := getattr(learner[0], f"{name}_", None)):
             facts[name] = np.asarray(value).item()

@@ -11,17 +11,31 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from distml.engine.settings import thread_count
+from distml.errors import ClusterError
 
 BLOCK_BYTES = 2**21
 _MAX_LINE_BYTES = 2**26
 _MAX_THREADS = 8
 
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+
+# How the decompressors, h5py and NumPy's reader of headers fail on a damaged file.
+_DAMAGE = (
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    KeyError,
+    RuntimeError,
+    TokenError,
+    SyntaxError,
+)
 
 
 class Lines(NamedTuple):
@@ -34,10 +48,11 @@ class Lines(NamedTuple):
 @contextmanager
 def blamed_on(path: Path) -> Iterator[None]:
     """Name the file in whatever its reader raises."""
-    damage = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
     try:
         yield
-    except damage as error:
+    except ClusterError:
+        raise
+    except _DAMAGE as error:
         raise ValueError(f"{path} is damaged or of an unknown kind: {error}") from error
     except UnicodeError as error:
         raise ValueError(f"{path}: {error}; is --encoding right?") from error

@@ -89,17 +89,11 @@ def matrix(classes: list[str], confusion: np.ndarray) -> Chart:
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MATRIX_CLASSES])
     counts = confusion[np.ix_(shown, shown)]
     shares = counts / np.maximum(confusion[shown].sum(axis=1, keepdims=True), 1)
-    worst = (shares - np.diag(shares.diagonal())).max() or 1.0
+    worst = max(0.15, (shares - np.diag(shares.diagonal())).max())
+    shades = np.where(np.eye(len(shown), dtype=bool), shares, np.sqrt(shares / worst))
     cells = [
-        (
-            row,
-            column,
-            int(counts[row, column]),
-            share,
-            share if row == column else np.sqrt(share / worst),
-        )
-        for row, column in np.argwhere(counts).tolist()
-        for share in [float(shares[row, column])]
+        (*place, int(counts[place]), float(shares[place]), float(shades[place]))
+        for place in map(tuple, np.argwhere(counts).tolist())
     ]
     names = [classes[index] for index in shown]
     size = float(np.clip(680 / len(shown), 13, 64))

@@ -69,8 +69,10 @@ def views(model: Any, sample: np.ndarray) -> dict[str, np.ndarray]:
     if (after := embed(steps[n_prepared:], before)) is not None:
         spaces["After the metric"] = after
     elif hasattr(steps[-1], "decision_function"):
-        scores = apply(model, "decision_function", Dataset(Rows.from_array(sample)))
-        spaces["After, by the classes' scores"] = scores
+        scores = apply(model, "decision_function", Dataset(Rows.from_array(sample))).to_numpy()
+        gaps = scores - scores.max(axis=1, keepdims=True) if scores.ndim == 2 else scores
+        # Quadratic scores have long tails, which would crowd most rows into a corner.
+        spaces["After, by the classes' scores"] = Rows.from_array(np.arcsinh(gaps))
     planes = {title: _plane(rows.to_numpy()) for title, rows in spaces.items()}
     return {title: _facing(plane, planes["Before"]) for title, plane in planes.items()}
 
@@ -97,7 +99,8 @@ def relevance(model: Any, sample: np.ndarray) -> Relevance | None:
     """Weigh the columns by the metric, or else by what shuffling each one does to predictions."""
     steps = steps_of(model)
     names = _column_names(steps[0], sample.shape[1])
-    if hasattr(steps[-1], "components_") or hasattr(steps[-1], "kneighbors"):
+    is_learned = hasattr(steps[-1], "components_") and getattr(steps[-1], "metric_learner_", True)
+    if is_learned or hasattr(steps[-1], "kneighbors"):
         shares = _squared_stretch(steps, len(names)) * sample.var(axis=0, dtype=np.float64)
         return Relevance(names, shares / (shares.sum() or 1.0), "metric")
     if len(names) > _SHUFFLED_COLUMNS and any(isinstance(step, PCA) for step in steps[:-1]):

@@ -56,6 +56,13 @@ def test_every_learner_trains_evaluates_and_reports_as_the_library_does(run, win
     assert report.get("baseline_error") == expected
 
 
+def test_a_report_on_the_training_rows_says_so(run):
+    run("train knn train.csv -o m.h5")
+    for name in ("train", "test"):
+        run(f"report m.h5 {name}.csv -o r.html")
+        assert ("was trained on" in Path("r.html").read_text("utf-8")) == (name == "train")
+
+
 def test_flags_reach_the_estimators(run):
     run(
         "train lmnn train.csv -o m.h5 -k 2 --C 0.5 --loss squared_hinge --init pca --pca 4 --seed 7"

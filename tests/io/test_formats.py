@@ -114,6 +114,19 @@ def test_wrong_options_are_explained(files, read, name, options, message):
         read(name, **options)
 
 
+@pytest.mark.parametrize("name", ["t.parquet", "records.npy", "t.npz", "records.h5", "one.txt"])
+def test_a_changed_byte_is_never_a_traceback(files, name):
+    content, messages = Path(name).read_bytes(), []
+    for place in range(0, 200, 8):
+        Path(name).write_bytes(content[:place] + b"(" + content[place + 1 :])
+        try:
+            distml.import_data(name, "out.h5")
+        except (ValueError, OSError) as error:
+            messages.append(str(error))
+    assert messages
+    assert all(name in message for message in messages)
+
+
 def test_columns_of_a_matrix_are_dropped_by_number(files, read):
     assert_array_equal(read("t.npz", drop=("1", "6")).X, X[:, 1:5])
 
