@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from distml.engine.cache import keep_pieces
 from distml.engine.graph import Call, Part, Stream
-from distml.engine.partitions import Span, task_spans
+from distml.engine.partitions import Span, task_count, task_spans
 from distml.engine.passes import total
 from distml.engine.rows import Rows
 from distml.gmm.forms import add_scatter, pack
@@ -19,10 +19,13 @@ from distml.gmm.mixtures import Likelihood, fit_mixtures, own_scores
 from distml.gmm.scoring import map_scores, piece_spans
 
 # Coefficients above this would cancel in float32, leaving errors that matter beside a margin of 1.
-_LARGEST_FLOAT32_COEFFICIENT = 1e3
+_LARGEST_FLOAT32_COEFFICIENT = 1e4
 
-# Scores come several times faster than the BLAS calls that the engine sizes tasks for.
-_FLOPS_PER_COEFFICIENT = 1 / 4
+# Scores come this much faster than the BLAS calls that the engine sizes tasks for.
+_SPEEDUP = 4
+
+# Up to this many, shorter tasks are worth it: a fit makes most of its passes over a sample.
+_FEW_TASKS = 4
 
 
 class Terms(NamedTuple):
@@ -107,7 +110,8 @@ class Problem:
         def block(span: Span) -> list[Part]:
             return [self.rows.span(*span), self.codes[slice(*span)]]
 
-        tasks = task_spans(self.rows.shape, _FLOPS_PER_COEFFICIENT * self.baseline.size)
+        speedup = np.clip(task_count(self.rows.shape, self.baseline.size) / _FEW_TASKS, 1, _SPEEDUP)
+        tasks = task_spans(self.rows.shape, self.baseline.size / speedup)
         settings = (self.frame, self.baseline, self.weighs_outliers, dtype)
         return [Call(_pieces, Stream(map(block, spans)), *settings) for spans in tasks]
 

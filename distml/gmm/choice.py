@@ -1,0 +1,63 @@
+"""The models that a path through C offers, and which of them held-out rows prefer."""
+
+import logging
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+logger = logging.getLogger("distml.progress")
+
+# Multiples of the maximum-likelihood forms that may be added to the learned ones.
+_BLENDS = (0.0, 0.02, 0.1)
+
+
+class Choice(NamedTuple):
+    """How far to follow the path, and how to make a model of its stages.
+
+    The matrices of eq. 10 form a convex cone, so their means and sums are models too.
+    """
+
+    n_stages: int
+    blend: float
+    is_averaged: bool
+
+    def forms(self, stages: Sequence[np.ndarray], baseline: np.ndarray) -> np.ndarray:
+        """Combine the forms that the stages ended at."""
+        learned = (
+            np.mean(stages[: self.n_stages], 0) if self.is_averaged else stages[self.n_stages - 1]
+        )
+        return learned + self.blend * baseline
+
+
+def choose(
+    stages: Sequence[np.ndarray],
+    baseline: np.ndarray,
+    count_mistakes: Callable[[np.ndarray], np.ndarray],
+    may_average: bool,
+) -> Choice | None:
+    """Return the choice with the fewest mistakes, or None for the baseline.
+
+    The steadier kind of model wins a close contest: the baseline first, then an average.
+    """
+
+    def best_of(is_averaged: bool) -> tuple[Choice, np.ndarray]:
+        choices = map(Choice._make, product(range(1, len(stages) + 1), _BLENDS, [is_averaged]))
+        results = ((choice, count_mistakes(choice.forms(stages, baseline))) for choice in choices)
+        return min(results, key=lambda result: result[1].sum())
+
+    best, mistakes = best_of(is_averaged=False)
+    if may_average:
+        average, its_mistakes = best_of(is_averaged=True)
+        if not is_clearly_fewer(mistakes, its_mistakes):
+            best, mistakes = average, its_mistakes
+    to_beat = count_mistakes(baseline)
+    logger.info("held-out errors: %d, and %d by maximum likelihood", mistakes.sum(), to_beat.sum())
+    return best if is_clearly_fewer(mistakes, to_beat) else None
+
+
+def is_clearly_fewer(mistakes: np.ndarray, others: np.ndarray) -> bool:
+    """Tell whether a paired count is lower by more than its standard error."""
+    gains = others.astype(np.int64) - mistakes
+    return bool(gains.sum() > np.sqrt(np.square(gains).sum()))
