@@ -85,7 +85,7 @@ class GASVM(KernelMachines):
         max_metric_rows: int | None = 4000,
         class_weight: str | dict[Any, float] | None = None,
         tol: float = 1e-3,
-        cache_size: float = 256.0,
+        cache_size: float = 512.0,
         random_state: Any = 0,
     ) -> None:
         self.metric_learner = metric_learner

@@ -49,7 +49,7 @@ class OneVsAllSVC(KernelMachines):
         gamma: float | str = "scale",
         class_weight: str | dict[Any, float] | None = None,
         tol: float = 1e-3,
-        cache_size: float = 256.0,
+        cache_size: float = 512.0,
     ) -> None:
         self.C = C
         self.gamma = gamma

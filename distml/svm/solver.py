@@ -18,6 +18,10 @@ _FIRST_ROWS = 400
 # Rows this little beyond the margin often end up on it.
 _NEAR_MARGIN = 1.3
 
+# A solution only serves to pick rows, and may be rough, until the violators left are this small
+# a share of its support vectors.
+_ROUGH_TOL, _FEW_VIOLATORS = 0.2, 0.1
+
 # Later rounds only add rows, so that they cannot go round in circles.
 FORGETFUL_ROUNDS = 8
 
@@ -94,23 +98,25 @@ def solve(
 
     An earlier `machine` on some of the same points gives a head start.
     """
+    rough = settings._replace(tol=max(settings.tol, _ROUGH_TOL))
     if machine is None:
         working = spread_rows(stakes > 0, _FIRST_ROWS)
-        machine = _solve_subset(points, stakes, working, settings)
-    else:
-        working = machine.support
-    for n_rounds in count():
         if len(working) == len(points):
-            break
-        scores = margins(points, stakes, points[machine.support], machine, 1.0, settings.tol)
-        is_new = np.ones(len(points), bool)
-        is_new[working] = False
-        n_violators = np.count_nonzero(scores[is_new] < 1 - settings.tol)
-        if not n_violators:
+            return _solve_subset(points, stakes, working, settings)
+        machine = _solve_subset(points, stakes, working, rough)
+    working, current = machine.support, rough
+    for n_rounds in count():
+        scores = margins(points, stakes, points[machine.support], machine, 1.0, current.tol)
+        n_violators = int(np.count_nonzero(np.delete(scores, working) < 1 - current.tol))
+        if current is settings and not n_violators:
             break
         kept = machine.support if n_rounds < FORGETFUL_ROUNDS else working
-        working = _with_worst_rows(kept, scores, int(n_violators))
-        machine = _solve_subset(points, stakes, working, settings)
+        working = _next_working_set(kept, scores, n_violators, settings)
+        if len(working) == len(points):
+            return _solve_subset(points, stakes, working, settings)
+        if n_violators <= _FEW_VIOLATORS * len(kept) or not _kernel_fits(len(working), settings):
+            current = settings
+        machine = _solve_subset(points, stakes, working, current)
     return machine
 
 
@@ -120,27 +126,42 @@ def spread_rows(inside: np.ndarray, size: int) -> np.ndarray:
         return np.arange(len(inside))
     few, many = sorted((np.flatnonzero(inside), np.flatnonzero(~inside)), key=len)
     n_few = min(len(few), max(1, size // 4, size * len(few) // len(inside)))
-    picks = [
-        side[np.arange(n) * len(side) // n] for side, n in [(few, n_few), (many, size - n_few)]
-    ]
-    return np.sort(np.concatenate(picks))
+    return np.union1d(_evenly(few, n_few), _evenly(many, size - n_few))
 
 
-def _with_worst_rows(kept: np.ndarray, scores: np.ndarray, n_violators: int) -> np.ndarray:
-    """Add the rows that are inside the margin or near it, worst first."""
-    is_candidate = scores < _NEAR_MARGIN
-    is_candidate[kept] = False
-    candidates = np.flatnonzero(is_candidate)
+def _evenly(indices: np.ndarray, size: int) -> np.ndarray:
+    return indices[np.arange(size) * len(indices) // size]
+
+
+def _next_working_set(
+    kept: np.ndarray, scores: np.ndarray, n_violators: int, settings: Settings
+) -> np.ndarray:
+    """Add the rows that are inside the margin or near it, worst first.
+
+    If there are too many, they are taken evenly by rank, as the very worst tend to lie together.
+    """
+    candidates = np.setdiff1d(np.flatnonzero(scores < _NEAR_MARGIN), kept, assume_unique=True)
     room = max(_FIRST_ROWS, min(2 * len(kept), len(kept) // 4 + 2 * n_violators))
-    return np.union1d(kept, candidates[np.argsort(scores[candidates], kind="stable")[:room]])
+    ranked = candidates[np.argsort(scores[candidates], kind="stable")]
+    added = _evenly(ranked[:n_violators], room) if n_violators > room else ranked[:room]
+    working = np.union1d(kept, added)
+    if _kernel_fits(len(working), settings):
+        return working
+    # LIBSVM's own kernel is slow, so leave no cause for another round.
+    working = np.union1d(kept, candidates)
+    return working if 2 * len(working) < len(scores) else np.arange(len(scores))
+
+
+def _kernel_fits(n_rows: int, settings: Settings) -> bool:
+    """Count a float64 kernel, and half of it again in LIBSVM's float32 cache."""
+    return 10 * n_rows**2 <= settings.kernel_bytes
 
 
 def _solve_subset(
     points: np.ndarray, stakes: np.ndarray, working: np.ndarray, settings: Settings
 ) -> Machine:
     subset, stakes = points[working], stakes[working]
-    # A float64 kernel, and as much again as LIBSVM's float32 cache of it can take.
-    if 12 * len(subset) ** 2 <= settings.kernel_bytes:
+    if _kernel_fits(len(subset), settings):
         tolerance = settings.tol / float(np.linalg.norm(stakes))  # no weight exceeds its stake
         kernel = gaussian_kernel(subset, subset, 1.0, tolerance)
         machine = libsvm(kernel, stakes, settings, "precomputed")
