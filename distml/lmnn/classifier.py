@@ -1,25 +1,88 @@
-"""An LMNN metric with a nearest neighbour vote."""
+"""An LMNN metric with a rule that classifies."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
-from distml.engine.gather import strided_sample
 from distml.engine.rows import Rows
+from distml.inputs import deliver, query_rows
+from distml.lmnn.energy import Margins, least_energy
 from distml.lmnn.estimator import LMNN
 from distml.neighbors.classifier import Voting
 from distml.neighbors.nearest import owned
-from distml.preprocessing.linear import project
+from distml.neighbors.search import search_own
+from distml.options import check_choice
+from distml.preprocessing.linear import central_row, project
 
 
 class LMNNClassifier(Voting, LMNN):
-    """Learn an `LMNN` metric, and classify by a vote of the `n_neighbors` nearest rows under it.
+    """Learn an `LMNN` metric, and classify by the training rows that are near under it.
 
-    A tied vote is taken again without the farthest neighbour, until one label wins. It has the
-    options, methods and attributes of `LMNN`, and `classes_`.
+    It has the options, methods and attributes of `LMNN`, and `classes_`.
+
+    Parameters
+    ----------
+    rule : {"vote", "energy"}
+        A vote of the `n_neighbors` nearest rows, taken again without the farthest while it is
+        tied. Or the label that adds least to the LMNN loss, which has no `predict_proba`.
     """
+
+    def __init__(
+        self,
+        n_neighbors: int = 3,
+        *,
+        rule: str = "vote",
+        C: float = 1.0,
+        alpha: float = 30.0,
+        n_components: int | None = None,
+        n_target_updates: int = 0,
+        loss: str = "hinge",
+        solver: str = "lbfgs",
+        init: Any = "auto",
+        max_iter: int = 3000,
+        tol: float | str = "auto",
+        early_stopping: bool = False,
+        validation_fraction: float = 0.2,
+        warm_start: bool = False,
+        callback: Callable[[np.ndarray, int], Any] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        # scikit-learn reads the options from this signature, so it has to list them all.
+        options = {name: value for name, value in locals().items() if name in LMNN().get_params()}
+        super().__init__(**options)
+        self.rule = rule
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's label, lazily for a dask array."""
+        if self.rule != "energy":
+            return super().predict(X)
+        queries, points = self._embed(query_rows(self, X)), self._embed(self._training_rows())
+        to_targets = self._to_targets(points) if self.to_targets_ is None else self.to_targets_
+        codes = least_energy(
+            points, queries, Margins(self.codes_, to_targets, float(self.C), self._hinge)
+        )
+        return deliver(codes.map(self.classes_.take, tail=(), dtype=self.classes_.dtype), X)
+
+    @available_if(lambda self: self.rule != "energy")
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote that decides `predict`."""
+        return super().predict_proba(X)
+
+    def _check_options(self) -> None:
+        check_choice("rule", self.rule, ("vote", "energy"))
+        super()._check_options()
 
     def _remember(self, rows: Rows, cached: Rows, classes: np.ndarray, codes: np.ndarray) -> None:
         self.rows_, self.classes_, self.codes_ = owned(rows, cached), classes, codes
-        self.origin_ = np.median(strided_sample(cached, 128), axis=0).astype(np.float64)
+        self.origin_ = central_row(cached)
+        self.to_targets_ = self._to_targets(self._embed(cached)) if self.rule == "energy" else None
 
     def _embed(self, rows: Rows) -> Rows:
         return project(rows, self.components_, self.origin_, np.float64)
+
+    def _to_targets(self, points: Rows) -> np.ndarray:
+        """Return the squared distances to the training rows' nearest classmates."""
+        found = search_own(points.cached(), self.n_neighbors, self.codes_).to_numpy()
+        return np.where(found["row"] < 0, -np.inf, found["squared_distance"])

@@ -22,9 +22,12 @@ from distml.lmnn.training import Progress, Training, first_sample_size
 from distml.lmnn.validation import restrict_targets, validation_error
 from distml.metric import LinearMetric, initial_components
 from distml.neighbors.margins import choose_targets, resolve_targets
+from distml.neighbors.search import search_own
+from distml.optim.checkpoint import remembered
 from distml.optim.holdout import hold_out
 from distml.optim.rounds import run_rounds
 from distml.options import check_choice, check_count, check_number
+from distml.preprocessing.linear import project
 
 
 class LMNN(LinearMetric, BaseEstimator):
@@ -44,6 +47,8 @@ class LMNN(LinearMetric, BaseEstimator):
         Pull towards the starting metric, which stops overfitting. 0 is the paper's objective.
     n_components : int or None
         Rows of L. None keeps as many as there are columns.
+    n_target_updates : int
+        How many times to choose the targets again under the learned metric, and go on.
     loss : {"hinge", "squared_hinge"}
         The cost of a violated margin.
     solver : {"lbfgs", "subgradient"}
@@ -70,7 +75,8 @@ class LMNN(LinearMetric, BaseEstimator):
     ----------
     components_ : ndarray of shape (n_components, n_features)
     objective_ : float or None
-        `objective(X, y)` of the training rows. None if rows were held out or skipped.
+        `objective(X, y)` of the training rows, with the last targets. None if rows were held out
+        or skipped.
     n_iter_ : int
     stop_reason_ : {"converged", "max_iter", "early_stopping", "callback"}
     history_ : list of dict
@@ -87,6 +93,7 @@ class LMNN(LinearMetric, BaseEstimator):
         C: float = 1.0,
         alpha: float = 30.0,
         n_components: int | None = None,
+        n_target_updates: int = 0,
         loss: str = "hinge",
         solver: str = "lbfgs",
         init: Any = "auto",
@@ -102,6 +109,7 @@ class LMNN(LinearMetric, BaseEstimator):
         self.C = C
         self.alpha = alpha
         self.n_components = n_components
+        self.n_target_updates = n_target_updates
         self.loss = loss
         self.solver = solver
         self.init = init
@@ -158,16 +166,39 @@ class LMNN(LinearMetric, BaseEstimator):
             rows, codes = rows.select(kept).cached(), codes[kept]
             targets = None if targets is None else restrict_targets(targets, kept)
         if targets is None:
-            targets = choose_targets(rows, classes, codes, self.n_neighbors)
+            choose = partial(choose_targets, rows, classes, codes, self.n_neighbors)
+            targets = remembered("targets", (rows, codes, self.n_neighbors), choose)
         span = Span.of(rows, initial_components(self.init, self.n_components, rows, codes))
         sweeper = Sweeper(span.reduce_rows(rows), codes, targets)
         error_of = None
         if held_out is not None:
             queries = span.reduce_rows(held_out[0])
             error_of = partial(validation_error, sweeper, queries, held_out[1], self.n_neighbors)
-        self._optimise(sweeper, span, random.permutation(len(rows)), error_of)
+        self._run_passes(sweeper, span, random.permutation(len(rows)), error_of)
 
-    def _optimise(self, sweeper: Sweeper, span: Span, order: np.ndarray, error_of: Any) -> None:
+    def _run_passes(self, sweeper: Sweeper, span: Span, order: np.ndarray, error_of: Any) -> None:
+        is_warm = self.warm_start and hasattr(self, "components_")
+        previous = self._previous(span) if is_warm else None
+        n_iter, history = 0, []
+        for updates_left in range(self.n_target_updates, -1, -1):
+            state = self._optimise(sweeper, span, order, error_of, previous)
+            n_iter, history = n_iter + state.n_steps, [*history, *state.history]
+            if not updates_left or state.stop_reason == "callback":
+                break
+            previous = span.reduce(self.components_)
+            points = project(sweeper.rows, previous, sweeper.origin).cached()
+            found = search_own(points, self.n_neighbors, sweeper.codes).to_numpy()
+            sweeper = Sweeper(sweeper.rows, sweeper.codes, found["row"].copy())
+        self.n_iter_, self.stop_reason_, self.history_ = n_iter, state.stop_reason, history
+
+    def _optimise(
+        self,
+        sweeper: Sweeper,
+        span: Span,
+        order: np.ndarray,
+        error_of: Any,
+        previous: np.ndarray | None,
+    ) -> Progress:
         start, scatter = span.reduce(span.start), target_scatter(sweeper)
         scale = best_scale(sweeper, start, scatter, self.C, self._hinge, order)
         space = Whitened.of(scatter, sweeper, scale * start, self.alpha / scale**2)
@@ -181,10 +212,7 @@ class LMNN(LinearMetric, BaseEstimator):
             chosen = state.best if state.validated is None else state.validated
             return span.expand(chosen @ space.whitening, scale)
 
-        def notify(state: Progress) -> Any:
-            return self.callback and self.callback(components(state), state.n_steps)
-
-        first = span.reduce(self._previous(span)) @ space.inverse if self._is_warm else space.start
+        first = space.start if previous is None else previous @ space.inverse
         state = run_rounds(
             training.advance,
             Progress(
@@ -192,19 +220,16 @@ class LMNN(LinearMetric, BaseEstimator):
             ),
             name="LMNN",
             identity=(self, sweeper.rows, sweeper.codes, sweeper.targets, order),
-            callback=notify,
+            callback=lambda state: (
+                self.callback and self.callback(components(state), state.n_steps)
+            ),
         )
         is_exact = (
             error_of is None and state.n_anchors == len(order) and state.best_objective < np.inf
         )
         self.components_ = components(state)
         self.objective_ = state.best_objective - space.penalty(state.best) if is_exact else None
-        self.n_iter_, self.stop_reason_ = state.n_steps, state.stop_reason
-        self.history_ = list(state.history)
-
-    @property
-    def _is_warm(self) -> bool:
-        return self.warm_start and hasattr(self, "components_")
+        return state
 
     def _previous(self, span: Span) -> np.ndarray:
         if self.components_.shape != span.start.shape:
@@ -212,13 +237,14 @@ class LMNN(LinearMetric, BaseEstimator):
                 f"warm_start needs components of shape {span.start.shape}, "
                 f"but the last fit's are {self.components_.shape}"
             )
-        return self.components_
+        return span.reduce(self.components_)
 
     def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_count("max_iter", self.max_iter, minimum=0)
         if self.n_components is not None:
             check_count("n_components", self.n_components)
+        check_count("n_target_updates", self.n_target_updates, minimum=0)
         check_number("C", self.C)
         check_number("alpha", self.alpha, zero_allowed=True)
         if self.tol != "auto":

@@ -4,6 +4,8 @@ For anchor i, its target j and a row l of another class, the violation is
 `1 + D(i, j) - D(i, l)`, where D is the squared distance. The push term sums a hinge of it.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +26,18 @@ class Hinge(NamedTuple):
 class Triples(NamedTuple):
     """Constraints over the rows that they mention, so that a pass needs nothing else.
 
-    Anchor a is `rows[anchors[a]]`, with the targets `targets[a]` (-1 where there is none) and
-    the impostors `impostors[offsets[a]:offsets[a + 1]]`.
+    Rows `edges[m]` to `edges[m + 1]` are seen under metric m. Anchor a is `rows[anchors[a]]`, with
+    the targets `targets[a]` (-1 where there is none) and the pairs `offsets[a]` to
+    `offsets[a + 1]`. A pair joins `impostors[p]` with `facing[p]`, which is the anchor under the
+    impostor's metric.
     """
 
     rows: np.ndarray
+    edges: np.ndarray
     anchors: np.ndarray
     targets: np.ndarray
     offsets: np.ndarray
+    facing: np.ndarray
     impostors: np.ndarray
 
 
@@ -63,26 +69,35 @@ def push_loss(
 def push_and_gradient(
     triples: Triples, components: np.ndarray, hinge: Hinge
 ) -> tuple[float, np.ndarray]:
-    """Return the push term and its gradient in L, for D(a, b) = |L (a - b)|^2."""
+    """Return the push term and its gradient in L, or in a stack of them: D = |L (a - b)|^2."""
     points, forces = _points_and_forces(triples, components)
     loss = _push(points, points, triples, hinge, forces)
-    return loss, 2 * (forces.T @ triples.rows)
+    gradient = np.zeros_like(components)
+    for matrix, rows in _by_metric(gradient, triples):
+        np.matmul(forces[rows].T, triples.rows[rows], out=matrix)
+    return loss, 2 * gradient
 
 
 def push_and_matrix_gradient(
     triples: Triples, components: np.ndarray, hinge: Hinge
 ) -> tuple[float, np.ndarray]:
     """Return the push term and its gradient in M = L'L."""
-    points, forces = _points_and_forces(triples, components)
-    loss = _push(points, triples.rows, triples, hinge, forces)
+    forces = np.zeros_like(triples.rows)
+    loss = _push(triples.rows @ components.T, triples.rows, triples, hinge, forces)
     return loss, forces.T @ triples.rows
 
 
 def _points_and_forces(triples: Triples, components: np.ndarray) -> np.ndarray:
     """As one allocation, which malloc keeps for the next pass where it would give two back."""
-    both = np.zeros((2, len(triples.rows), len(components)), np.float32)
-    np.matmul(triples.rows, components.T, out=both[0])
+    both = np.zeros((2, len(triples.rows), components.shape[-2]), np.float32)
+    for matrix, rows in _by_metric(components, triples):
+        np.matmul(triples.rows[rows], matrix.T, out=both[0, rows])
     return both
+
+
+def _by_metric(matrices: np.ndarray, triples: Triples) -> Iterator[tuple[np.ndarray, slice]]:
+    stack = matrices.reshape(-1, *matrices.shape[-2:])
+    return zip(stack, starmap(slice, pairwise(triples.edges)), strict=False)
 
 
 @vector_kernel
@@ -103,14 +118,15 @@ def _push(
             upcoming = impostors[min(pair + _LOOKAHEAD, len(impostors) - 1)]
             prefetch_row(points, upcoming)
             prefetch_row(forces, upcoming)
-            to_impostor, impostor_slope = row_distance(points, anchor, impostors[pair]), 0.0
+            facing, impostor = triples.facing[pair], impostors[pair]
+            to_impostor, impostor_slope = row_distance(points, facing, impostor), 0.0
             for place in range(len(to_targets)):
                 value, slope = hinge_and_slope(1 + to_targets[place] - to_impostor, hinge)
                 loss += value
                 target_slopes[place] += slope
                 impostor_slope -= slope
             if impostor_slope:
-                add_spring(forces, carried, anchor, impostors[pair], impostor_slope)
+                add_spring(forces, carried, facing, impostor, impostor_slope)
         for place in range(len(to_targets)):
             if target_slopes[place]:
                 add_spring(forces, carried, anchor, targets[index, place], target_slopes[place])

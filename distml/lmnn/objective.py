@@ -5,7 +5,7 @@ target differences, so only the push term needs passes over rows.
 """
 
 from collections.abc import Callable, Iterable
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from distml.engine.graph import Call, Part
 from distml.engine.passes import fold, total
 from distml.lmnn.hinge import Hinge, Triples
 from distml.lmnn.sweep import Piece, Sweeper
+from distml.lmnn.triples import METRIC_SHIFT, Shard
 from distml.optim.lbfgs import Objective
 
 Push = Callable[[Triples, np.ndarray, Hinge], tuple[float, np.ndarray]]
@@ -22,19 +23,20 @@ _SCALE_ANCHORS = 256
 _SCALE_OCTAVES = 5
 
 
-def target_scatter(sweeper: Sweeper) -> np.ndarray:
-    """Return S."""
-    shards = sweeper.all_shards
-    return total([Call(_scatter, sweeper.points(shard), shard.targets) for shard in shards])
+def target_scatter(sweeper: Sweeper, n_metrics: int = 1) -> np.ndarray:
+    """Return S, or with several metrics a stack of one for each."""
+    parts = [Call(_scatters, s, sweeper.points(s), n_metrics) for s in sweeper.all_shards]
+    return total(parts)[0 if n_metrics == 1 else slice(None)]
 
 
-def _scatter(members: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    scatter = np.zeros((members.shape[1],) * 2)
-    for column in targets.T:
-        anchors = np.flatnonzero(column >= 0)
+def _scatters(shard: Shard, members: np.ndarray, n_metrics: int) -> np.ndarray:
+    scatters = np.zeros((n_metrics, members.shape[1], members.shape[1]))
+    metrics = shard.members[: len(shard.targets)] >> METRIC_SHIFT
+    for metric, column in product(np.unique(metrics), shard.targets.T):
+        anchors = np.flatnonzero((column >= 0) & (metrics == metric))
         differences = np.subtract(members[anchors], members[column[anchors]], dtype=np.float64)
-        scatter += differences.T @ differences
-    return scatter
+        scatters[metric] += differences.T @ differences
+    return scatters
 
 
 def pull(components: np.ndarray, scatter: np.ndarray) -> float:
@@ -91,14 +93,15 @@ class Whitened(NamedTuple):
     ) -> "Whitened":
         """`stiffness` is alpha / s^2."""
         values, axes = np.linalg.eigh(scatter)
-        values = np.maximum(values, 0)
+        values = np.maximum(values, 0)[..., None, :]
         # An axis on which targets agree may still part the classes: do not stretch it unboundedly.
         few = sweeper.sample[:: len(sweeper.sample) // 256 + 1] - sweeper.origin
-        floors = 1e-3 * sweeper.targets.size * np.median((few @ axes) ** 2, axis=0)
+        n_targets = sweeper.targets.size * values.shape[-1] / values.size
+        floors = 1e-3 * n_targets * np.median((few @ axes) ** 2, axis=-2, keepdims=True)
         curvatures = values + floors + stiffness
         curvatures += 1e-12 * curvatures.max() or 1.0
         inverse = axes * np.sqrt(curvatures)
-        whitening = (axes / np.sqrt(curvatures)).T
+        whitening = (axes / np.sqrt(curvatures)).mT
         return cls(whitening, inverse, values / curvatures, stiffness / curvatures, start @ inverse)
 
     def quadratic(self, parameters: np.ndarray) -> float:
@@ -106,7 +109,7 @@ class Whitened(NamedTuple):
         return float(np.vdot(parameters * self.pulls, parameters)) + self.penalty(parameters)
 
     def quadratic_around(self, centre: np.ndarray, stiffness: float) -> Objective:
-        """Return those terms plus `stiffness |P - centre|^2`, with the gradient, as one parabola."""
+        """Return those terms plus `stiffness |P - centre|^2`, and its gradient, as a parabola."""
         curvatures = self.pulls + self.springs + stiffness
         lowest = (self.springs * self.start + stiffness * centre) / np.maximum(curvatures, 1e-300)
         floor = self.quadratic(lowest) + stiffness * np.sum((lowest - centre) ** 2)
@@ -134,7 +137,7 @@ class Whitened(NamedTuple):
         turned = left.T @ anchored
         # The slope of the square root is infinite where M is singular.
         floor = 1e-2 * np.linalg.norm(turned @ self.start.T, axis=1) + np.finfo(float).tiny
-        gradient = np.diag(self.pulls + self.springs)
+        gradient = np.diagflat(self.pulls + self.springs)
         gradient -= turned.T @ (turned / np.maximum(singular_values, floor)[:, None])
         return left @ right @ root, gradient
 

@@ -56,7 +56,7 @@ def by_lbfgs(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]) -> P
         pushed, push_gradient = relaxation.push(
             push_and_gradient, parameters @ space.whitening, width
         )
-        gradient += push_gradient @ space.whitening.T
+        gradient += push_gradient @ space.whitening.mT
         losses.append(loss + pushed)
         return losses[-1], gradient
 

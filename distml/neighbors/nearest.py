@@ -46,11 +46,15 @@ class Searching:
         check_is_fitted(self)
         k = self.n_neighbors if k is None else k
         check_count("n_neighbors", k)
+        return self._find(self._training_rows(), None if X is None else query_rows(self, X), k)
+
+    def _training_rows(self) -> Rows:
         self.rows_.verify()
-        rows = self._embed(self.rows_ if self.rows_.in_place else self.rows_.cached())
-        return (
-            search_own(rows, k) if X is None else search(rows, self._embed(query_rows(self, X)), k)
-        )
+        return self.rows_ if self.rows_.in_place else self.rows_.cached()
+
+    def _find(self, rows: Rows, queries: Rows | None, k: int) -> Rows:
+        points = self._embed(rows)
+        return search_own(points, k) if queries is None else search(points, self._embed(queries), k)
 
 
 class NearestNeighbors(Searching, BaseEstimator):

@@ -19,7 +19,7 @@ _HITS_PER_NEIGHBOR = 4
 
 def search(rows: Rows, queries: Rows, k: int) -> Rows:
     """Lazily find each query's k nearest rows, as `NEIGHBOR` records."""
-    _require_enough(k, len(rows))
+    require_enough(k, len(rows))
     index = build_index(rows, None, screen_for(rows, len(queries), _HITS_PER_NEIGHBOR * k))
     spans = index.query_spans(len(queries))
     arguments = (None, None, Stream(index.blocks), index.screen, k)
@@ -29,7 +29,7 @@ def search(rows: Rows, queries: Rows, k: int) -> Rows:
 def search_own(rows: Rows, k: int, codes: np.ndarray | None = None) -> Rows:
     """Lazily find each row's k nearest other rows: given `codes`, those of its own class."""
     if codes is None:
-        _require_enough(k, len(rows) - 1)
+        require_enough(k, len(rows) - 1)
     share = 1.0 if codes is None else float(np.sum((np.bincount(codes) / len(rows)) ** 2))
     screen = screen_for(rows, int(share * len(rows)), _HITS_PER_NEIGHBOR * k)
     index = build_index(rows, codes, screen)
@@ -68,7 +68,7 @@ def search_block(
     return neighbors
 
 
-def _require_enough(k: int, n_candidates: int) -> None:
+def require_enough(k: int, n_candidates: int) -> None:
     if k > n_candidates:
         raise ValueError(
             f"n_neighbors={k} is more than the n_samples={n_candidates} to choose from"

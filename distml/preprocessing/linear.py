@@ -4,7 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from distml.engine.gather import strided_sample
 from distml.engine.rows import Rows
+from distml.tiles.dense import central_point
+
+
+def central_row(rows: Rows) -> np.ndarray:
+    """Return an origin in the midst of the rows, from which a large offset costs no precision."""
+    return central_point(strided_sample(rows, 128))
 
 
 def project(

@@ -57,7 +57,25 @@ def make_panels(rows: np.ndarray, labels: np.ndarray, first_row: int, screen: Sc
 
 def make_queries(rows: np.ndarray, labels: np.ndarray, screen: Screen) -> Queries:
     """Encode queries, whose labels must be sorted. They start with no limit on distance."""
-    codes, norms = encode(rows, screen)
+    return _queries(rows, labels, *encode(rows, screen), screen)
+
+
+def queries_from(rows: np.ndarray, panels: Panels, screen: Screen) -> Queries:
+    """Turn an encoded block into queries, in the panels' order, for a search the other way."""
+    codes = panels.codes.mT.reshape(-1, panels.codes.shape[1])[: len(rows)]
+    # The biases have lost the norms' last bit, and a smaller norm only lets more through.
+    norms = -2 * panels.biases[: len(rows)].astype(np.int64)
+    return _queries(rows[panels.order], panels.labels, codes, norms, screen)
+
+
+def without_labels(panels: Panels) -> Panels:
+    """Give every row label 0, for a search that ignores the classes."""
+    return panels._replace(labels=np.zeros_like(panels.labels))
+
+
+def _queries(
+    rows: np.ndarray, labels: np.ndarray, codes: np.ndarray, norms: np.ndarray, screen: Screen
+) -> Queries:
     codes = np.concatenate([codes, np.zeros((GROUP_QUERIES, codes.shape[1]), np.int32)])
     limits = np.full(len(codes), _NEVER, np.int32)
     limits[len(rows) :] = np.iinfo(np.int32).max

@@ -1,4 +1,4 @@
-"""The rows of other labels within each query's radius."""
+"""The rows within each query's radius: those of other labels, or those of its own."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -29,15 +29,20 @@ class Pairs(NamedTuple):
 
 
 def within(
-    queries: Queries, squared_radii: np.ndarray, rows: np.ndarray, panels: Panels
+    queries: Queries,
+    squared_radii: np.ndarray,
+    rows: np.ndarray,
+    panels: Panels,
+    *,
+    same_label: bool = False,
 ) -> Iterator[Pairs]:
     """Yield a block's pairs in batches of bounded size, the boundary included."""
     _set_reaches(queries, squared_radii)
-    tiles = plan_tiles(queries, panels, False)
+    tiles = plan_tiles(queries, panels, same_label)
     while len(tiles):
         room = _BATCH_PAIRS + TILE_PAIRS
         batch = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
-        n_tiles, n_pairs = _fill(queries, squared_radii, rows, panels, tiles, batch)
+        n_tiles, n_pairs = _fill(queries, squared_radii, rows, panels, tiles, same_label, batch)
         tiles = tiles[n_tiles:]
         if n_pairs:
             yield Pairs(*(column[:n_pairs].copy() for column in batch))
@@ -56,6 +61,7 @@ def _fill(
     rows: np.ndarray,
     panels: Panels,
     tiles: np.ndarray,
+    same_label: bool,
     batch: Pairs,
 ) -> tuple[int, int]:
     hits = new_hits()
@@ -63,7 +69,7 @@ def _fill(
     while n_tiles < len(tiles) and n_pairs < _BATCH_PAIRS:
         for hit in range(screen_tile(queries, panels, tiles[n_tiles], hits)):
             query, position = hits[hit, 0], hits[hit, 1]
-            if queries.labels[query] == panels.labels[position]:
+            if (queries.labels[query] == panels.labels[position]) != same_label:
                 continue
             distance = squared_distance(queries.rows, query, rows, panels.order[position])
             batch.queries[n_pairs], batch.rows[n_pairs] = query, panels.order[position]

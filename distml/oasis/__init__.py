@@ -1,0 +1,1 @@
+"""OASIS: a bilinear similarity, learned online from triplets."""

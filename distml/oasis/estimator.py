@@ -1,0 +1,202 @@
+"""The OASIS estimator."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from distml.engine.blas import single_blas_thread
+from distml.engine.capacity import require_memory
+from distml.engine.compute import compute
+from distml.engine.gather import gather
+from distml.engine.graph import Call
+from distml.engine.passes import sum_over
+from distml.engine.rows import Rows
+from distml.inputs import deliver, fitting, query_rows
+from distml.labels import encode_labels
+from distml.neighbors.classifier import Voting
+from distml.neighbors.nearest import owned
+from distml.neighbors.search import search
+from distml.oasis.update import draw_triplets, learn, unit_rows
+from distml.optim.rounds import RoundState, run_rounds
+from distml.options import check_count, check_number
+
+_ROUND_TRIPLETS = 2**18
+_ROUND_VALUES = 2**24
+_TRIPLETS_PER_ROW = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Progress(RoundState):
+    matrix: np.ndarray
+    n_seen: int
+
+
+class OASIS(Voting, BaseEstimator):
+    """Learn a similarity `a' W b` online, so that rows of one class score above other rows.
+
+    `most_similar` searches by it exactly, and `predict` is a vote of the most similar rows.
+    Updates come one after another, so they run in one task; searches use all the workers.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        How many of the most similar rows are found, and vote.
+    C : float
+        The longest step that one triplet may take.
+    n_triplets : int or None
+        Triplets drawn by each call of `fit` or `partial_fit`. None is ten for each row.
+    normalize : bool
+        Scale rows to length 1, so that learning starts from cosine similarity.
+    random_state : int, RandomState or None
+        Seeds the triplets.
+
+    Attributes
+    ----------
+    matrix_ : ndarray of shape (n_features, n_features)
+        W, which need be neither symmetric nor positive semidefinite.
+    classes_ : ndarray of shape (n_classes,)
+    n_iter_ : int
+        Triplets seen.
+    history_ : list of dict
+        For each round, the mean loss before each update as "objective", and the "triplets" seen.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 3,
+        *,
+        C: float = 0.1,
+        n_triplets: int | None = None,
+        normalize: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.C = C
+        self.n_triplets = n_triplets
+        self.normalize = normalize
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn W from the identity, and make these rows the ones that are searched."""
+        with fitting(self, X) as rows:
+            self.classes_, self.codes_ = encode_labels(y, len(rows))
+            if len(self.classes_) == len(rows):
+                raise ValueError(
+                    f"a triplet needs two rows of one class, but all {len(rows)} differ"
+                )
+            self._start(rows.shape[1])
+            self._learn(cached := rows.cached(), self.codes_)
+            self.rows_ = owned(rows, cached)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Go on learning from triplets within one chunk, which must mix classes. It is not kept."""
+        if not hasattr(self, "matrix_"):
+            with fitting(self, X) as rows:
+                self._start(rows.shape[1])
+        rows = query_rows(self, X)
+        with single_blas_thread():
+            self._learn(rows.cached(), encode_labels(y, len(rows))[1])
+        return self
+
+    def index(self, X: Any, y: Any) -> Self:
+        """Make these rows the ones that are searched, and leave W as it is."""
+        rows = query_rows(self, X)
+        self.classes_, self.codes_ = encode_labels(y, len(rows), min_classes=1)
+        self.rows_ = owned(rows)
+        return self
+
+    def most_similar(self, X: Any, n_neighbors: int | None = None) -> tuple[Any, Any]:
+        """Return similarities, falling, and row indices, each of shape (n_queries, n_neighbors)."""
+        distances, indices = self.kneighbors(X, n_neighbors)
+        radius = self._radius(self._training_rows())
+        queries = query_rows(self, X).map(
+            _image_lengths, self.matrix_, self.normalize, tail=(1,), dtype=float
+        )
+        return (1 - distances**2 / 2) * radius * deliver(queries, X), indices
+
+    def _start(self, n_columns: int) -> None:
+        advice = "reduce them first with PCA (--pca)"
+        require_memory(f"a similarity over {n_columns:,} columns", advice, driver=24 * n_columns**2)
+        self.matrix_, self.n_iter_ = np.eye(n_columns), 0
+        self.history_: list[dict[str, Any]] = []
+
+    def _learn(self, rows: Rows, codes: np.ndarray) -> None:
+        check_count("n_neighbors", self.n_neighbors)
+        check_number("C", self.C)
+        count = _TRIPLETS_PER_ROW * len(rows) if self.n_triplets is None else self.n_triplets
+        check_count("n_triplets", count)
+        seed = check_random_state(self.random_state).randint(2**31)
+        state = run_rounds(
+            partial(self._advance, rows, codes, seed, self.n_iter_ + count),
+            _Progress(matrix=self.matrix_, n_seen=self.n_iter_),
+            name="OASIS",
+            identity=(self, rows, codes, seed),
+        )
+        self.matrix_, self.n_iter_ = state.matrix, state.n_seen
+        self.history_ += state.history
+
+    def _advance(
+        self, rows: Rows, codes: np.ndarray, seed: int, end: int, state: _Progress
+    ) -> _Progress:
+        count = min(end - state.n_seen, _ROUND_TRIPLETS)
+        if len(rows) * rows.shape[1] > _ROUND_VALUES:  # a round holds the rows that it draws
+            count = min(count, _ROUND_VALUES // (3 * rows.shape[1]))
+        triplets = draw_triplets(codes, count, np.random.default_rng([seed, state.n_seen]))
+        matrix, loss = state.matrix, 0.0
+        if len(triplets):
+            is_drawn = np.bincount(triplets.ravel()) > 0
+            block, places = (
+                gather(rows, np.flatnonzero(is_drawn)),
+                (np.cumsum(is_drawn) - 1)[triplets],
+            )
+            block = Call(_prepared, block, self.normalize)
+            matrix, loss = compute([Call(learn, matrix, block, places, float(self.C))])[0]
+        n_seen = state.n_seen + count
+        history = (*state.history, {"objective": loss / count, "triplets": n_seen})
+        reason = "n_triplets" if n_seen == end else None
+        return replace(state, matrix=matrix, n_seen=n_seen, history=history, stop_reason=reason)
+
+    def _training_rows(self) -> Rows:
+        if not hasattr(self, "rows_"):
+            raise NotFittedError(
+                "OASIS has no rows to search: call fit, or after partial_fit, index"
+            )
+        return super()._training_rows()
+
+    def _find(self, rows: Rows, queries: Rows | None, k: int) -> Rows:
+        """One more column puts rows on a sphere, where the largest product is the nearest row."""
+        if queries is None:
+            raise ValueError("similarities depend on direction here, so kneighbors needs queries")
+        tail = (rows.shape[1] + 1,)
+        points = rows.map(_on_sphere, self._radius(rows), self.normalize, tail=tail, dtype=float)
+        return search(points, queries.map(_directions, self.matrix_, tail=tail, dtype=float), k)
+
+    def _radius(self, rows: Rows) -> float:
+        return 1.0 if self.normalize else sum_over(rows, _longest, combine=max) or 1.0
+
+
+def _prepared(block: np.ndarray, normalize: bool) -> np.ndarray:
+    return unit_rows(block) if normalize else block.astype(np.float64)
+
+
+def _longest(block: np.ndarray) -> float:
+    return float(np.linalg.norm(block.astype(np.float64), axis=1).max())
+
+
+def _on_sphere(block: np.ndarray, radius: float, normalize: bool) -> np.ndarray:
+    rows = _prepared(block, normalize) / radius
+    return np.column_stack([rows, np.sqrt(np.maximum(1 - np.einsum("ij,ij->i", rows, rows), 0))])
+
+
+def _directions(block: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return np.pad(unit_rows(block @ matrix), ((0, 0), (0, 1)))
+
+
+def _image_lengths(block: np.ndarray, matrix: np.ndarray, normalize: bool) -> np.ndarray:
+    return np.linalg.norm(_prepared(block, normalize) @ matrix, axis=1, keepdims=True)

@@ -1,0 +1,86 @@
+"""The passive-aggressive update of OASIS, on plain arrays.
+
+For a query p, a relevant row p+ and an irrelevant row p-, with `V = p (p+ - p-)'`:
+`loss = max(0, 1 - p' W (p+ - p-))` and `W += min(C, loss / |V|^2) V`.
+"""
+
+import numpy as np
+
+from distml.jit import kernel, vector_kernel
+
+_BATCH = 64
+
+
+def draw_triplets(codes: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Return rows of (query, classmate, other): none if no class has two rows, or all are one."""
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    labels = codes[order]
+    eligible = np.flatnonzero((sizes[labels] > 1) & (sizes[labels] < len(codes)))
+    if not len(eligible):
+        return np.empty((0, 3), np.int64)
+    query = random.choice(eligible, count)
+    size, first = sizes[labels[query]], (np.cumsum(sizes) - sizes)[labels[query]]
+    classmate = first + (query - first + random.integers(1, size)) % size
+    other = (first + random.integers(size, len(codes))) % len(codes)
+    return order[np.column_stack([query, classmate, other])]
+
+
+def unit_rows(block: np.ndarray) -> np.ndarray:
+    """Scale rows to length 1, in float64. A row of zeros stays as it is."""
+    rows = block.astype(np.float64)
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    rows /= np.where(lengths, lengths, 1)[:, None]
+    return rows
+
+
+@kernel
+def learn(
+    start: np.ndarray, rows: np.ndarray, triplets: np.ndarray, C: float
+) -> tuple[np.ndarray, float]:
+    """Apply the triplets' updates in order, and return W and the sum of their losses.
+
+    W is written once a batch, by a GEMM. Within a batch, an update's effect on the later scores
+    is a product of two dot products, so the result is that of one triplet at a time.
+    """
+    matrix, total = start.copy(), 0.0
+    for first in range(0, len(triplets), _BATCH):
+        queries, gaps = _gathered(rows, triplets[first : first + _BATCH])
+        images = queries @ matrix
+        n_updates = 0
+        for triplet in range(len(queries)):
+            score = _dot(images, triplet, gaps, triplet)
+            for earlier in range(n_updates):
+                score += _dot(queries, earlier, queries, triplet) * _dot(
+                    gaps, earlier, gaps, triplet
+                )
+            size = _dot(queries, triplet, queries, triplet) * _dot(gaps, triplet, gaps, triplet)
+            total += max(1 - score, 0.0)
+            if score < 1 and size > 0:  # updates move to the front, already scaled
+                step = min(C, (1 - score) / size)
+                for column in range(rows.shape[1]):
+                    queries[n_updates, column] = step * queries[triplet, column]
+                    gaps[n_updates, column] = gaps[triplet, column]
+                n_updates += 1
+        if n_updates:
+            matrix += queries[:n_updates].T @ gaps[:n_updates]
+    return matrix, total
+
+
+@kernel
+def _gathered(rows: np.ndarray, triplets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    queries = np.empty((len(triplets), rows.shape[1]), rows.dtype)
+    gaps = np.empty_like(queries)
+    for index in range(len(triplets)):
+        query, relevant, irrelevant = triplets[index]
+        for column in range(rows.shape[1]):
+            queries[index, column] = rows[query, column]
+            gaps[index, column] = rows[relevant, column] - rows[irrelevant, column]
+    return queries, gaps
+
+
+@vector_kernel
+def _dot(left: np.ndarray, a: int, right: np.ndarray, b: int) -> float:
+    total = left.dtype.type(0)
+    for column in range(left.shape[1]):
+        total += left[a, column] * right[b, column]
+    return total

@@ -1,0 +1,166 @@
+import dask
+import numpy as np
+import oracles
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import approx_fprime
+from scipy.spatial.distance import pdist
+from sklearn.datasets import make_circles
+from sklearn.decomposition import KernelPCA
+from sklearn.pipeline import make_pipeline
+
+import distml
+from distml.inputs import as_rows
+from distml.lmnn.by_class import ClassSweeper
+from distml.lmnn.hinge import Hinge, push_and_gradient
+from distml.lmnn.objective import push_pass
+
+pytestmark = pytest.mark.filterwarnings("ignore:too few rows")
+
+
+def energies(points, y, query, k, C, power):
+    to_query = oracles.squared_distances([query], points)[0]
+    among, targets = oracles.squared_distances(points, points), oracles.targets(points, y, k)
+    for label in np.unique(y):
+        own = np.sort(to_query[y == label])[:k]
+        own = np.pad(own, (0, k - len(own)), "edge")
+        violations = [
+            1 + near - to_query[row] for near in own for row in np.flatnonzero(y != label)
+        ]
+        for row in np.flatnonzero(y != label):
+            violations += [1 + among[row, j] - to_query[row] for j in targets[row] if j >= 0]
+        yield own.sum() + C * np.sum(np.maximum(violations, 0) ** power)
+
+
+@given(st.integers(0, 99), st.integers(2, 9), st.integers(1, 3), st.sampled_from([1, 2]))
+def test_the_energy_rule_picks_the_least_energy_of_a_loop(seed, n_classes, k, power):
+    X, y = oracles.blobs(95, 3, n_classes, spread=1, seed=seed)
+    X, y, queries = X[:80], np.r_[y[:79], 99], X[78:]
+    loss = {1: "hinge", 2: "squared_hinge"}[power]
+    model = distml.LMNNClassifier(k, rule="energy", C=0.6, loss=loss, tol=0.5).fit(X, y)
+    points = model.transform(X)
+    expected = [
+        np.argmin(list(energies(points, y, q, k, 0.6, power))) for q in model.transform(queries)
+    ]
+    with dask.config.set({"distml.partition-rows": 40}):
+        assert_array_equal(model.predict(queries), model.classes_[expected])
+
+
+def test_the_rule_can_be_changed_after_fitting():
+    X, y = oracles.blobs(spread=0.5)
+    model = distml.LMNNClassifier().fit(X, y).set_params(rule="energy")
+    assert_array_equal(
+        model.predict(X + 1), distml.LMNNClassifier(rule="energy").fit(X, y).predict(X + 1)
+    )
+    assert not hasattr(model, "predict_proba")
+
+
+def test_a_second_pass_uses_the_targets_of_the_first_metric():
+    X, y = oracles.blobs()
+    targets = oracles.targets(distml.LMNN().fit_transform(X, y), y, 3)
+    second = distml.LMNN(n_target_updates=1).fit(X, y)
+    assert second.objective_ == pytest.approx(
+        oracles.lmnn_objective(second.components_, X, y, targets)
+    )
+    assert second.objective_ == pytest.approx(
+        distml.LMNN().fit(X, y, targets=targets).objective_, 0.01
+    )
+
+
+def distances_by_class(queries, X, y, matrices):
+    return np.array(
+        [[np.sum((matrices[c] @ (q - x)) ** 2) for x, c in zip(X, y, strict=True)] for q in queries]
+    )
+
+
+def pull_and_push(X, y, targets, matrices):
+    distances = distances_by_class(X, X, y, matrices)
+    to_targets = np.take_along_axis(distances, targets, 1)
+    violations = 1 + to_targets[:, :, None] - np.where(y[:, None] != y, distances, np.inf)[:, None]
+    return to_targets.sum(), np.maximum(violations, 0).sum()
+
+
+def test_class_metrics_have_the_loss_and_gradient_of_a_loop():
+    X, y = oracles.blobs(30, 2)
+    targets, matrices = oracles.targets(X, y, 2), np.random.default_rng(0).normal(0, 0.4, (3, 2, 2))
+
+    def push(flat):
+        return pull_and_push(X, y, targets, flat.reshape(3, 2, 2))[1]
+
+    with dask.config.set({"distml.partition-rows": 8}):
+        sweeper = ClassSweeper(as_rows(X), y.astype(np.int32), targets)
+        pieces, exact, _ = sweeper.working_set(
+            sweeper.all_shards, matrices, Hinge(False), 1.1, np.inf
+        )
+        loss, gradient = push_pass(pieces, push_and_gradient, matrices, Hinge(False))
+    assert (exact, loss) == (
+        pytest.approx(push(matrices), 1e-12),
+        pytest.approx(push(matrices), 1e-5),
+    )
+    assert_allclose(gradient.ravel(), approx_fprime(matrices.ravel(), push, 1e-7), rtol=1e-3)
+
+
+def test_class_metrics_lower_the_objective_and_decide_the_neighbours():
+    X, y = oracles.blobs(90, 4, spread=0.8)
+    model = distml.MultiMetricLMNN(class_alpha=1).fit(X, y)
+    targets = oracles.targets(model.transform(X), y, 3)
+    assert model.objective_ == pytest.approx(
+        sum(pull_and_push(X, y, targets, model.class_components_))
+    )
+    assert model.objective_ < 0.95 * oracles.lmnn_objective(model.components_, X, y, targets)
+    expected = np.argsort(distances_by_class(X + 0.5, X, y, model.class_components_), axis=1)
+    assert_array_equal(model.kneighbors(X + 0.5, 5)[1], expected[:, :5])
+
+
+def test_a_linear_kernel_is_plain_lmnn():
+    X, y = oracles.blobs()
+    kernel = distml.KernelLMNN(kernel="linear", n_landmarks=20).fit_transform(X + 1e4, y)
+    assert_allclose(pdist(kernel), pdist(distml.LMNN().fit_transform(X, y)), atol=0.01)
+
+
+def test_with_every_row_a_landmark_it_is_lmnn_on_kernel_pca():
+    X, y = oracles.blobs(45)
+    coordinates = KernelPCA(kernel="rbf", gamma=0.05).fit_transform(X)
+    expected = distml.LMNN().fit_transform(coordinates, y)
+    assert_allclose(
+        pdist(distml.KernelLMNN(gamma=0.05).fit_transform(X, y)), pdist(expected), atol=0.02
+    )
+
+
+def test_the_rbf_kernel_separates_rings_in_noise_better_than_a_linear_map():
+    X, y = make_circles(600, noise=0.08, factor=0.5, random_state=0)
+    X = np.hstack([X, 0.5 * np.random.default_rng(0).standard_normal((600, 8))])
+    linear, kernel = (
+        make_pipeline(learner, distml.KNeighborsClassifier())
+        .fit(X[:300], y[:300])
+        .score(X[300:], y[300:])
+        for learner in (distml.LMNN(), distml.KernelLMNN())
+    )
+    assert kernel > linear, (kernel, linear)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "method"),
+    [
+        ("LMNNClassifier", {"rule": "energy", "n_target_updates": 1, "tol": 0.3}, "predict"),
+        ("MultiMetricLMNN", {"tol": 0.3, "max_iter": 4}, "predict_proba"),
+        ("KernelLMNN", {"n_landmarks": 12, "tol": 0.3}, "transform"),
+        ("OASIS", {}, "predict_proba"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_saved_models_have_the_same_bits_from_any_workers(
+    name, options, method, everywhere, tmp_path
+):
+    X, y = oracles.blobs(80)
+
+    def fit_and_apply():
+        model = getattr(distml, name)(**options).fit(X, y)
+        distml.save(model, tmp_path / "model.h5")
+        result = getattr(distml.load(tmp_path / "model.h5"), method)(X + 1)
+        return result.tobytes(), model.history_[-1]["objective"]
+
+    with dask.config.set({"distml.partition-rows": 40}):
+        assert len(set(everywhere(fit_and_apply))) == 1
