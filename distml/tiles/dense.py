@@ -14,7 +14,7 @@ from distml.jit import vector_kernel
 Metric = float | np.ndarray
 
 # A tile aims for the cache, but GEMM needs some rows to reach its speed.
-_CACHED_VALUES, _MOST_VALUES = 2**17, 2**22
+_CACHED_VALUES, _MOST_VALUES = 2**18, 2**22
 _FEWEST_ROWS, _AMPLE_ROWS = 64, 256
 
 _ORIGIN_SAMPLE = 31
@@ -60,14 +60,21 @@ def distance_tiles(queries: np.ndarray, points: Packed) -> Iterator[tuple[slice,
     wanted = max(_CACHED_VALUES // n_points, _FEWEST_ROWS, min(2 * width, _AMPLE_ROWS))
     height = max(1, min(wanted, _MOST_VALUES // n_points, len(queries)))
     buffer = np.empty((height, n_points), points.factors.dtype)
-    factors = np.ones((height, width), points.factors.dtype)
-    for start in range(0, len(queries), height):
-        strip = slice(start, start + height)
-        embedded = embed(queries[strip] - points.origin, points.metric)
-        count = len(embedded)
-        factors[:count, :-2] = embedded
-        factors[:count, -1] = np.einsum("ij,ij->i", embedded, embedded)
-        yield strip, np.matmul(factors[:count], points.factors.T, out=buffer[:count])
+    group_rows = height * max(1, _CACHED_VALUES // (height * max(width, queries.shape[1])))
+    for first in range(0, len(queries), group_rows):
+        factors = _query_factors(queries[first : first + group_rows], points)
+        for start in range(0, len(factors), height):
+            strip = factors[start : start + height]
+            tile = np.matmul(strip, points.factors.T, out=buffer[: len(strip)])
+            yield slice(first + start, first + start + len(strip)), tile
+
+
+def _query_factors(queries: np.ndarray, points: Packed) -> np.ndarray:
+    """Return rows `[z, 1, |z|^2]`."""
+    embedded = embed(queries - points.origin, points.metric)
+    factors = np.ones((len(queries), points.factors.shape[1]), points.factors.dtype)
+    factors[:, :-2], factors[:, -1] = embedded, np.einsum("ij,ij->i", embedded, embedded)
+    return factors
 
 
 def exponentiate(tile: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
