@@ -6,6 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from distml.cli.messages import complain
@@ -61,7 +62,7 @@ def running(arguments: Namespace) -> Iterator[None]:
         has_checkpoints = bool(setting("checkpoint-dir"))
         stack.enter_context(stopping_at_signals(has_checkpoints=has_checkpoints))
         if has_checkpoints:
-            stack.enter_context(_full_disk_resumable())
+            stack.enter_context(_resumable(getattr(arguments, "output", None)))
         if not (arguments.jobs or arguments.allocation):  # those bring a folder of their own
             folder, _ = stack.enter_context(private_folder(setting("scratch-dir")))
             stack.enter_context(dask.config.set({"distml.scratch-dir": str(folder)}))
@@ -98,11 +99,16 @@ def _check_quantity(flag: str, text: str | None, parse: Callable[[str], Any], ex
 
 
 @contextmanager
-def _full_disk_resumable() -> Iterator[None]:
+def _resumable(output: str | None) -> Iterator[None]:
+    """Tidy up after the last attempt, and leave a full disk to the next one."""
+    from distml.optim.checkpoint import remove_torn_copies
+
+    if output:
+        remove_torn_copies(Path(output).resolve())
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
             raise
         raise Stopped(f"{error}; make room, and the same command resumes", RESUMABLE) from error
 

@@ -2,10 +2,7 @@
 
 from dask.utils import format_bytes
 
-from distml.engine.settings import active_client, setting
-
-# Fits on any machine that can import NumPy, which spares small jobs the import of distributed.
-SMALL_BYTES = 2**26
+from distml.engine.settings import SMALL_BYTES, active_client, setting
 
 
 def require_memory(what: str, advice: str, *, driver: float, task: float = 0) -> None:

@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from typing import Any
 
+import dask.config
 import dask.local
 import dask.threaded
 from dask.base import get_scheduler
@@ -32,8 +33,14 @@ def compute(parts: Sequence[Part]) -> list[Any]:
         return _gather(client, _submit(client, graph))
     if len(graph.tasks) == len(graph.values) + 1:  # a lone task needs no scheduler
         return [graph.tasks[graph.keys[0]](graph.values)]
-    get = dask.local.get_sync if inside_task() else get_scheduler() or dask.threaded.get
-    return list(get(graph.tasks, graph.keys))
+    return list(_local_scheduler()(graph.tasks, graph.keys))
+
+
+def _local_scheduler() -> Any:
+    if inside_task():
+        return dask.local.get_sync
+    # Without a configured one, Dask would import distributed to look for a client.
+    return get_scheduler() if dask.config.get("scheduler", None) else dask.threaded.get
 
 
 def persist(parts: Sequence[Part]) -> list[Part]:

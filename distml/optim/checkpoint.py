@@ -1,13 +1,12 @@
 """A fit's state on disk, under a fingerprint of everything that decides its result."""
 
+import glob
 import hashlib
-import io
 import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import h5py
 import numpy as np
 from sklearn.base import BaseEstimator
 
@@ -15,7 +14,7 @@ from distml import __version__
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
 from distml.engine.settings import inside_task, setting
-from distml.io.atomic import check_output, replacing
+from distml.io.atomic import check_output, new_hdf5
 from distml.io.source import open_hdf5
 from distml.io.tree import read_tree, write_tree
 
@@ -33,8 +32,7 @@ class Checkpoint:
             Path(folder).mkdir(parents=True, exist_ok=True)
             digest = fingerprint((__version__, setting("partition-rows"), identity))
             self._path = check_output(Path(folder, f"{name}-{digest}.h5"))
-            for torn in self._path.parent.glob(f".{self._path.name}.*.partial"):
-                torn.unlink(missing_ok=True)  # left by a driver that was killed as it saved
+            remove_torn_copies(self._path)
 
     def load(self) -> dict[str, Any]:
         """Return the saved state, which is empty before the first round ends."""
@@ -50,16 +48,15 @@ class Checkpoint:
         return state
 
     def save(self, state: dict[str, Any]) -> None:
-        if self._path is None:
-            return
-        # Built in memory, as HDF5 cannot even close a file on a full disk.
-        with h5py.File(image := io.BytesIO(), "w", libver=("v110", "v110")) as file:
-            write_tree(file, state)
-        try:
-            with replacing(self._path) as partial:
-                partial.write_bytes(image.getbuffer())
-        except OSError as error:
-            raise OSError(error.errno, error.strerror or str(error), str(self._path)) from error
+        if self._path is not None:
+            with new_hdf5(self._path) as file:
+                write_tree(file, state)
+
+
+def remove_torn_copies(path: Path) -> None:
+    """Remove what a driver left if it was killed as it wrote this file."""
+    for torn in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        torn.unlink(missing_ok=True)
 
 
 def remembered(name: str, identity: Any, work: Callable[[], Value]) -> Value:

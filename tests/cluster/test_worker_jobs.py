@@ -1,0 +1,86 @@
+"""`--cluster cluster.yaml`, on a real SLURM."""
+
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from cluster.commands import LEARNERS, TEMPLATES, Command, bits, leftovers, training
+from cluster.machines import until
+
+
+def jobs_flag(**changes):
+    """Fill in the template."""
+    text = (TEMPLATES / "cluster.yaml").read_text()
+    for name, value in ({"jobs": 2, "cores": 1, "memory": "1GB"} | changes).items():
+        text = re.sub(f"(?m)^{name}:.*", "", text) + yaml.safe_dump({name: value})
+    Path("cluster.yaml").write_text(text)
+    return ["--cluster", "cluster.yaml"]
+
+
+def assert_all_is_gone(slurm):
+    until(lambda: not (slurm.jobs() or slurm.workers() or leftovers()), "the tidying up", 60)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_worker_jobs_give_the_local_bits(slurm, data, local_bits, learner):
+    Command(slurm, *training(learner, data), *jobs_flag()).ends_with(0)
+    assert bits("model.h5") == local_bits(learner)
+    assert_all_is_gone(slurm)
+
+
+def test_a_cancelled_job_is_replaced(slurm, data, local_bits):
+    impatient = {"DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "2s"}
+    command = Command(slurm, *training("lmnn", data), *jobs_flag(jobs=1, cores=2), env=impatient)
+    with command.held_at("round 2"):
+        slurm.run("scancel", *slurm.jobs())
+    assert command.ends_with(0).text.count("submitted worker job") == 2
+    assert bits("model.h5") == local_bits("lmnn")
+
+
+@pytest.mark.parametrize(("sent", "code"), [("SIGKILL", -9), ("SIGTERM", 75), ("SIGINT", 130)])
+def test_running_and_queued_jobs_end_with_the_driver(slurm, data, sent, code):
+    one_a_node = jobs_flag(jobs=3, memory="12GB")
+    command = Command(slurm, *training("lmnn", data), *one_a_node, "--checkpoint", "saved")
+    with command.held_at("workers connected"):
+        assert "PENDING" in slurm.run("squeue", "--format=%T")
+        command.process.send_signal(signal.Signals[sent])
+    command.ends_with(code)
+    assert_all_is_gone(slurm)
+
+
+@pytest.mark.parametrize(
+    ("changes", "flags", "reason"),
+    [
+        ({"walltime": "99:00:00"}, [], r"PENDING \(PartitionTimeLimit\) and can never start"),
+        ({"partition": "closed"}, ["--worker-timeout", "3s"], r"0 of 2 .* \(PartitionDown\)"),
+        ({"partition": "missing"}, [], "sbatch did not take .* [Ii]nvalid partition"),
+        ({"job-script-prologue": ["modul load python || exit"]}, [], "FAILED.* modul: command not"),
+    ],
+)
+def test_jobs_that_bring_no_workers_are_explained(slurm, data, changes, flags, reason):
+    command = Command(slurm, *training("lmnn", data), *jobs_flag(**changes), *flags).ends_with(3)
+    assert re.search(f"distml: error: .*{reason}", command.text), command.text
+    assert_all_is_gone(slurm)
+
+
+def test_bad_input_does_not_wait_in_the_queue(slurm, data):
+    flags = [*jobs_flag(partition="closed"), "--n-neighbors", "0"]
+    assert "n_neighbors" in Command(slurm, *training("lmnn", data), *flags).ends_with(2).text
+    assert_all_is_gone(slurm)
+
+
+def test_a_script_gets_the_same_cluster_and_keeps_its_signal_handlers(slurm, data):
+    script = f"""
+import signal, distml
+handlers = lambda: [signal.getsignal(sent) for sent in signal.Signals]
+before, data = handlers(), distml.read_hdf5({str(data)!r})
+with distml.open_cluster(jobs={{"memory": "1GB"}}) as client:
+    there = distml.PCA(2).fit(data.X).components_
+    assert handlers() == before and len(client.nthreads()) == 1
+assert (there == distml.PCA(2).fit(data.X).components_).all()
+"""
+    Command(slurm, "-c", script, program=[sys.executable]).ends_with(0)
+    assert_all_is_gone(slurm)
