@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sklearn.base import clone
+
 from distml.catalog import resolve
 from distml.steps import joined, steps_of
 
@@ -10,9 +12,8 @@ _TITLES = {
     "GMMClassifier": "Maximum likelihood",
     "OneVsAllSVC": "Plain SVM",
 }
-# By a learner's first step: its baseline, and the options of its last step that carry over.
+# For learners that are no vote of neighbours: the baseline, and the options that carry over.
 _BASELINES = {
-    "MEGM": ("KNeighborsClassifier", ["n_neighbors"]),
     "LargeMarginGMM": ("GMMClassifier", ["n_components", "random_state"]),
     "LargeMarginHMM": ("LargeMarginHMM", ["n_components", "random_state"]),
     "GASVM": ("OneVsAllSVC", ["class_weight"]),
@@ -21,6 +22,8 @@ _BASELINES = {
 
 def baseline_to_fit(learner: list[Any]) -> list[Any]:
     """Return the steps of a fitted learner's baseline, unless it has none or implies it."""
+    if len(learner) > 1:  # a transformer, then a vote
+        return [clone(learner[-1])]
     if (first := type(learner[0]).__name__) not in _BASELINES:
         return []
     name, shared = _BASELINES[first]
@@ -31,9 +34,9 @@ def baseline_to_fit(learner: list[Any]) -> list[Any]:
 
 
 def implied_baseline(model: Any) -> Any:
-    """Return the Euclidean vote of an `LMNNClassifier`'s own training rows, or else None."""
+    """Return the Euclidean vote of the training rows, if a learner has kept them, or else None."""
     *before, last = steps_of(model)
-    if type(last).__name__ != "LMNNClassifier":
+    if type(last).__name__ in _TITLES or not {"rows_", "codes_"} <= vars(last).keys():
         return None
     vote = resolve("KNeighborsClassifier")(last.n_neighbors)
     return joined([*before, vote.fit(last.rows_, last.classes_[last.codes_])])

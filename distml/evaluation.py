@@ -2,13 +2,14 @@
 
 import logging
 from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv
 
 from distml.io.dataset import Dataset
-from distml.io.names import as_text, listed
+from distml.io.names import as_text, listed, look_of
 from distml.labels import label_vector
 from distml.limits import check_classes
 from distml.progress import tracked
@@ -142,15 +143,15 @@ def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
 
 
 def _respelled(names: list[str], known: list[str]) -> list[str]:
-    """Take 6 for the model's 6.0000, or Cat for its cat, unless either side tells them apart."""
+    """Take 6 for the model's 6.0000, or Cat for its cat, unless the model tells them apart."""
     by_meaning = {_meaning(name): name for name in known}
-    if len(by_meaning) < len(known) or len(set(map(_meaning, names))) < len(names):
+    if len(by_meaning) < len(known):
         return names
     return [by_meaning.get(_meaning(name), name) for name in names]
 
 
 def _meaning(name: str) -> Any:
     try:
-        return float(name) if np.isfinite(float(name)) else name
-    except ValueError:
-        return name.casefold()
+        return Decimal(name) if Decimal(name).is_finite() else name
+    except InvalidOperation:
+        return look_of(name)

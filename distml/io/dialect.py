@@ -3,7 +3,6 @@
 The sniffers of CSV libraries guess where a file is ambiguous, and skip lines without saying so.
 """
 
-import re
 from collections import Counter
 from contextlib import suppress
 from functools import partial
@@ -15,7 +14,7 @@ from distml.io.cells import Row, split_rows
 from distml.io.columns import Kind
 from distml.io.header import split_top
 from distml.io.layout import Layout
-from distml.io.numbers import DECIMAL_ADVICE, is_ambiguous, is_number, kind_of
+from distml.io.numbers import DECIMAL_ADVICE, is_ambiguous, kind_of, mark_of
 from distml.io.streams import Lines
 
 _DELIMITERS = "\t;|, "
@@ -83,13 +82,11 @@ def decimal_mark(dialect: Dialect, features: list[int], layout: Layout) -> str:
     if layout.decimal is not None:
         return layout.decimal
     rows = [row for row in dialect.sample if row.fits(dialect.width)]
-    cells = [(row.line, i, row.cells[i]) for row in rows for i in features]
-    marked = [place for place in cells if re.search("[.,]", place[2]) and is_number(place[2])]
-    votes = Counter("," if "," in cell else "." for _, _, cell in marked if not is_ambiguous(cell))
-    if votes:
+    cells = [(row.line, index, row.cells[index]) for row in rows for index in features]
+    if votes := Counter(filter(None, (mark_of(cell) for _, _, cell in cells))):
         return votes.most_common(1)[0][0]
-    for line, index, cell in marked:
-        if "," in cell or dialect.delimiter == ";":
+    for line, index, cell in cells:
+        if is_ambiguous(cell) and ("," in cell or dialect.delimiter == ";"):
             raise ValueError(
                 f"line {line}, column {index + 1}: {cell!r} may have a decimal mark or a "
                 f"thousands separator; {DECIMAL_ADVICE}"

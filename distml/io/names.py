@@ -9,9 +9,14 @@ import numpy as np
 _LABEL_NAMES = frozenset({"label", "labels", "class", "classes", "target", "targets", "y"})
 
 
+def look_of(text: str) -> str:
+    """Leave out what a reader hardly sees: case, kinds of space, and how accents are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def plain(name: str) -> str:
     """Leave out what people do not count as part of a name: case, and how words are joined."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_-]+", "", look_of(name))
 
 
 def is_label_name(name: str) -> bool:

@@ -18,8 +18,8 @@ _EITHER = re.compile(_SIGN + r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def is_number(cell: str) -> bool:
-    """Tell whether a cell is one number, with either decimal mark and no thousands separator."""
-    return _PLAIN.fullmatch(cell) is not None
+    """Tell whether a cell is one number, under either decimal mark."""
+    return any(pattern.fullmatch(cell) for pattern in (_PLAIN, *_GROUPED.values()))
 
 
 def is_ambiguous(cell: str) -> bool:
@@ -30,12 +30,18 @@ def is_ambiguous(cell: str) -> bool:
 def to_number(cell: str, mark: str, is_mark_certain: bool) -> float | None:
     """Return a cell's finite value under a decimal mark, or None."""
     other = "," if mark == "." else "."
-    if other in cell or not is_number(cell):
+    if other in cell or not _PLAIN.fullmatch(cell):
         if not _GROUPED[mark].fullmatch(cell) or (is_ambiguous(cell) and not is_mark_certain):
             return None
         cell = re.sub(rf"[{other}'\s]", "", cell)
     value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     return value if math.isfinite(value) else None
+
+
+def mark_of(cell: str) -> str | None:
+    """Return the only decimal mark under which a cell is a number, if there is just one."""
+    marks = [mark for mark in ".," if to_number(cell, mark, True) is not None]
+    return marks[0] if len(marks) == 1 else None
 
 
 def _any_reading(cell: str) -> float | None:

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from distml.io.atomic import PathLike, new_hdf5
 from distml.io.columns import kept_columns
 from distml.io.dataset import VECTORS, Dataset
 from distml.io.layout import Layout
+from distml.io.names import look_of
 from distml.io.write import append, append_names
 from distml.limits import check_shape
 
@@ -118,7 +118,6 @@ def _text(value: Any) -> str:
 def _warn_of_twins(labels: set[str]) -> None:
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        looks = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-        if (twin := seen.setdefault(looks, label)) != label and len(label) > 1:
+        if (twin := seen.setdefault(look_of(label), label)) != label and len(label) > 1:
             logger.warning("the labels %r and %r are different classes", twin, label)
             return

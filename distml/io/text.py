@@ -6,6 +6,7 @@ wrong, goes through Python's `csv`, which gives the same values or names the lin
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -70,11 +71,15 @@ class _Parser:
             return self._parse_any(lines)
 
     def _parse_tidy(self, text: bytes) -> tuple[np.ndarray, dict[str, Any]]:
-        table = self._arrow_table(text)
-        features = table.select([str(index) for index in self.columns.features])
-        X = np.asarray(features.combine_chunks().to_batches()[0].to_tensor())
+        table = pyarrow.csv.read_csv(pa.BufferReader(text), *self._arrow_options)
+        if not len(table):
+            raise pa.ArrowInvalid("all lines are blank")
+        features = table.select(range(len(self.columns.features))).combine_chunks().to_batches()[0]
+        X = np.asarray(features.to_tensor(null_to_nan=True))
         if not np.isfinite(X).all() or (b'"' in text and len(X) != count_lines(text)):
-            raise pa.ArrowInvalid("a number is not finite, or a quote may have swallowed lines")
+            raise pa.ArrowInvalid(
+                "a cell is empty or not finite, or a quote may have swallowed lines"
+            )
         vectors = {}
         for field, index in self.columns.vectors.items():
             coded = Coded.of(table[str(index)])
@@ -84,18 +89,15 @@ class _Parser:
             vectors[field] = Coded(words, coded.codes)
         return X, vectors
 
-    def _arrow_table(self, text: bytes) -> pa.Table:
+    @cached_property
+    def _arrow_options(self) -> tuple[Any, Any, Any]:
         n_cells = max(self.dialect.width, len(self.dialect.sample[0].cells))
-        types = dict.fromkeys(range(self.dialect.width, n_cells), pa.null())
-        types |= dict.fromkeys(self.columns.features, pa.float64())
+        types = dict.fromkeys(self.columns.features, pa.float64())
         types |= dict.fromkeys(self.columns.vectors.values(), _WORDS)
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(text),
-            pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(n_cells))),
-                use_threads=False,
-                block_size=len(text) + 1,
-            ),
+        types |= dict.fromkeys(range(self.dialect.width, n_cells), pa.null())
+        names = list(map(str, range(n_cells)))
+        return (
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30),
             pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter),
             pyarrow.csv.ConvertOptions(
                 column_types={str(index): kind for index, kind in types.items()},
@@ -104,9 +106,6 @@ class _Parser:
                 null_values=[""],
             ),
         )
-        if not len(table) or any(table[str(index)].null_count for index in self.columns.features):
-            raise pa.ArrowInvalid("a cell is empty")
-        return table
 
     def _parse_any(self, lines: Lines) -> tuple[np.ndarray, dict[str, Any]]:
         numbers, words = [], {field: list[str]() for field in self.columns.vectors}

@@ -11,6 +11,7 @@ from distml.engine.rows import Rows
 from distml.evaluation import Evaluation
 from distml.io.dataset import Dataset
 from distml.io.names import as_text
+from distml.metric import LinearMetric
 from distml.preprocessing.pca import PCA
 from distml.steps import apply, embed, steps_of, through
 
@@ -99,8 +100,7 @@ def relevance(model: Any, sample: np.ndarray) -> Relevance | None:
     """Weigh the columns by the metric, or else by what shuffling each one does to predictions."""
     steps = steps_of(model)
     names = _column_names(steps[0], sample.shape[1])
-    is_learned = hasattr(steps[-1], "components_") and getattr(steps[-1], "metric_learner_", True)
-    if is_learned or hasattr(steps[-1], "kneighbors"):
+    if all(map(_is_linear, steps)):
         shares = _squared_stretch(steps, len(names)) * sample.var(axis=0, dtype=np.float64)
         return Relevance(names, shares / (shares.sum() or 1.0), "metric")
     if len(names) > _SHUFFLED_COLUMNS and any(isinstance(step, PCA) for step in steps[:-1]):
@@ -109,6 +109,14 @@ def relevance(model: Any, sample: np.ndarray) -> Relevance | None:
     if len(names) > _SHUFFLED_COLUMNS:
         return None
     return Relevance(names, _changes_when_shuffled(model, sample), "shuffle")
+
+
+def _is_linear(step: Any) -> bool:
+    """Tell whether a step scales or projects its columns, or measures them as they are."""
+    if type(step).__name__ == "GASVM":
+        return step.metric_learner_ is not None
+    is_vote = type(step).__name__ == "KNeighborsClassifier"
+    return is_vote or is_preparation(step) or isinstance(step, LinearMetric)
 
 
 def _column_names(first: Any, count: int) -> list[str]:
@@ -132,15 +140,12 @@ def _squared_stretch(steps: list[Any], n_columns: int) -> np.ndarray:
 
 def _changes_when_shuffled(model: Any, sample: np.ndarray) -> np.ndarray:
     """Return the share of predictions that change when each column is shuffled."""
-    random, n_columns = np.random.default_rng(0), sample.shape[1]
-    rows = random.permutation(sample)[: _SHUFFLED_ROWS // n_columns]
-
-    def predict(X: np.ndarray) -> np.ndarray:
-        return apply(model, "predict", Dataset(Rows.from_array(X))).to_numpy()
-
-    plain, changes = predict(rows), np.empty(n_columns)
+    n_columns = sample.shape[1]
+    n_rows = max(2, min(_SHUFFLED_ROWS, _SAMPLE_VALUES // n_columns) // n_columns)
+    rows = np.random.default_rng(0).permutation(sample)[:n_rows]
+    copies = np.tile(rows, (n_columns + 1, 1, 1))  # the last stays as it is
     for column in range(n_columns):
-        shuffled = rows.copy()
-        shuffled[:, column] = np.roll(rows[:, column], 1)
-        changes[column] = np.mean(predict(shuffled) != plain)
-    return changes
+        copies[column, :, column] = np.roll(rows[:, column], 1)
+    stacked = Dataset(Rows.from_array(copies.reshape(-1, n_columns)))
+    predicted = apply(model, "predict", stacked).to_numpy().reshape(n_columns + 1, -1)
+    return (predicted[:-1] != predicted[-1]).mean(axis=1)

@@ -21,6 +21,8 @@ from distml.catalog import ESTIMATORS, resolve
 from distml.cli.parser import build_parser
 
 LEARNERS = {entry.command: name for name, entry in ESTIMATORS.items() if entry.command}
+BASELINES = {"lmgmm": "gmm", "lmhmm": "lmhmm --max-iter 0", "gasvm": "svm"}
+BASELINES |= dict.fromkeys(["knn", "gmm", "svm"])
 COMMANDS = ["train", "evaluate", "report", "predict", "transform", "neighbors", "import", "info"]
 
 
@@ -48,8 +50,7 @@ def test_every_learner_trains_evaluates_and_reports_as_the_library_does(run, win
     assert report["error"] == result["error"]
     assert LEARNERS[command] in run("info m.h5 --json").json["steps"]
 
-    plain = {"lmnn": "knn", "megm": "knn", "lmgmm": "gmm", "gasvm": "svm"}.get(command)
-    plain = "lmhmm --max-iter 0" if command == "lmhmm" else plain
+    plain = BASELINES.get(command, f"knn -k {getattr(steps[-1], 'n_neighbors', 0)}")
     if plain:
         run(f"train {plain} train.csv -o plain.h5 --standardize")
     expected = plain and run("evaluate plain.h5 test.csv --json").json["error"]

@@ -28,6 +28,7 @@ def test_figures_match_a_count_and_scipys_exact_interval(pairs):
         (["1.0000", "2.0000"], [1, 2], 0),
         ([b"a", b"b"], ["a", "b"], 0),
         (["cat", "dog"], ["Cat", "DOG"], 0),
+        (["a b", "é"], ["a\N{NO-BREAK SPACE}b", "e\N{COMBINING ACUTE ACCENT}"], 0),
         (["007", "7"], ["7", "7"], 0.5),
         (["a", "b"], ["a", "unseen"], 0.5),
     ],
