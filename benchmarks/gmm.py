@@ -71,9 +71,8 @@ def autograd_pass(problem, forms):
 def time_pass(data):
     problem, forms = prepared(data)
     ours, theirs = partial(problem.loss(), forms, 0.0, False), autograd_pass(problem, forms)
-    print(
-        f"loss: float64 {problem.exact_loss(forms):.1f}, ours {ours().exact:.1f}, PyTorch {theirs():.1f}"
-    )
+    losses = {"float64": problem.exact_loss(forms), "distml": ours().exact, "PyTorch": theirs()}
+    print("loss:", losses)
     seconds = race({"distml": ours, "PyTorch": theirs}, repeats=3, warm_up=False)
     print(seconds, f"ratio {seconds['PyTorch'] / seconds['distml']:.1f}")
 

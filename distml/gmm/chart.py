@@ -13,6 +13,9 @@ from distml.gmm.frame import affine_matrix, symmetric
 # Rows of L that are near zero are scaled as if they held this share of the mean eigenvalue.
 _DAMPING = 0.3
 
+# Curvature is summed in float32, which can leave a variance of zero slightly negative.
+_LEAST_VARIANCE = 1e-4
+
 
 class Chart:
     """Maps a displacement, shaped like the forms, to forms. Zero gives the forms it was made at.
@@ -66,7 +69,8 @@ def principal_whitening(curvature: np.ndarray, gradient: np.ndarray) -> tuple[np
     moments = curvature / curvature[..., -1:, -1:]
     means = moments[..., :-1, -1]
     covariances = moments[..., :-1, :-1] - means[..., :, None] * means[..., None, :]
-    inverse_roots = np.linalg.inv(np.linalg.cholesky(covariances))
+    variances, axes = np.linalg.eigh(covariances)
+    inverse_roots = axes.mT / np.sqrt(np.maximum(variances, _LEAST_VARIANCE))[..., None]
     whiten = affine_matrix(inverse_roots, means)
     bends, rotations = np.linalg.eigh(_by_metric(whiten @ gradient @ whiten.mT))
     return affine_matrix(rotations.mT @ inverse_roots, means), bends

@@ -61,9 +61,7 @@ class _Round:
         self._objective, self._smoothing, self.forms = objective, smoothing, forms
         self.first = objective(forms, smoothing, True)
         self.exact_values = {self.first.smoothed: self.first.exact}
-        # A few rows from everywhere stand in for those that are not at the hinge's corner yet.
-        size = forms.shape[-1]
-        self.curvature = self.first.curvature + objective.C * size * np.eye(size)
+        self.curvature = self.first.curvature + objective.least_curvature
 
     def __call__(self, forms: np.ndarray) -> Terms:
         terms = self._objective(forms, self._smoothing)

@@ -1,13 +1,18 @@
 """The coordinates that models are fitted and applied in: whitened, with a 1 appended."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from distml.preprocessing.moments import Moments
+from distml.preprocessing.moments import Moments, merge_moments
 
 # A variance this far below the largest is rounding error.
 NEGLIGIBLE_VARIANCE = 1e-12
+
+# The share of the total variance that is assumed in a direction where no class varies.
+_STAND_IN_VARIANCE = 1e-6
 
 
 class Frame(NamedTuple):
@@ -33,8 +38,19 @@ class Frame(NamedTuple):
         return symmetric(lift.T @ forms @ lift)
 
 
-def whitening(moments: Moments) -> Frame:
-    """Return the frame in which rows have mean zero and unit covariance."""
+def whitening(classes: Sequence[Moments]) -> Frame:
+    """Return the frame in which rows have mean zero, and unit covariance within their classes.
+
+    Whitening by all the rows instead would let one distant class flatten the others.
+    """
+    origin, axes, basis = _total_whitening(reduce(merge_moments, classes))
+    pooled = sum(each.scatter for each in classes) / sum(each.n_rows for each in classes)
+    variances, directions = np.linalg.eigh(axes @ pooled @ axes.T)
+    deviations = np.sqrt(np.where(variances < NEGLIGIBLE_VARIANCE, _STAND_IN_VARIANCE, variances))
+    return Frame(origin, (directions / deviations).T @ axes, basis @ (directions * deviations))
+
+
+def _total_whitening(moments: Moments) -> Frame:
     n_rows, mean, scatter = moments
     deviations = np.sqrt(np.diag(scatter) / n_rows)
     varies = deviations > 4 * np.finfo(np.float64).eps * np.abs(mean)

@@ -8,10 +8,9 @@ minimum over its components.
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from distml.gmm.forms import TILE_ROWS, pack, score_tile, soft_minimum, tile_buffers
-from distml.gmm.lanes import below, lane_count, load
+from distml.gmm.lanes import below, lane_count, load, lowest_bit
 from distml.jit import kernel
 
 _ONE = np.uint64(1)
@@ -58,7 +57,7 @@ def near_pairs(
         for label in range(n_classes):
             bits = near[label]
             while bits:
-                slot = np.intp(trailing_zeros(bits))
+                slot = np.intp(lowest_bit(bits))
                 bits &= bits - _ONE
                 found[count, 0], found[count, 1] = first + slot, label
                 for k in range(n_components):
@@ -137,7 +136,8 @@ def summed_hinges(
 ) -> tuple[float, float, np.ndarray]:
     """Return the exact loss of listed pairs, the smoothed loss, and its slopes by their scores."""
     class_scores, slopes = soft_minimum(scores)
-    return *_summed_hinges(piece, pairs, scores, class_scores, slopes, smoothing), slopes
+    exact, smoothed = _summed_hinges(piece, pairs, scores, class_scores, slopes, smoothing)
+    return exact, smoothed, slopes
 
 
 @kernel

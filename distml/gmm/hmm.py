@@ -103,7 +103,9 @@ class LargeMarginHMM(MarginModel, Classifier, BaseEstimator):
         spans = states.natural_spans()
         return deliver(states.map(classes.take, tail=(), dtype=classes.dtype, spans=spans), X)
 
-    def score(self, X: Any, y: Any, lengths: Any = None, sample_weight: Any = None) -> float:
+    def score(  # type: ignore[override]
+        self, X: Any, y: Any, lengths: Any = None, sample_weight: Any = None
+    ) -> float:
         """Return the share of rows whose label is predicted."""
         predicted = np.asarray(self.predict(X, lengths))
         return accuracy_score(

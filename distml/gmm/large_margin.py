@@ -19,8 +19,9 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
     Parameters
     ----------
     C : float or "auto"
-        The weight of the hinges. A number is solved to the optimum. "auto" lets held-out training
-        rows choose C and when to stop, and keeps maximum likelihood unless that is beaten.
+        The weight of the hinges. A number is solved to the optimum. "auto" follows a path of
+        falling C as far as held-out training rows advise, and keeps maximum likelihood unless
+        that is clearly beaten.
     n_components : int
         Components for each class.
     solver : {"lbfgs", "subgradient"}
@@ -45,12 +46,14 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
     objective_ : float
         The objective of `matrices_` at `C_`, over every row and rival, in float64.
     C_ : float
+        With `C="auto"`, where the path stopped.
     blend_ : float
         The multiple of the maximum-likelihood matrices that `C="auto"` added to the learned ones.
         It is 1 if the model is the maximum-likelihood one.
     history_ : list of dict
         The objective, C and step count after each round.
     n_iter_ : int
+        The steps taken, and 1 for the maximum-likelihood model.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}

@@ -39,6 +39,9 @@ class MarginModel:
         check_count("n_components", self.n_components)
         check_count("max_iter", self.max_iter, minimum=0)
         check_choice("solver", self.solver, STEPS_ON_PATH)
+        for name in ("whiten", "outlier_weights"):
+            if not isinstance(flag := getattr(self, name, False), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, not {flag!r}")
         return Likelihood(self.n_components, self.random_state)
 
     def _fit_matrices(self, problem: Problem, groups: np.ndarray | None) -> None:

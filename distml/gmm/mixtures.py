@@ -1,7 +1,7 @@
 """Maximum-likelihood Gaussians for each class: one pass of moments, then EM for mixtures."""
 
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +20,6 @@ from distml.preprocessing.moments import Moments, block_moments, merge_moments
 _SEEDING_ROWS_PER_COMPONENT = 250
 
 FEWER_COLUMNS = "reduce the columns first with PCA (--pca)"
-
-# The share of the total variance that stands in where no class varies at all.
-_LEAST_POOLED_VARIANCE = 1e-6
 
 # Keeps a component that has lost all its rows finite.
 _LEAST_COUNT = 1e-10
@@ -68,14 +65,11 @@ def fit_mixtures(
     flops = 2 * rows.shape[1] ** 2
     found = sum_over(rows, _class_moments, along=[codes], flops_per_row=flops, combine=_merge)
     moments = [found[code] for code in range(len(found))]
-    frame = frame or whitening(reduce(merge_moments, moments))
+    frame = frame or whitening(moments)
     counts, means, scatters = (np.array(field)[:, None] for field in zip(*moments, strict=True))
     means, scatters = (means - frame.origin) @ frame.axes.T, frame.axes @ scatters @ frame.axes.T
-    pooled = scatters.sum(axis=(0, 1)) / len(rows) + _LEAST_POOLED_VARIANCE * np.eye(
-        len(frame.axes)
-    )
     prior_rows = _prior_rows(options, counts, scatters)
-    covariances = partial(_shrunk_covariances, pooled=pooled, prior_rows=prior_rows)
+    covariances = partial(_shrunk_covariances, prior_rows=prior_rows)
     single = Mixtures(counts, means, covariances(counts, scatters))
     if options.n_components == 1:
         return frame, single, 1
@@ -117,9 +111,8 @@ def _prior_rows(options: Likelihood, counts: np.ndarray, scatters: np.ndarray) -
     return np.where(can_collapse, scatters.shape[-1], 0)[..., None, None]
 
 
-def _shrunk_covariances(
-    counts: np.ndarray, scatters: np.ndarray, pooled: np.ndarray, prior_rows: Any
-) -> np.ndarray:
+def _shrunk_covariances(counts: np.ndarray, scatters: np.ndarray, prior_rows: Any) -> np.ndarray:
+    pooled = np.eye(scatters.shape[-1])
     return symmetric(scatters + prior_rows * pooled) / (counts[..., None, None] + prior_rows)
 
 

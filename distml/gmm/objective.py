@@ -1,6 +1,7 @@
 """Eq. 9: the traces of the metrics, plus C times a loss."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from distml.gmm.frame import Frame, bordered
 from distml.gmm.problem import Loss, Terms
 
 _SCALE_STEP = 3
+
+# A metric's eigenvalues may be negative by about this share of its form's coefficients.
+_ROUNDING = 1e-12
 
 
 def trace_weights(frame: Frame, whiten: bool) -> np.ndarray:
@@ -20,6 +24,7 @@ class Objective:
     """Each call is one pass over the rows."""
 
     loss: Loss
+    baseline: np.ndarray
     trace_weights: np.ndarray
     C: float
 
@@ -38,12 +43,25 @@ class Objective:
         """A value that counts as zero, which the objective nears on linearly separable rows."""
         return 1e-3 * min(self.C, np.trace(self.trace_weights) / len(self.trace_weights))
 
-    def best_multiple(self, forms: np.ndarray) -> np.ndarray:
-        """Shrink forms for as long as that helps: log densities differ by far more than 1."""
-        value = self(forms, 0.0).exact
+    @cached_property
+    def least_curvature(self) -> np.ndarray:
+        """That of a few rows around each centroid, for those not at a hinge's corner yet."""
+        size = self.baseline.shape[-1]
+        place = np.broadcast_to(np.eye(size), self.baseline.shape).copy()
+        place[..., :-1, -1:] = centroids(self.baseline)
+        return self.C * size * place @ place.mT
+
+    def start(self) -> np.ndarray:
+        """Shrink the baseline while that helps: log densities differ by far more than 1."""
+        forms, value = self.baseline, self(self.baseline, 0.0).exact
         while (smaller := self(forms / _SCALE_STEP, 0.0).exact) < 0.99 * value:
             forms, value = forms / _SCALE_STEP, smaller
         return forms
+
+
+def centroids(forms: np.ndarray) -> np.ndarray:
+    """Return, as columns, where each form is least."""
+    return -np.linalg.solve(forms[..., :-1, :-1], forms[..., :-1, -1:])
 
 
 def with_ridge(forms: np.ndarray, ridge: float) -> np.ndarray:
@@ -57,12 +75,8 @@ def semidefinite(forms: np.ndarray, trace_weights: np.ndarray, allowance: float)
     A shared ridge, which adds `allowance` to the traces, gives every form a centroid. Then a
     shared constant raises the least theta to zero.
     """
-    metrics = forms[..., :-1, :-1]
-    rounding = 1e-12 * np.abs(forms).max()
-    forms = with_ridge(
-        forms, max(rounding, allowance / trace_weights.trace() / metrics[..., 0, 0].size)
-    )
-    linear = forms[..., :-1, -1:]
-    depths = linear.mT @ np.linalg.solve(forms[..., :-1, :-1], linear)
-    forms[..., -1, -1] -= (forms[..., -1:, -1:] - depths).min()
+    ridge = allowance / (trace_weights.trace() * forms[..., 0, 0].size)
+    forms = with_ridge(forms, max(ridge, _ROUNDING * np.abs(forms[..., :-1, :]).max()))
+    thetas = forms[..., -1:, -1:] + forms[..., -1:, :-1] @ centroids(forms)
+    forms[..., -1, -1] -= thetas.min()
     return forms

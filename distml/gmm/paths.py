@@ -84,7 +84,7 @@ def _forward(
     strayed: np.ndarray,
     loyal: np.ndarray,
 ) -> float:
-    """Fill in the sums of the paths up to each row, scaled to 1, and return the log of the total."""
+    """Fill in the paths' sums up to each row, scaled to 1, and return the log of the total."""
     n_states, log_scale = weights.shape[1], 0.0
     arrivals, on_path, before = np.zeros(n_states), 1.0, n_states
     for t in range(len(codes)):

@@ -86,10 +86,10 @@ class Problem:
         predicted = map_scores(self.rows, self.frame, forms, np.argmin, 1, dtype=np.intp)
         return predicted.to_numpy() != self.codes
 
-    def loss(self) -> Loss:
-        """Prepare the rows for many passes, in float32 where that is precise enough."""
+    def loss(self, dtype: Any = None) -> Loss:
+        """Prepare the rows for many passes, by default in float32 where that is precise enough."""
         is_moderate = np.abs(self.baseline).max() <= _LARGEST_FLOAT32_COEFFICIENT
-        dtype = np.float32 if is_moderate else np.float64
+        dtype = dtype or (np.float32 if is_moderate else np.float64)
         tasks = keep_pieces(self._pieces(dtype))
         return lambda forms, *options: self._pass(tasks, forms.astype(dtype), *options)
 

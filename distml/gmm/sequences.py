@@ -15,7 +15,7 @@ def sequence_edges(lengths: Any, n_rows: int) -> np.ndarray:
     lengths = np.array([n_rows]) if lengths is None else np.asarray(lengths)
     if lengths.ndim != 1 or lengths.dtype.kind not in "iu":
         raise ValueError(
-            f"lengths must be a vector of whole numbers, not {lengths.dtype} of shape {lengths.shape}"
+            f"lengths must be a vector of whole numbers, not {lengths.dtype}{list(lengths.shape)}"
         )
     if (is_wrong := (lengths < 1) | (lengths > n_rows)).any():
         index = is_wrong.argmax()

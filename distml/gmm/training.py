@@ -1,4 +1,4 @@
-"""A whole large-margin fit: to the optimum at a given C, or along a path judged on held-out rows."""
+"""A large-margin fit: to the optimum at a given C, or along a path judged on held-out rows."""
 
 import logging
 from collections.abc import Sequence
@@ -131,11 +131,11 @@ class Trainer:
     def _descend(
         self, problem: Problem, objective: Objective, start: np.ndarray | None, solver: Solver
     ) -> Progress:
-        forms = objective.best_multiple(problem.baseline) if start is None else start
+        forms = objective.start() if start is None else start
         return descend(objective, Progress(forms=forms), solver, self.name, problem.identity)
 
     def _objective(self, problem: Problem, C: float) -> Objective:
-        return Objective(problem.loss(), self.trace_weights, C)
+        return Objective(problem.loss(), problem.baseline, self.trace_weights, C)
 
     def _rough(self, n_steps: int) -> Solver:
         return self.solver._replace(max_iter=min(n_steps, self.solver.max_iter), rough=True)
