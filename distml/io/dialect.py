@@ -19,7 +19,7 @@ from distml.io.streams import Lines
 
 _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_FEWEST_ROWS, _SAMPLE_ROWS, _SAMPLE_CELLS = 12, 500, 50_000
+_FEWEST_ROWS, _SAMPLE_ROWS, _SAMPLE_CELLS = 12, 500, 10_000
 
 
 class Dialect(NamedTuple):

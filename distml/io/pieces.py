@@ -32,6 +32,13 @@ class Coded:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def column(self, index: int, width: int) -> "Coded":
+        """Take one column of a table that this holds row by row."""
+        if width == 1:
+            return self
+        used = Coded.of(self.codes[index::width])
+        return Coded([self.values[code] for code in used.values], used.codes)
+
     @classmethod
     def of(cls, vector: Any) -> "Coded":
         """Encode a NumPy or Arrow array."""
@@ -80,17 +87,20 @@ def join_pieces(path: PathLike, pieces: Iterable[Piece]) -> tuple[int, ...]:
     Labels are held back until the end, when it is known whether all of them are integers.
     """
     held: dict[str, list[Coded]] = {}
+    n_rows = 0
     with new_hdf5(path) as file:
         for piece in pieces:
             append(file, "X", piece.X)
-            append_names(file, piece.feature_names, piece.label_name)
-            check_shape(file["X"].shape, piece.X.itemsize, "the data")
+            if not n_rows:
+                append_names(file, piece.feature_names, piece.label_name)
+            n_rows += len(piece.X)
+            check_shape((n_rows, piece.X.shape[1]), piece.X.itemsize, "the data")
             for name in VECTORS:
                 if (vector := getattr(piece, name)) is not None:
                     held.setdefault(name, []).append(Coded.of(vector))
         shape = file["X"].shape
         for name, parts in held.items():
-            if name != "lengths" and sum(map(len, parts)) != shape[0]:
+            if name != "lengths" and sum(map(len, parts)) != n_rows:
                 raise ValueError(f"only some of the files have {name}")
             _write_vector(file, name, parts)
     return shape

@@ -19,7 +19,7 @@ import numpy as np
 from distml.engine.settings import thread_count
 from distml.errors import ClusterError
 
-BLOCK_BYTES = 2**21
+BLOCK_BYTES = 2**22
 _MAX_LINE_BYTES = 2**26
 _MAX_THREADS = 8
 

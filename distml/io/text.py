@@ -1,19 +1,18 @@
-"""CSV and its relatives.
+"""CSV and its relatives, in blocks of lines that are parsed side by side.
 
-Arrow parses blocks of lines side by side. A block that it will not take, because it is untidy or
-wrong, goes through Python's `csv`, which gives the same values or names the line and the column.
+Python's `csv` reads any block, or names the line and the column at fault. Large tidy blocks take
+the shortcut in `scan`.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from distml.io.cells import Row, split_rows
 from distml.io.columns import Columns, choose_columns
@@ -26,7 +25,8 @@ from distml.io.streams import Lines, count_lines, map_ahead, read_lines
 from distml.limits import check_shape
 from distml.options import check_count
 
-_WORDS = pa.dictionary(pa.int32(), pa.string())
+_SMALL_BYTES = 2**18
+_UNTIDY = re.compile('["\\r\\n\\0\N{REPLACEMENT CHARACTER}]')
 
 
 def read_csv(path: Path, layout: Layout) -> Iterator[Piece]:
@@ -65,47 +65,30 @@ class _Parser:
 
     def parse(self, lines: Lines) -> tuple[np.ndarray, dict[str, Any]]:
         """Return a block's features, and its labels, groups and names as typed."""
-        try:
-            return self._parse_tidy(lines.text)
-        except pa.ArrowInvalid:
-            return self._parse_any(lines)
+        is_worth_compiling = len(lines.text) > _SMALL_BYTES
+        return (is_worth_compiling and self._parse_tidy(lines.text)) or self._parse_any(lines)
 
-    def _parse_tidy(self, text: bytes) -> tuple[np.ndarray, dict[str, Any]]:
-        table = pyarrow.csv.read_csv(pa.BufferReader(text), *self._arrow_options)
-        if not len(table):
-            raise pa.ArrowInvalid("all lines are blank")
-        features = table.select(range(len(self.columns.features))).combine_chunks().to_batches()[0]
-        X = np.asarray(features.to_tensor(null_to_nan=True))
-        if not np.isfinite(X).all() or (b'"' in text and len(X) != count_lines(text)):
-            raise pa.ArrowInvalid(
-                "a cell is empty or not finite, or a quote may have swallowed lines"
-            )
-        vectors = {}
-        for field, index in self.columns.vectors.items():
-            coded = Coded.of(table[str(index)])
-            words = [word.strip() for word in coded.values]
-            if any(not word or word[0] == '"' or "\n" in word or "\r" in word for word in words):
-                raise pa.ArrowInvalid("a word is empty or oddly quoted")
-            vectors[field] = Coded(words, coded.codes)
-        return X, vectors
+    def _parse_tidy(self, text: bytes) -> tuple[np.ndarray, dict[str, Any]] | None:
+        from distml.io.scan import SKIPPED, WORD, scan
 
-    @cached_property
-    def _arrow_options(self) -> tuple[Any, Any, Any]:
-        n_cells = max(self.dialect.width, len(self.dialect.sample[0].cells))
-        types = dict.fromkeys(self.columns.features, pa.float64())
-        types |= dict.fromkeys(self.columns.vectors.values(), _WORDS)
-        types |= dict.fromkeys(range(self.dialect.width, n_cells), pa.null())
-        names = list(map(str, range(n_cells)))
-        return (
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30),
-            pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter),
-            pyarrow.csv.ConvertOptions(
-                column_types={str(index): kind for index, kind in types.items()},
-                include_columns=list(map(str, types)),
-                decimal_point=self.decimal,
-                null_values=[""],
-            ),
-        )
+        features, vectors = self.columns.features, self.columns.vectors
+        worded = sorted(set(vectors.values()))
+        roles = np.full(self.dialect.width, SKIPPED)
+        roles[features], roles[worded] = np.arange(len(features)), WORD
+        X = np.empty((min(count_lines(text), len(text) // len(features)), len(features)))
+        words, ends = np.empty(len(text), np.uint8), np.zeros(len(X) * len(worded) + 1, np.int32)
+        marks = ord(self.dialect.delimiter), ord(self.decimal)
+        n_rows = scan(np.frombuffer(text, np.uint8), *marks, roles, X, words, ends)
+        if n_rows < 0:
+            return None
+        buffers = [None, pa.py_buffer(ends), pa.py_buffer(words)]
+        cells = Coded.of(pa.Array.from_buffers(pa.binary(), n_rows * len(worded), buffers))
+        values = [value.decode(errors="replace").strip() for value in cells.values]
+        if any(not value or _UNTIDY.search(value) for value in values):
+            return None
+        every = Coded(values, cells.codes)
+        columns = {field: worded.index(index) for field, index in vectors.items()}
+        return X[:n_rows], {field: every.column(i, len(worded)) for field, i in columns.items()}
 
     def _parse_any(self, lines: Lines) -> tuple[np.ndarray, dict[str, Any]]:
         numbers, words = [], {field: list[str]() for field in self.columns.vectors}
@@ -116,7 +99,7 @@ class _Parser:
             for field, index in self.columns.vectors.items():
                 words[field].append(self._word(row, index, field))
         X = np.array(numbers, np.float64).reshape(len(numbers), len(self.columns.features))
-        return X, {field: Coded.of(pa.array(v, pa.string())) for field, v in words.items()}
+        return X, {field: Coded.of(np.array(v, str)) for field, v in words.items()}
 
     def _number(self, row: Row, index: int) -> float:
         cell = row.cells[index]

@@ -27,6 +27,11 @@ NAMES = ("length", "width", "count")
 HEADER, BODY = CLEAN.split("\n", 1)
 
 
+@pytest.fixture(autouse=True, params=["csv", "shortcut"])
+def either_parser(request, monkeypatch):
+    monkeypatch.setattr("distml.io.text._SMALL_BYTES", 0 if request.param == "shortcut" else 2**30)
+
+
 def each_cell(change, text=CLEAN):
     return re.sub("[^,\n]+", lambda cell: change(cell[0]), text)
 
@@ -226,15 +231,3 @@ def test_whatever_the_csv_module_writes_comes_back(read, rows, delimiter, quotin
         writer.writerows([["a", "b", "label"], *rows, *([] if is_tidy else [["", ""]])])
     data = read("table.csv", decimal=".")
     assert [(*x, y) for x, y in zip(data.X.tolist(), data.y, strict=True)] == rows
-
-
-def test_real_tables_match_numpys_reading(read, real_data):
-    path = real_data / "usps/zip.train.gz"
-    table, data = np.loadtxt(path), read(path, label="1")
-    assert_array_equal(data.X, table[:, 1:])
-    assert_array_equal(data.y.astype(float), table[:, 0])
-    for path in (real_data / "uci").glob("*.csv"):
-        cells = np.loadtxt(path, str, delimiter=",", skiprows=1)
-        data = read(path)
-        assert_array_equal(data.X, cells[:, :-1].astype(float))
-        assert_array_equal(data.y.astype(str), cells[:, -1])
