@@ -19,6 +19,9 @@ from distml.catalog import ESTIMATORS
 LEARNERS = {
     "knn": lambda: distml.KNeighborsClassifier(),
     "lmnn": lambda: distml.LMNNClassifier(),
+    "mmlmnn": lambda: distml.MultiMetricLMNN(),
+    "klmnn": lambda: distml.KernelLMNN(),
+    "oasis": lambda: distml.OASIS(),
     "gmm": lambda: distml.GMMClassifier(2),
     "lmgmm": lambda: distml.LargeMarginGMM(),
     "megm": lambda: distml.MEGM(),

@@ -4,7 +4,6 @@ Each file has a hundredth of the rows, in blocks a hundredth as long, and is too
 memory budget. Its graphs have the full shape, and are built but not run.
 """
 
-import math
 import pickle
 import tempfile
 import time
@@ -42,12 +41,7 @@ def describe(work):
     n_bytes = len(pickle.dumps(tasks))
     seconds = time.process_time() - started
     n_edges = sum(len(task.dependencies) for task in tasks.values())
-    step = math.ceil(len(tasks) / 50)
-    sent = step * sum(
-        len(pickle.dumps(t))
-        for t in list(tasks.values())[::step]
-        if t.dependencies or callable(getattr(t, "func", None))
-    )
+    sent = sum(len(pickle.dumps(task)) for task in tasks.values())
     return f"{len(tasks):,} | {n_edges:,} | {seconds:.2f} | {n_bytes / 1e6:.1f} | {sent / 1e6:.1f}"
 
 

@@ -17,6 +17,7 @@ LEARNERS = [entry.command for entry in ESTIMATORS.values() if entry.command]
 # So that each has several rounds to stop between.
 _OPTIONS = {
     "lmnn": ["--tol", "1e-5"],
+    "oasis": ["--n-triplets", "1000000"],
     "gmm": ["--n-components", "3"],
     "megm": ["--tol", "1e-7", "--max-iter", "60"],
 }
@@ -44,7 +45,7 @@ class Log:
 
     @property
     def rounds(self):
-        return re.findall(r"\S+ round \d+", self.text)
+        return re.findall(r"\S+ round \d+: objective [^,;]+", self.text)
 
     def wait_for(self, pattern):
         until(lambda: re.search(f"{pattern}|distml: error|Traceback", self.text), repr(pattern))

@@ -73,7 +73,7 @@ def test_a_stopped_fit_resumes_without_repeating_a_round(machine, data, local_bi
     assert not Path("model.h5").exists()
     assert not leftovers()
     resumed = assert_resumes(machine, arguments, local_bits(learner), len(stopped.rounds))
-    assert resumed.rounds[:1] != stopped.rounds[:1]
+    assert resumed.rounds[0] not in stopped.rounds
 
 
 @pytest.mark.parametrize(

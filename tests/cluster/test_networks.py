@@ -11,7 +11,10 @@ from cluster.machines import until, wired
 from distributed import Security
 
 # Dask's own settings, so that a dead connection is noticed in seconds.
-IMPATIENT = {f"DASK_DISTRIBUTED__COMM__TIMEOUTS__{name}": "5s" for name in ("TCP", "CONNECT")}
+IMPATIENT = {
+    "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "11s",  # the least that it accepts
+    "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s",
+}
 
 # Prints what a visitor gets from each port: by HTTP, plain Dask, TLS with no key or another key,
 # and TLS with the key in the folder given.

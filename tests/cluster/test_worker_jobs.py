@@ -1,5 +1,6 @@
 """`--cluster cluster.yaml`, on a real SLURM."""
 
+import os
 import re
 import signal
 import sys
@@ -29,6 +30,21 @@ def test_worker_jobs_give_the_local_bits(slurm, data, local_bits, learner):
     Command(slurm, *training(learner, data), *jobs_flag()).ends_with(0)
     assert bits("model.h5") == local_bits(learner)
     assert_all_is_gone(slurm)
+
+
+@pytest.mark.parametrize("system", ["pbs", "sge", "lsf"])
+def test_the_job_scripts_of_other_systems_bring_workers(machine, data, local_bits, system, folder):
+    """Stand-ins run each script at once. They check no system's directives."""
+    submit = 'cat "$@" > job-$$.sh; bash job-$$.sh > /dev/null 2>&1 < /dev/null & echo $!'
+    scripts = {"qsub": f'[ "$1" = -terse ] && shift; {submit}', "bsub": submit}
+    scripts |= {"lsid": "echo LSF 10.1.0", "qdel": "touch cancelled", "bkill": "touch cancelled"}
+    for name, script in scripts.items():
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o700)
+    arguments = [*training("knn", data), *jobs_flag(system=system, jobs=1)]
+    Command(machine, *arguments, env={"PATH": f"{folder}:{os.environ['PATH']}"}).ends_with(0)
+    assert bits("model.h5") == local_bits("knn")
+    assert Path("cancelled").exists()
 
 
 def test_a_cancelled_job_is_replaced(slurm, data, local_bits):
