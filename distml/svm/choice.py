@@ -119,10 +119,10 @@ def _fold_errors(judge: Judge, recipe: Recipe, fold: int) -> np.ndarray:
         groups = [((own > 0).astype(np.int32), own[None]) for own in stakes]
     else:
         groups = [(codes, stakes)]
-    outputs = [
-        _held_out_outputs(judge, embed(rows, recipe.learn(rows[~held], labels[~held])), own, held)
-        for labels, own in groups
-    ]
+    outputs = []
+    for labels, own in groups:
+        A, _ = recipe.learn(rows[~held], labels[~held])
+        outputs.append(_held_out_outputs(judge, embed(rows, A), own, held))
     errors = smoothed_errors(np.concatenate(outputs, axis=-1), codes[held])
     # Each row counts by its cost in its own class's machine.
     weights = np.abs(stakes[0]) if len(stakes) == 1 else stakes.max(axis=0)

@@ -18,7 +18,7 @@ from distml.options import check_choice, check_count, check_number
 from distml.preprocessing.scaler import StandardScaler
 from distml.svm.choice import Judge, Sample, Trial, shapes_to_try
 from distml.svm.machines import KernelMachines
-from distml.svm.metrics import Recipe, class_maps
+from distml.svm.metrics import Learned, Recipe, class_maps
 from distml.tiles.dense import embed
 
 # Past this, a sample cannot fix a metric, and trying costs the square of the columns.
@@ -67,6 +67,8 @@ class GASVM(KernelMachines):
     scaling_ : {"standard", "none"}
     metric_learner_ : estimator or None
         The learner that was chosen, unfitted.
+    history_ : list of dict
+        That of the final metric's fit, or of the first class's. Empty if none was learned.
     trials_ : list of dict
         Each "scaling", "metric_learner", "gamma" and "C" that was tried, and its smoothed
         "error". An automatic gamma is given in units of 1 / the mean squared distance.
@@ -108,13 +110,13 @@ class GASVM(KernelMachines):
             stakes, rows = self._unit_stakes(codes), rows.cached()
             scaler, sample = StandardScaler().fit(rows), Sample.draw(rows, codes, stakes, seed)
             recipe, shape, _ = self._choose(sample, scaler.scale_)
-            maps = self._learn_maps(recipe, rows, codes, seed)
+            maps, histories = zip(*self._learn_maps(recipe, rows, codes, seed), strict=True)
             spreads = [typical_squared_distance(embed(sample.rows, A)) for A in maps]
             gammas = [shape.gamma_for(spread) for spread in spreads]
             metrics = [gamma**0.5 * A for gamma, A in zip(gammas, maps, strict=True)]
             self._fit_machines(rows, codes, shape.C * stakes, metrics)
         self.scaling_, self.metric_learner_, self.C_ = recipe.scaling, recipe.learner, shape.C
-        self.gamma_ = self._by_machine(gammas)
+        self.gamma_, self.history_ = self._by_machine(gammas), histories[0]
         self.feature_relevance_ = self._by_machine([_relevance(A, scaler.var_) for A in maps])
         return self
 
@@ -152,10 +154,10 @@ class GASVM(KernelMachines):
 
     def _learn_maps(
         self, recipe: Recipe, rows: Rows, codes: np.ndarray, seed: int
-    ) -> list[np.ndarray]:
+    ) -> list[Learned]:
         """Return one map for all the machines, or one each."""
         if recipe.learner is None:
-            return [recipe.factors]
+            return [(recipe.factors, [])]
         if self.per_class and len(self.classes_) > 2:
             return class_maps(recipe, rows, codes, self.max_metric_rows, seed)
         picked = stratified_sample(codes, self.max_metric_rows, np.random.RandomState(seed))

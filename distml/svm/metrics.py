@@ -16,6 +16,9 @@ from distml.megm.sampling import stratified_sample
 from distml.optim.rounds import RoundState, run_rounds
 from distml.svm.training import classes_per_round
 
+# A map of unscaled rows (one factor a column, or a matrix), and its learner's `history_`.
+Learned = tuple[np.ndarray, list[Any]]
+
 
 class Recipe(NamedTuple):
     """Multiply the columns by `factors`, then apply a metric learner unless it is None."""
@@ -24,25 +27,25 @@ class Recipe(NamedTuple):
     factors: np.ndarray
     learner: Any = None
 
-    def learn(self, rows: np.ndarray | Rows, labels: np.ndarray) -> np.ndarray:
-        """Return the map of unscaled rows: one factor a column, or with a learner a matrix."""
+    def learn(self, rows: np.ndarray | Rows, labels: np.ndarray) -> Learned:
+        """Fit a copy of the learner on these rows."""
         if self.learner is None:
-            return self.factors
+            return self.factors, []
         if isinstance(rows, Rows):
             scaled = rows.map(np.multiply, self.factors, tail=rows.shape[1:], dtype=np.float64)
             return self._fitted(scaled.to_numpy() if fits(scaled.nbytes) else scaled, labels)
         return self._fitted(rows * self.factors, labels)
 
-    def _fitted(self, scaled: np.ndarray | Rows, labels: np.ndarray) -> np.ndarray:
+    def _fitted(self, scaled: np.ndarray | Rows, labels: np.ndarray) -> Learned:
         learner = clone(self.learner).fit(scaled, labels)
         if not hasattr(learner, "components_"):
             raise ValueError(f"metric_learner must learn components_, but {learner!r} does not")
-        return learner.components_ * self.factors
+        return learner.components_ * self.factors, getattr(learner, "history_", [])
 
 
 @dataclass(frozen=True, kw_only=True)
 class _State(RoundState):
-    maps: tuple[np.ndarray, ...] = ()
+    maps: tuple[Learned, ...] = ()
 
 
 def class_maps(
@@ -51,7 +54,7 @@ def class_maps(
     codes: np.ndarray,
     max_rows: int | None,
     seed: int,
-) -> list[np.ndarray]:
+) -> list[Learned]:
     """Learn a map for each class against the rest, each in a task of its own."""
     n_classes = int(codes.max()) + 1
     n_rows = min(len(rows), max_rows or len(rows))

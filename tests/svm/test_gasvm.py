@@ -36,6 +36,7 @@ def test_fixed_options_give_the_papers_first_algorithm(learner):
     peer = OneVsRestClassifier(SVC(C=10, gamma=1)).fit(points, SPECIES)
     assert_allclose(model.decision_function(IRIS), peer.decision_function(points), atol=0.01)
     assert model.trials_ == []
+    assert model.history_[-1]["objective"] == pytest.approx(learner.history_[-1]["objective"], 0.05)
 
 
 def test_each_class_gets_its_own_metric_and_the_exact_svm_under_it(tmp_path):
@@ -91,6 +92,13 @@ def test_very_wide_rows_need_no_square_matrix():
     model = GASVM().fit((X + y[:, None])[:8], y[:8])
     assert model.score((X + y[:, None])[8:], y[8:]) == 1
     assert not hasattr(model, "components_")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("model", [GASVM(), MEGM(), distml.OneVsAllSVC()])
+def test_values_too_large_to_square_are_refused(model):
+    with pytest.raises(ValueError, match="too large to square"):
+        model.fit(IRIS * 1e200, SPECIES)
 
 
 def test_calibration_gives_probabilities():
