@@ -25,6 +25,7 @@ ESTIMATORS = {
     "OASIS": Entry("oasis.estimator", "oasis", "a bilinear similarity, learned online"),
     "GMMClassifier": Entry("gmm.likelihood", "gmm", "Gaussian mixtures by maximum likelihood"),
     "LargeMarginGMM": Entry("gmm.large_margin", "lmgmm", "large-margin Gaussian mixtures"),
+    "LargeMarginHMM": Entry("gmm.hmm", "lmhmm", "large-margin hidden Markov models"),
     "MEGM": Entry("megm.estimator", "megm", "nearest neighbours under the MEGM metric"),
     "OneVsAllSVC": Entry("svm.one_vs_all", "svm", "one RBF SVM a class"),
     "GASVM": Entry("svm.gasvm", "gasvm", "one RBF SVM a class, under a learned metric"),
@@ -44,6 +45,7 @@ PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
     "show_progress": "progress",
     "evaluate": "evaluation",
     "write_report": "report.page",
+    "phone_error_rate": "gmm.edits",
     "load": "io.models",
     "save": "io.models",
 }
