@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, register_jitable
 
 from distml.jit import kernel
@@ -16,8 +17,13 @@ from distml.jit import kernel
 # A column's role is its place among the features, or one of these.
 SKIPPED, WORD = -1, -2
 
+# Stops every inner loop, and makes it safe to read eight bytes at once.
+ENDING = b"\n" * 9
+
 _LF, _CR, _SPACE, _QUOTE, _PLUS, _MINUS, _ZERO, _E = b'\n\r "+-0e'
 _LOWER_CASE = 0x20
+_ZEROS, _PAST_NINE, _HIGH_BITS = (np.uint64(0x0101010101010101 * n) for n in (_ZERO, 118, 128))
+_TENS = 10 ** np.arange(9, dtype=np.uint64)
 _MAX_DIGITS = 19  # what 64 bits hold
 _MAX_POWER = 250  # far from overflow and underflow
 
@@ -40,10 +46,10 @@ def scan(
 ) -> int:
     """Fill `X`, and `words` with the bytes of each row's words. Return the rows, or -1 to decline.
 
-    `text` must end in a line break, which stops every inner loop.
+    `text` must end in `ENDING`.
     """
     at = int(np.int64(text.ctypes.data))
-    end, row, n_words, n_bytes = at + len(text), 0, 0, 0
+    end, row, n_words, n_bytes = at + len(text) - 8, 0, 0, 0
     while at < end:
         if _ends_line(_byte(at)):
             at += 1
@@ -55,6 +61,11 @@ def scan(
                 if _byte(at) != delimiter:
                     return -1
                 at += 1
+            if role >= 0:  # a bare number, the usual cell
+                X[row, role], stop = _number(at, mark)
+                if stop >= 0 and _byte(stop) != _SPACE:
+                    at = stop
+                    continue
             at = _past_spaces(at)
             is_quoted = _byte(at) == _QUOTE
             start = at + is_quoted
@@ -79,14 +90,19 @@ def scan(
 
 
 @intrinsic
-def _byte(context: Any, address: Any) -> Any:
-    """Read the byte at an address. Handing on an array would count references at every cell."""
+def _eight_bytes(context: Any, address: Any) -> Any:
+    """Read from an address. Handing on an array would count references at every cell."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.inttoptr(arguments[0], context.get_value_type(types.uint8).as_pointer())
-        return builder.zext(builder.load(pointer), context.get_value_type(types.int64))
+        pointer = builder.inttoptr(arguments[0], context.get_value_type(types.uint64).as_pointer())
+        return builder.load(pointer, align=1)
 
-    return types.int64(types.int64), generate
+    return types.uint64(types.int64), generate
+
+
+@_inlined
+def _byte(at: int) -> int:
+    return int(np.int64(_eight_bytes(at) & np.uint64(0xFF)))
 
 
 @_inlined
@@ -119,11 +135,26 @@ def _closing_quote(at: int, end: int) -> int:
 
 @_inlined
 def _digits(at: int, value: np.uint64) -> tuple[np.uint64, int]:
-    """Append a run of digits to a value, and return where the run ends."""
-    while _ZERO <= _byte(at) <= _ZERO + 9:
-        value = value * np.uint64(10) + np.uint64(_byte(at) - _ZERO)
-        at += 1
+    """Append a run of digits to a value, and return where the run ends.
+
+    Eight are taken at once, as a loop's end would be mispredicted in most cells.
+    """
+    count = 8
+    while count == 8:
+        lanes = _eight_bytes(at) - _ZEROS
+        count = int(np.int64(trailing_zeros((lanes | (lanes + _PAST_NINE)) & _HIGH_BITS))) >> 3
+        half_of_rest = np.uint64(32 - 4 * count)  # one shift by all 64 bits would be undefined
+        value = value * _TENS[np.uint64(count)] + _join(lanes << half_of_rest << half_of_rest)
+        at += count
     return value, at
+
+
+@_inlined
+def _join(lanes: np.uint64) -> np.uint64:
+    """Merge eight digits, the first in the lowest byte, into pairs, fours and one number."""
+    pairs = (lanes * np.uint64(10) + (lanes >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
+    fours = (pairs * np.uint64(100) + (pairs >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
+    return (fours * np.uint64(10_000) + (fours >> np.uint64(32))) & np.uint64(0xFFFFFFFF)
 
 
 @_inlined

@@ -25,6 +25,7 @@ from distml.io.streams import Lines, count_lines, map_ahead, read_lines
 from distml.limits import check_shape
 from distml.options import check_count
 
+# Python is through less than this before the compiled code is loaded.
 _SMALL_BYTES = 2**18
 _UNTIDY = re.compile('["\\r\\n\\0\N{REPLACEMENT CHARACTER}]')
 
@@ -65,11 +66,12 @@ class _Parser:
 
     def parse(self, lines: Lines) -> tuple[np.ndarray, dict[str, Any]]:
         """Return a block's features, and its labels, groups and names as typed."""
-        is_worth_compiling = len(lines.text) > _SMALL_BYTES
-        return (is_worth_compiling and self._parse_tidy(lines.text)) or self._parse_any(lines)
+        is_in_numbers = self.dialect.delimiter in f"{self.decimal}+-eE0123456789"
+        may_scan = len(lines.text) > _SMALL_BYTES and not is_in_numbers
+        return (may_scan and self._parse_tidy(lines.text)) or self._parse_any(lines)
 
     def _parse_tidy(self, text: bytes) -> tuple[np.ndarray, dict[str, Any]] | None:
-        from distml.io.scan import SKIPPED, WORD, scan
+        from distml.io.scan import ENDING, SKIPPED, WORD, scan
 
         features, vectors = self.columns.features, self.columns.vectors
         worded = sorted(set(vectors.values()))
@@ -78,7 +80,7 @@ class _Parser:
         X = np.empty((min(count_lines(text), len(text) // len(features)), len(features)))
         words, ends = np.empty(len(text), np.uint8), np.zeros(len(X) * len(worded) + 1, np.int32)
         marks = ord(self.dialect.delimiter), ord(self.decimal)
-        n_rows = scan(np.frombuffer(text, np.uint8), *marks, roles, X, words, ends)
+        n_rows = scan(np.frombuffer(text + ENDING, np.uint8), *marks, roles, X, words, ends)
         if n_rows < 0:
             return None
         buffers = [None, pa.py_buffer(ends), pa.py_buffer(words)]

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from distml.io.scan import scan
+from distml.io.scan import ENDING, scan
 
 
 def scanned(cells):
-    X, text = np.empty((len(cells), 1)), np.frombuffer("\n".join([*cells, ""]).encode(), np.uint8)
+    X, text = np.empty((len(cells), 1)), np.frombuffer("\n".join(cells).encode() + ENDING, np.uint8)
     no_words = np.empty(0, np.uint8), np.zeros(1, np.int32)
     n_rows = scan(text, ord(","), ord("."), np.array([0]), X, *no_words)
     return X.ravel() if n_rows == len(cells) else None

@@ -138,6 +138,7 @@ def test_a_fault_far_down_is_reported_by_line(read, monkeypatch, row, message, n
         ("0,1,2,3,4\n" + "7,5,3,2,1\n" * 5, "--header or --no-header"),
         ("a,b,label\nx,1,p\ny,2,q\n", r"column 1 \('a'\) is text.*--drop a"),
         ("a,a,label\n1,1,p\n1,2,q\n", "columns 1 and 2 are both named 'a'"),
+        ('a,label\n"1,5",p\n"2,5",p\n3,5,q\n', "line 4 has 3 cells"),
         ("a,b\n1.5,2.5\n", "which column has the labels"),
         ("a;label\n1,234;p\n5,678;q\n", "line 2, column 1: '1,234'.*--decimal"),
         ("a;label\n1.234;p\n5.678;q\n", "line 2, column 1: '1.234'.*--decimal"),
