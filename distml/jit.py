@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+import numba.extending
 
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -21,3 +22,6 @@ kernel = _compiler()
 
 # Sums may be reordered, which lets them use vector lanes. Infinities keep their meaning.
 vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz"})
+
+# Callers leave out the first argument of an intrinsic, which its own type hints do not know.
+intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic

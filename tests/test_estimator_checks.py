@@ -2,7 +2,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from distml.catalog import ESTIMATORS, resolve
 
+ROW_ORDER_CHECKS = ("check_methods_sample_order_invariance", "check_methods_subset_invariance")
 
-@parametrize_with_checks([resolve(name)() for name in ESTIMATORS])
+
+def excused(estimator):
+    if type(estimator).__name__ != "LargeMarginHMM":
+        return {}
+    return dict.fromkeys(ROW_ORDER_CHECKS, "a sequence's rows are decoded together")
+
+
+@parametrize_with_checks([resolve(name)() for name in ESTIMATORS], expected_failed_checks=excused)
 def test_follows_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -22,6 +22,9 @@ Part = Any
 # A value this large travels to a worker once, not once with each task.
 _LARGE_VALUE_BYTES = 2**18
 
+# So does a stream this long, or graphs would grow with the square of the rows.
+_LONG_STREAM_PARTS = 8
+
 
 class Call:
     """`function(*arguments)`, evaluated inside each task that uses it. Arguments are parts."""
@@ -36,14 +39,22 @@ class Shared(Call):
 
 
 class Stream:
-    """An iterable over the values of parts, each evaluated whenever it is reached."""
+    """An iterable over the values of parts, each evaluated whenever it is reached.
 
-    def __init__(self, parts: Iterable[Part]) -> None:
-        self.parts = list(parts)
+    It goes round from the part at `first`. Streams over the same list share one description.
+    """
+
+    def __init__(self, parts: Iterable[Part], first: int = 0) -> None:
+        self.parts, self.first = parts if type(parts) is list else list(parts), first
 
 
 class _Input(NamedTuple):
     key: Any
+
+
+class _SharedStream(NamedTuple):
+    key: Any
+    first: int
 
 
 class _Values:
@@ -59,7 +70,9 @@ def evaluate(part: Part, inputs: dict[Any, Any]) -> Any:
     if isinstance(part, Call):
         return part.function(*(evaluate(argument, inputs) for argument in part.arguments))
     if isinstance(part, Stream):
-        return _Values(part.parts, inputs)
+        return _Values(part.parts[part.first :] + part.parts[: part.first], inputs)
+    if isinstance(part, _SharedStream):
+        return evaluate(Stream(inputs[part.key].parts, part.first), inputs)
     if type(part) is list:
         return [evaluate(item, inputs) for item in part]
     return aligned(inputs[part.key] if isinstance(part, _Input) else part)
@@ -94,6 +107,7 @@ class Graph:
         self._settings = current_settings()
         self._shared: dict[int, str] = {}
         self._merged: set[int] = set()
+        self._streams: dict[int, tuple[Stream, dict[Any, TaskRef]]] = {}
         self.name = self._name(parts[0])
         self.keys: list[Any] = [(self.name, index, *trailing_index) for index in range(len(parts))]
         for key, part in zip(self.keys, parts, strict=True):
@@ -115,7 +129,7 @@ class Graph:
         if type(part) is Call:
             return Call(part.function, *self._lower(list(part.arguments), references))
         if isinstance(part, Stream):
-            return Stream(self._lower(part.parts, references))
+            return self._lower_stream(part, references)
         if type(part) is list:
             return [self._lower(item, references) for item in part]
         if isinstance(part, TaskRef):
@@ -128,6 +142,19 @@ class Graph:
             return part
         references[reference.key] = reference
         return _Input(reference.key)
+
+    def _lower_stream(self, stream: Stream, references: dict[Any, TaskRef]) -> Part:
+        is_repeat = id(stream.parts) in self._streams
+        if not is_repeat:
+            needs: dict[Any, TaskRef] = {}
+            self._streams[id(stream.parts)] = Stream(self._lower(stream.parts, needs)), needs
+        lowered, needs = self._streams[id(stream.parts)]
+        references.update(needs)
+        if not is_repeat or len(stream.parts) < _LONG_STREAM_PARTS:
+            return Stream(lowered.parts, stream.first)
+        reference = self._share(lowered)
+        references[reference.key] = reference
+        return _SharedStream(reference.key, stream.first)
 
     def _merge(self, delayed: Delayed) -> TaskRef:
         if id(delayed.dask) not in self._merged:

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -65,6 +65,7 @@ class Rows:
     dtype: np.dtype
     in_place: bool = False
     guards: tuple[Callable[[], None], ...] = ()
+    _streams: dict[int, Stream] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_array(cls, array: np.ndarray) -> "Rows":
@@ -140,7 +141,9 @@ class Rows:
 
     def stream(self) -> Stream:
         """Return a part that iterates over the partitions, inside one task."""
-        return Stream(self.span(*span) for span in self.spans)
+        if (count := partition_count(self.shape)) not in self._streams:  # one for all tasks
+            self._streams[count] = Stream(self.span(*span) for span in self.spans)
+        return self._streams[count]
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Bring the rows to the driver in order, a few blocks at a time."""

@@ -15,9 +15,9 @@ from distml.lmnn.sweep import Metric, Sweeper
 from distml.lmnn.triples import METRIC_SHIFT, Shard
 from distml.neighbors.index import build_index, screen_for
 from distml.neighbors.margins import target_distances
-from distml.neighbors.search import Blocks, search_block
+from distml.neighbors.search import Blocks
 from distml.tiles.loop import make_queries
-from distml.tiles.nearest import NEIGHBOR
+from distml.tiles.nearest import NEIGHBOR, NO_ROW, nearest
 from distml.tiles.screen import Screen
 from distml.tiles.within import Pairs, within
 
@@ -55,7 +55,7 @@ def search_by_class(
 ) -> Rows:
     """Lazily find each query's k nearest rows, as `NEIGHBOR` records."""
     points = embed_by_class(rows, codes, components, origin)
-    index = build_index(points, codes, screen_for(points, len(queries), 4 * k * len(components)))
+    index = build_index(points, codes, screen_for(points, len(queries), 8 * k))
     n_blocks = partition_count((len(queries), components[:, :, 0].size))
     spans = max(index.query_spans(len(queries)), even_spans(len(queries), n_blocks), key=len)
     arguments = (components, origin, Stream(index.blocks), index.screen, k)
@@ -70,10 +70,11 @@ def _nearest_of_any_class(
     screen: Screen,
     k: int,
 ) -> np.ndarray:
-    found = search_block(*_under_every_metric(block, components, origin), None, blocks, screen, k)
-    found = np.hstack(found.reshape(len(components), len(block), k))
-    order = np.lexsort((found["row"], found["squared_distance"]))
-    return np.take_along_axis(found, order[:, :k], axis=1)
+    points, labels = _under_every_metric(block, components, origin)
+    views = zip(np.split(points, len(components)), np.split(labels, len(components)), strict=True)
+    return nearest(
+        [make_queries(*view, screen) for view in views], np.full(len(block), NO_ROW), blocks, k
+    )
 
 
 class ClassSweeper(Sweeper):

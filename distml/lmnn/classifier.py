@@ -8,12 +8,12 @@ from sklearn.utils.metaestimators import available_if
 
 from distml.engine.rows import Rows
 from distml.inputs import deliver, query_rows
-from distml.lmnn.energy import Margins, least_energy
+from distml.lmnn.energy import Energy, least_energy
 from distml.lmnn.estimator import LMNN
 from distml.neighbors.classifier import Voting
 from distml.neighbors.nearest import owned
 from distml.neighbors.search import search_own
-from distml.options import check_choice
+from distml.options import check_choice, check_number
 from distml.preprocessing.linear import central_row, project
 
 
@@ -27,6 +27,8 @@ class LMNNClassifier(Voting, LMNN):
     rule : {"vote", "energy"}
         A vote of the `n_neighbors` nearest rows, taken again without the farthest while it is
         tied. Or the label that adds least to the LMNN loss, which has no `predict_proba`.
+    energy_margin : float
+        The margin in that loss. The paper's is 1, but 0 errs less on held-out rows.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class LMNNClassifier(Voting, LMNN):
         n_neighbors: int = 3,
         *,
         rule: str = "vote",
+        energy_margin: float = 0.0,
         C: float = 1.0,
         alpha: float = 30.0,
         n_components: int | None = None,
@@ -53,6 +56,7 @@ class LMNNClassifier(Voting, LMNN):
         options = {name: value for name, value in locals().items() if name in LMNN().get_params()}
         super().__init__(**options)
         self.rule = rule
+        self.energy_margin = energy_margin
 
     def predict(self, X: Any) -> Any:
         """Return each row's label, lazily for a dask array."""
@@ -61,7 +65,9 @@ class LMNNClassifier(Voting, LMNN):
         queries, points = self._embed(query_rows(self, X)), self._embed(self._training_rows())
         to_targets = self._to_targets(points) if self.to_targets_ is None else self.to_targets_
         codes = least_energy(
-            points, queries, Margins(self.codes_, to_targets, float(self.C), self._hinge)
+            points,
+            queries,
+            Energy(self.codes_, to_targets, float(self.C), self._hinge, float(self.energy_margin)),
         )
         return deliver(codes.map(self.classes_.take, tail=(), dtype=self.classes_.dtype), X)
 
@@ -72,6 +78,7 @@ class LMNNClassifier(Voting, LMNN):
 
     def _check_options(self) -> None:
         check_choice("rule", self.rule, ("vote", "energy"))
+        check_number("energy_margin", self.energy_margin, zero_allowed=True)
         super()._check_options()
 
     def _remember(self, rows: Rows, cached: Rows, classes: np.ndarray, codes: np.ndarray) -> None:

@@ -24,44 +24,43 @@ from distml.tiles.within import Pairs, within
 _GROWTH = 4
 
 
-class Margins(NamedTuple):
-    """The training rows' labels and squared distances to their targets, and the loss."""
+class Energy(NamedTuple):
+    """The training rows' labels and squared distances to their targets, and the loss with its margin."""
 
     codes: np.ndarray
     to_targets: np.ndarray
     C: float
     hinge: Hinge
+    margin: float
 
 
-def least_energy(points: Rows, queries: Rows, margins: Margins) -> Rows:
+def least_energy(points: Rows, queries: Rows, terms: Energy) -> Rows:
     """Lazily return each query's class, the first of any that tie."""
-    k, n_classes = margins.to_targets.shape[1], int(margins.codes.max()) + 1
-    index = build_index(
-        points, margins.codes, screen_for(points, len(queries), HITS_PER_TARGET * k)
-    )
-    arguments = (Stream(index.blocks), index.screen, margins, n_classes)
+    k, n_classes = terms.to_targets.shape[1], int(terms.codes.max()) + 1
+    index = build_index(points, terms.codes, screen_for(points, len(queries), HITS_PER_TARGET * k))
+    arguments = (Stream(index.blocks), index.screen, terms, n_classes)
     spans = index.query_spans(len(queries))
     return queries.map(_decide, *arguments, tail=(), dtype=np.int64, spans=spans)
 
 
 def _decide(
-    block: np.ndarray, blocks: Blocks, screen: Screen, margins: Margins, n_classes: int
+    block: np.ndarray, blocks: Blocks, screen: Screen, terms: Energy, n_classes: int
 ) -> np.ndarray:
     energies = np.full((len(block), n_classes), np.inf)
-    undecided, n_known = np.arange(len(block)), 2 * margins.to_targets.shape[1]
+    undecided, n_known = np.arange(len(block)), 2 * terms.to_targets.shape[1]
     while len(undecided):
-        n_known = min(n_known, len(margins.codes))
+        n_known = min(n_known, len(terms.codes))
         unlabelled = ((rows, without_labels(panels)) for rows, panels in blocks)
         known = search_block(block[undecided], None, None, unlabelled, screen, n_known)
-        bounds = _lower_bounds(known["squared_distance"], known["row"], margins, n_classes)
+        bounds = _lower_bounds(known["squared_distance"], known["row"], terms, n_classes)
         bounds[np.isfinite(energies[undecided])] = np.inf
         is_open = _may_win(bounds, energies[undecided])
         undecided, bounds = undecided[is_open], bounds[is_open]
-        if n_known == len(margins.codes):  # with every row known, the bounds are the energies
+        if n_known == len(terms.codes):  # with every row known, the bounds are the energies
             energies[undecided] = np.minimum(energies[undecided], bounds)
         elif len(undecided):
             labels = bounds.argmin(axis=1).astype(np.int32)
-            energies[undecided, labels] = energy(block[undecided], labels, blocks, screen, margins)
+            energies[undecided, labels] = energy(block[undecided], labels, blocks, screen, terms)
         bounds[np.isfinite(energies[undecided])] = np.inf
         undecided, n_known = undecided[_may_win(bounds, energies[undecided])], _GROWTH * n_known
     return energies.argmin(axis=1)
@@ -72,62 +71,62 @@ def _may_win(bounds: np.ndarray, energies: np.ndarray) -> np.ndarray:
 
 
 def energy(
-    points: np.ndarray, labels: np.ndarray, blocks: Blocks, screen: Screen, margins: Margins
+    points: np.ndarray, labels: np.ndarray, blocks: Blocks, screen: Screen, terms: Energy
 ) -> np.ndarray:
     """Return the exact energy of giving each point its label."""
     order = np.argsort(labels, kind="stable")
     points, labels = points[order], labels[order]
-    found = search_block(points, labels, None, blocks, screen, margins.to_targets.shape[1])
+    found = search_block(points, labels, None, blocks, screen, terms.to_targets.shape[1])
     to_targets = found["squared_distance"].copy()
     # A class of under k rows repeats its farthest, or it would win by having fewer terms.
     to_targets = np.maximum.accumulate(np.where(np.isinf(to_targets), 0, to_targets), axis=1)
     queries, as_rows = make_queries(points, labels, screen), make_panels(points, labels, 0, screen)
     pushes = np.zeros(len(points))
     for rows, panels in blocks:
-        for pairs in within(queries, 1 + to_targets[:, -1], rows, panels):
-            _add_pushes(pushes, pairs.queries, to_targets, pairs, margins.hinge)
-        theirs = margins.to_targets[panels.first_row + panels.order.astype(np.int64)]
+        for pairs in within(queries, terms.margin + to_targets[:, -1], rows, panels):
+            _add_pushes(pushes, pairs.queries, to_targets, pairs, terms)
+        theirs = terms.to_targets[panels.first_row + panels.order.astype(np.int64)]
         for pairs in within(
-            queries_from(rows, panels, screen), 1 + theirs.max(axis=1), points, as_rows
+            queries_from(rows, panels, screen), terms.margin + theirs.max(axis=1), points, as_rows
         ):
-            _add_pushes(pushes, pairs.rows, theirs, pairs, margins.hinge)
-    return (to_targets.sum(axis=1) + margins.C * pushes)[np.argsort(order)]
+            _add_pushes(pushes, pairs.rows, theirs, pairs, terms)
+    return (to_targets.sum(axis=1) + terms.C * pushes)[np.argsort(order)]
 
 
 @kernel
 def _add_pushes(
-    pushes: np.ndarray, owners: np.ndarray, to_targets: np.ndarray, pairs: Pairs, hinge: Hinge
+    pushes: np.ndarray, owners: np.ndarray, to_targets: np.ndarray, pairs: Pairs, terms: Energy
 ) -> None:
     for pair, owner in enumerate(owners):
         pushes[owner] += _push(
-            to_targets[pairs.queries[pair]], pairs.squared_distances[pair], hinge
+            to_targets[pairs.queries[pair]], pairs.squared_distances[pair], terms
         )
 
 
 @kernel
-def _push(to_targets: np.ndarray, to_impostor: float, hinge: Hinge) -> float:
+def _push(to_targets: np.ndarray, to_impostor: float, terms: Energy) -> float:
     total = 0.0
     for to_target in to_targets:
-        total += hinge_and_slope(1 + to_target - to_impostor, hinge)[0]
+        total += hinge_and_slope(terms.margin + to_target - to_impostor, terms.hinge)[0]
     return total
 
 
 @kernel
 def _lower_bounds(
-    distances: np.ndarray, rows: np.ndarray, margins: Margins, n_classes: int
+    distances: np.ndarray, rows: np.ndarray, terms: Energy, n_classes: int
 ) -> np.ndarray:
     """Count only the known rows, and put any unknown target as near as it could be."""
-    n_known, k = rows.shape[1], margins.to_targets.shape[1]
+    n_known, k = rows.shape[1], terms.to_targets.shape[1]
     bounds, to_targets = np.empty((len(rows), n_classes)), np.empty(k)
     sizes, labels, invaded = (
-        np.bincount(margins.codes),
+        np.bincount(terms.codes),
         np.empty(n_known, np.int64),
         np.empty(n_known),
     )
     for query in range(len(rows)):
         for place, row in enumerate(rows[query]):
-            labels[place] = margins.codes[row]
-            invaded[place] = _push(margins.to_targets[row], distances[query, place], margins.hinge)
+            labels[place] = terms.codes[row]
+            invaded[place] = _push(terms.to_targets[row], distances[query, place], terms)
         for label in range(n_classes):
             to_targets[:], n_found = distances[query, -1], 0
             for place in range(n_known):
@@ -137,8 +136,6 @@ def _lower_bounds(
             pushed = 0.0
             for place in range(n_known):
                 if labels[place] != label:
-                    pushed += invaded[place] + _push(
-                        to_targets, distances[query, place], margins.hinge
-                    )
-            bounds[query, label] = to_targets.sum() + margins.C * pushed
+                    pushed += invaded[place] + _push(to_targets, distances[query, place], terms)
+            bounds[query, label] = to_targets.sum() + terms.C * pushed
     return bounds

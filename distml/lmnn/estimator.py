@@ -18,7 +18,7 @@ from distml.lmnn.objective import Whitened, best_scale, exact_objective, target_
 from distml.lmnn.solvers import SOLVERS
 from distml.lmnn.span import Span
 from distml.lmnn.sweep import Sweeper
-from distml.lmnn.training import Progress, Training, first_sample_size
+from distml.lmnn.training import Progress, Training, default_tol, first_sample_size
 from distml.lmnn.validation import restrict_targets, validation_error
 from distml.metric import LinearMetric, initial_components
 from distml.neighbors.margins import choose_targets, resolve_targets
@@ -59,7 +59,7 @@ class LMNN(LinearMetric, BaseEstimator):
         The most solver steps.
     tol : float or "auto"
         Stop when an exact sweep leaves less than about this share of the objective to gain.
-        "auto" is 0.001, or 0.0001 below 100,000 values, where the extra steps cost milliseconds.
+        "auto" is 0.001, but 0.0001 below 100,000 values and 0.01 above 250,000 rows.
     early_stopping : bool
         Hold out rows, and keep the metric that classifies them best.
     validation_fraction : float
@@ -179,7 +179,8 @@ class LMNN(LinearMetric, BaseEstimator):
     def _run_passes(self, sweeper: Sweeper, span: Span, order: np.ndarray, error_of: Any) -> None:
         is_warm = self.warm_start and hasattr(self, "components_")
         previous = self._previous(span) if is_warm else None
-        n_iter, history = 0, []
+        n_iter = 0
+        history: list[dict[str, Any]] = []
         for updates_left in range(self.n_target_updates, -1, -1):
             state = self._optimise(sweeper, span, order, error_of, previous)
             n_iter, history = n_iter + state.n_steps, [*history, *state.history]
@@ -202,8 +203,8 @@ class LMNN(LinearMetric, BaseEstimator):
         start, scatter = span.reduce(span.start), target_scatter(sweeper)
         scale = best_scale(sweeper, start, scatter, self.C, self._hinge, order)
         space = Whitened.of(scatter, sweeper, scale * start, self.alpha / scale**2)
-        solver, is_small = SOLVERS[self.solver], np.prod(sweeper.rows.shape) < 100_000
-        tol = (1e-4 if is_small else 1e-3) if self.tol == "auto" else float(self.tol)
+        solver = SOLVERS[self.solver]
+        tol = default_tol(sweeper.rows.shape) if self.tol == "auto" else float(self.tol)
         training = Training(
             sweeper, space, order, self.C, self._hinge, solver, tol, self.max_iter, error_of
         )

@@ -65,7 +65,7 @@ def best_scale(
     anchors = order[:_SCALE_ANCHORS]
     shards, pulled = sweeper.shards(anchors), pull(start, scatter)
     spread = np.sum(np.var(sweeper.sample, axis=0, dtype=float) * np.sum(start**2, axis=0))
-    typical = pulled / max(np.sum(sweeper.targets >= 0), 1) or spread or 1.0
+    typical = pulled / max(int(np.sum(sweeper.targets >= 0)), 1) or spread or 1.0
     for lowest in range(1, -_SCALE_OCTAVES - 1, -1):
         gains = 2.0 ** np.arange(lowest, _SCALE_OCTAVES) / typical
         pushed = sweeper.push_losses(shards, start, hinge, gains) * len(order) / len(anchors)

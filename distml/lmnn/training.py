@@ -15,13 +15,16 @@ from distml.optim.rounds import RoundState
 _REACH = 1.08
 _TOLERATED_RISE = 1.5
 _SAMPLE_GROWTH = 4
-_SAMPLE_TOL = 0.02
+_SAMPLE_TOL = 0.01
 _PATIENCE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress(RoundState):
-    """`best` has the lowest penalised objective so far, over the first `n_anchors` anchors."""
+    """`best` has the lowest penalised objective so far, over the first `n_anchors` anchors.
+
+    `is_settled` says that more anchors would change it by too little to solve over them.
+    """
 
     proposal: np.ndarray
     n_anchors: int
@@ -31,8 +34,16 @@ class Progress(RoundState):
     damping: float = 1.0
     round_steps: float = 6
     n_steps: int = 0
+    is_settled: bool = False
     carry: dict[str, Any] = field(default_factory=dict)
     validated: np.ndarray | None = None
+
+
+def default_tol(shape: tuple[int, ...]) -> float:
+    """Precision costs milliseconds on a small table, and many minutes on a million rows."""
+    if shape[0] > 250_000:
+        return 1e-2
+    return 1e-4 if shape[0] * shape[1] < 100_000 else 1e-3
 
 
 def first_sample_size(n_rows: int, n_parameters: int) -> int:
@@ -58,6 +69,8 @@ class Training:
     validation_error: Callable[[np.ndarray], float] | None = None
 
     def advance(self, state: Progress) -> Progress:
+        if state.is_settled:
+            return self._confirm(state)
         relaxation, n_pairs = self._sweep(state)
         record = {"objective": relaxation.objective, "anchors": state.n_anchors, "pairs": n_pairs}
         state = replace(state, history=(*state.history, record | {"steps": state.n_steps}))
@@ -92,10 +105,10 @@ class Training:
         return Relaxation(self.space, push, state.proposal, float(objective)), n_pairs
 
     def _judge(self, state: Progress, objective: float) -> Progress:
-        """Loosen the spring after a fall, and tighten it after a rise."""
+        """Loosen the spring at a new low, and tighten it after a rise."""
         if objective == np.inf or objective > state.last_objective * (1 + self.tol):
             state = replace(state, damping=max(4 * state.damping, 0.1))
-        elif state.last_objective < np.inf:
+        elif objective <= state.best_objective * (1 + self.tol) < np.inf:
             state = replace(state, damping=state.damping / 3, round_steps=1.3 * state.round_steps)
         if objective < state.best_objective:
             state = replace(state, best=state.proposal, best_objective=objective)
@@ -115,8 +128,30 @@ class Training:
         if state.n_anchors == len(self.order):
             return replace(state, stop_reason=reason)
         n_anchors = min(_SAMPLE_GROWTH * state.n_anchors, len(self.order))
+        objectives = [r["objective"] for r in state.history if r["anchors"] == state.n_anchors]
+        # A sample's excess falls as one over its size, and so does the gain from growing it.
+        next_gain = (objectives[0] - state.best_objective) / _SAMPLE_GROWTH
+        has_grown = len(objectives) < len(state.history)
+        is_settled = has_grown and reason == "converged" and next_gain <= self.tol * objectives[0]
+        state = replace(state, is_settled=is_settled)
         state = replace(state, best_objective=np.inf, last_objective=np.inf)
         return replace(state, proposal=state.best, n_anchors=n_anchors)
+
+    def _confirm(self, state: Progress) -> Progress:
+        """Score the metric with every anchor, keeping no pairs."""
+        components = state.best @ self.space.whitening
+        pushed = self.sweeper.push_losses(
+            self.sweeper.all_shards, components, self.hinge, np.ones(1)
+        )
+        objective = self.space.quadratic(state.best) + self.C * float(pushed[0])
+        record = {
+            "objective": objective,
+            "anchors": len(self.order),
+            "pairs": 0,
+            "steps": state.n_steps,
+        }
+        state = replace(state, history=(*state.history, record), n_anchors=len(self.order))
+        return replace(state, best_objective=objective, stop_reason="converged")
 
     def _validate(self, state: Progress, error_of: Callable[[np.ndarray], float]) -> Progress:
         error = error_of(state.proposal @ self.space.whitening)

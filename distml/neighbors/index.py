@@ -51,8 +51,7 @@ def build_index(rows: Rows, codes: np.ndarray | None, screen: Screen) -> Index:
 
 def rotated(blocks: list[Part], share: float) -> Stream:
     """Stream blocks from part-way round: a row's neighbours are often stored near it."""
-    first = int(share * len(blocks))
-    return Stream(blocks[first:] + blocks[:first])
+    return Stream(blocks, first=int(share * len(blocks)))
 
 
 def _encode_block(

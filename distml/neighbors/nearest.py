@@ -32,11 +32,11 @@ class Searching:
         """
         found = self._search(X, n_neighbors)
         if isinstance(X, Rows):
-            distances, indices = _split(found)
-            return (distances, indices) if return_distance else indices
-        records = to_dask(found) if is_dask_array(X) else found.to_numpy()
-        indices = records["row"].copy()
-        return (np.sqrt(records["squared_distance"]), indices) if return_distance else indices
+            both = _split(found)
+        else:
+            records = to_dask(found) if is_dask_array(X) else found.to_numpy()
+            both = np.sqrt(records["squared_distance"]), records["row"].copy()
+        return both if return_distance else both[1]
 
     def _embed(self, rows: Rows) -> Rows:
         """Map rows to where the distance is Euclidean."""
@@ -80,7 +80,7 @@ class NearestNeighbors(Searching, BaseEstimator):
         return self
 
 
-def _split(found: Rows) -> tuple[Rows, Rows]:
+def _split(found: Rows) -> tuple[Any, Any]:
     """Return distances and indices that share each search."""
     spans, tail = found.natural_spans(), found.shape[1:]
     searches = [Shared(np.asarray, found.span(*span)) for span in spans]

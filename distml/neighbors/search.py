@@ -63,7 +63,7 @@ def search_block(
     own_rows = np.full(len(block), NO_ROW) if first_own_row is None else first_own_row + order
     neighbors = np.empty((len(block), k), NEIGHBOR)
     neighbors[order] = nearest(
-        make_queries(block[order], labels[order], screen), own_rows, blocks, k
+        [make_queries(block[order], labels[order], screen)], own_rows, blocks, k
     )
     return neighbors
 

@@ -21,7 +21,8 @@ from distml.labels import encode_labels
 from distml.neighbors.classifier import Voting
 from distml.neighbors.nearest import owned
 from distml.neighbors.search import search
-from distml.oasis.update import draw_triplets, learn, unit_rows
+from distml.oasis.step_size import best_budget
+from distml.oasis.update import draw_triplets, for_learning, learn, prepared, unit_rows
 from distml.optim.rounds import RoundState, run_rounds
 from distml.options import check_count, check_number
 
@@ -46,8 +47,11 @@ class OASIS(Voting, BaseEstimator):
     ----------
     n_neighbors : int
         How many of the most similar rows are found, and vote.
-    C : float
-        The longest step that one triplet may take.
+    C : float or "auto"
+        The longest step that one triplet may take. "auto" chooses on held-out rows, of the first
+        chunk if there are several, and shrinks the step as more chunks come.
+    margin : float
+        How much more similar a classmate should be than another row. The paper's is 1.
     n_triplets : int or None
         Triplets drawn by each call of `fit` or `partial_fit`. None is ten for each row.
     normalize : bool
@@ -60,23 +64,29 @@ class OASIS(Voting, BaseEstimator):
     matrix_ : ndarray of shape (n_features, n_features)
         W, which need be neither symmetric nor positive semidefinite.
     classes_ : ndarray of shape (n_classes,)
+    C_ : float
+        The step of the last call.
     n_iter_ : int
         Triplets seen.
     history_ : list of dict
         For each round, the mean loss before each update as "objective", and the "triplets" seen.
     """
 
+    C_: float
+
     def __init__(
         self,
         n_neighbors: int = 3,
         *,
-        C: float = 0.1,
+        C: float | str = "auto",
+        margin: float = 0.1,
         n_triplets: int | None = None,
         normalize: bool = True,
         random_state: Any = 0,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.C = C
+        self.margin = margin
         self.n_triplets = n_triplets
         self.normalize = normalize
         self.random_state = random_state
@@ -90,8 +100,8 @@ class OASIS(Voting, BaseEstimator):
                     f"a triplet needs two rows of one class, but all {len(rows)} differ"
                 )
             self._start(rows.shape[1])
-            self._learn(cached := rows.cached(), self.codes_)
-            self.rows_ = owned(rows, cached)
+            self._learn(rows, self.codes_)
+            self.rows_ = owned(rows)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -101,7 +111,7 @@ class OASIS(Voting, BaseEstimator):
                 self._start(rows.shape[1])
         rows = query_rows(self, X)
         with single_blas_thread():
-            self._learn(rows.cached(), encode_labels(y, len(rows))[1])
+            self._learn(rows, encode_labels(y, len(rows))[1])
         return self
 
     def index(self, X: Any, y: Any) -> Self:
@@ -128,18 +138,30 @@ class OASIS(Voting, BaseEstimator):
 
     def _learn(self, rows: Rows, codes: np.ndarray) -> None:
         check_count("n_neighbors", self.n_neighbors)
-        check_number("C", self.C)
+        check_number("margin", self.margin)
         count = _TRIPLETS_PER_ROW * len(rows) if self.n_triplets is None else self.n_triplets
         check_count("n_triplets", count)
         seed = check_random_state(self.random_state).randint(2**31)
+        rows = rows.map(
+            for_learning, self.normalize, tail=rows.shape[1:], dtype=np.float32
+        ).cached()
+        self.C_ = self._step_size(rows, codes, count, seed)
         state = run_rounds(
             partial(self._advance, rows, codes, seed, self.n_iter_ + count),
             _Progress(matrix=self.matrix_, n_seen=self.n_iter_),
             name="OASIS",
-            identity=(self, rows, codes, seed),
+            identity=(self, rows, codes, seed, self.C_),
         )
         self.matrix_, self.n_iter_ = state.matrix, state.n_seen
         self.history_ += state.history
+
+    def _step_size(self, rows: Rows, codes: np.ndarray, count: int, seed: int) -> float:
+        if self.C != "auto":
+            check_number("C", self.C)
+            return float(self.C)
+        if self.n_iter_:
+            return self.C_ * self.n_iter_ / (self.n_iter_ + count)
+        return best_budget(rows, codes, float(self.margin), seed) / count
 
     def _advance(
         self, rows: Rows, codes: np.ndarray, seed: int, end: int, state: _Progress
@@ -155,8 +177,9 @@ class OASIS(Voting, BaseEstimator):
                 gather(rows, np.flatnonzero(is_drawn)),
                 (np.cumsum(is_drawn) - 1)[triplets],
             )
-            block = Call(_prepared, block, self.normalize)
-            matrix, loss = compute([Call(learn, matrix, block, places, float(self.C))])[0]
+            matrix, loss = compute(
+                [Call(learn, matrix, block, places, self.C_, float(self.margin))]
+            )[0]
         n_seen = state.n_seen + count
         history = (*state.history, {"objective": loss / count, "triplets": n_seen})
         reason = "n_triplets" if n_seen == end else None
@@ -181,16 +204,12 @@ class OASIS(Voting, BaseEstimator):
         return 1.0 if self.normalize else sum_over(rows, _longest, combine=max) or 1.0
 
 
-def _prepared(block: np.ndarray, normalize: bool) -> np.ndarray:
-    return unit_rows(block) if normalize else block.astype(np.float64)
-
-
 def _longest(block: np.ndarray) -> float:
     return float(np.linalg.norm(block.astype(np.float64), axis=1).max())
 
 
 def _on_sphere(block: np.ndarray, radius: float, normalize: bool) -> np.ndarray:
-    rows = _prepared(block, normalize) / radius
+    rows = prepared(block, normalize) / radius
     return np.column_stack([rows, np.sqrt(np.maximum(1 - np.einsum("ij,ij->i", rows, rows), 0))])
 
 
@@ -199,4 +218,4 @@ def _directions(block: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def _image_lengths(block: np.ndarray, matrix: np.ndarray, normalize: bool) -> np.ndarray:
-    return np.linalg.norm(_prepared(block, normalize) @ matrix, axis=1, keepdims=True)
+    return np.linalg.norm(prepared(block, normalize) @ matrix, axis=1, keepdims=True)

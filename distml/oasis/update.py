@@ -1,14 +1,14 @@
 """The passive-aggressive update of OASIS, on plain arrays.
 
 For a query p, a relevant row p+ and an irrelevant row p-, with `V = p (p+ - p-)'`:
-`loss = max(0, 1 - p' W (p+ - p-))` and `W += min(C, loss / |V|^2) V`.
+`loss = max(0, margin - p' W (p+ - p-))` and `W += min(C, loss / |V|^2) V`.
 """
 
 import numpy as np
 
 from distml.jit import kernel, vector_kernel
 
-_BATCH = 64
+_BATCH = 96
 
 
 def draw_triplets(codes: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
@@ -33,37 +33,51 @@ def unit_rows(block: np.ndarray) -> np.ndarray:
     return rows
 
 
+def prepared(block: np.ndarray, normalize: bool) -> np.ndarray:
+    """Return rows as the similarity sees them."""
+    return unit_rows(block) if normalize else block.astype(np.float64)
+
+
+def for_learning(block: np.ndarray, normalize: bool) -> np.ndarray:
+    """Return prepared rows in float32, whose rounding is far below the noise of the draws."""
+    return prepared(block, normalize).astype(np.float32)
+
+
 @kernel
 def learn(
-    start: np.ndarray, rows: np.ndarray, triplets: np.ndarray, C: float
+    start: np.ndarray, rows: np.ndarray, triplets: np.ndarray, C: float, margin: float
 ) -> tuple[np.ndarray, float]:
     """Apply the triplets' updates in order, and return W and the sum of their losses.
 
     W is written once a batch, by a GEMM. Within a batch, an update's effect on the later scores
     is a product of two dot products, so the result is that of one triplet at a time.
     """
-    matrix, total = start.copy(), 0.0
+    identity, total = np.eye(len(start)), 0.0
+    change = (start - identity).astype(rows.dtype)  # float32 would lose small steps next to a 1
     for first in range(0, len(triplets), _BATCH):
         queries, gaps = _gathered(rows, triplets[first : first + _BATCH])
-        images = queries @ matrix
+        images = queries @ change
         n_updates = 0
         for triplet in range(len(queries)):
-            score = _dot(images, triplet, gaps, triplet)
+            score = _dot(queries, triplet, gaps, triplet) + _dot(images, triplet, gaps, triplet)
             for earlier in range(n_updates):
                 score += _dot(queries, earlier, queries, triplet) * _dot(
                     gaps, earlier, gaps, triplet
                 )
-            size = _dot(queries, triplet, queries, triplet) * _dot(gaps, triplet, gaps, triplet)
-            total += max(1 - score, 0.0)
-            if score < 1 and size > 0:  # updates move to the front, already scaled
-                step = min(C, (1 - score) / size)
+            if score >= margin:
+                continue
+            total += margin - score
+            size = np.float64(_dot(queries, triplet, queries, triplet))
+            size *= _dot(gaps, triplet, gaps, triplet)
+            if size > 0:  # updates move to the front, already scaled
+                step = min(C, (margin - score) / size)
                 for column in range(rows.shape[1]):
                     queries[n_updates, column] = step * queries[triplet, column]
                     gaps[n_updates, column] = gaps[triplet, column]
                 n_updates += 1
         if n_updates:
-            matrix += queries[:n_updates].T @ gaps[:n_updates]
-    return matrix, total
+            change += queries[:n_updates].T @ gaps[:n_updates]
+    return identity + change, total
 
 
 @kernel

@@ -105,6 +105,12 @@ def set_reach(queries: Queries, query: int, squared_distance: float) -> None:
 
 
 @kernel
+def set_reaches(queries: Queries, squared_distances: np.ndarray) -> None:
+    for query in range(len(squared_distances)):
+        set_reach(queries, query, max(squared_distances[query], 0.0))
+
+
+@kernel
 def plan_tiles(queries: Queries, panels: Panels, same_label: bool) -> np.ndarray:
     """List tiles, as (first query, end, first position, end), that cover every wanted pair.
 

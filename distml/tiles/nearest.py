@@ -1,6 +1,6 @@
 """Each query's k nearest rows of its own label, in order of (distance, row)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from distml.tiles.loop import (
     plan_tiles,
     screen_tile,
     set_reach,
+    set_reaches,
     squared_distance,
 )
 
@@ -20,17 +21,23 @@ NEIGHBOR = np.dtype([("squared_distance", np.float64), ("row", np.int64)])
 
 
 def nearest(
-    queries: Queries, own_rows: np.ndarray, blocks: Iterable[tuple[np.ndarray, Panels]], k: int
+    views: Sequence[Queries],
+    own_rows: np.ndarray,
+    blocks: Iterable[tuple[np.ndarray, Panels]],
+    k: int,
 ) -> np.ndarray:
     """Return `NEIGHBOR` records of shape (n_queries, k), never a query's own row.
 
+    Each of `views` has the same queries, as the rows of the label that it gives them see them.
     Places that cannot be filled come last, and hold `NO_ROW` at an infinite distance.
     """
-    distances = np.full((len(queries.rows), k), np.inf)
+    distances = np.full((len(own_rows), k), np.inf)
     found = np.full(distances.shape, np.iinfo(np.int64).max)
     for rows, panels in blocks:
-        tiles = plan_tiles(queries, panels, True)
-        _offer_block(queries, own_rows, rows, panels, tiles, distances, found)
+        for queries in views:
+            set_reaches(queries, distances[:, 0].copy())
+            tiles = plan_tiles(queries, panels, True)
+            _offer_block(queries, own_rows, rows, panels, tiles, distances, found)
     _sort_heaps(distances, found)
     neighbors = np.empty(distances.shape, NEIGHBOR)
     neighbors["squared_distance"] = distances

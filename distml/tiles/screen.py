@@ -91,7 +91,7 @@ def _centre_and_clip(rows: np.ndarray, centre: np.ndarray, scale: float, out: np
 @vector_kernel
 def _round(points: np.ndarray, codes: np.ndarray, norms: np.ndarray) -> None:
     for row in range(len(points)):
-        norm = 0
+        norm = np.int64(0)
         for column in range(points.shape[1]):
             code = np.int32(np.rint(points[row, column]))
             codes[row, column] = code

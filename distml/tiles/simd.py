@@ -9,9 +9,11 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+from distml.jit import intrinsic
+
+_OVERRIDE = vars(config)["CPU_FEATURES"]  # set where numba is told to compile for another CPU
+_FEATURES = get_host_cpu_features() if _OVERRIDE is None else _OVERRIDE
 _LANES = 16 if "+avx512bw" in _FEATURES else 8
 
 # Six queries against two vectors of rows keep twelve sums in registers.

@@ -13,7 +13,7 @@ from distml.tiles.loop import (
     new_hits,
     plan_tiles,
     screen_tile,
-    set_reach,
+    set_reaches,
     squared_distance,
 )
 
@@ -37,7 +37,7 @@ def within(
     same_label: bool = False,
 ) -> Iterator[Pairs]:
     """Yield a block's pairs in batches of bounded size, the boundary included."""
-    _set_reaches(queries, squared_radii)
+    set_reaches(queries, squared_radii)
     tiles = plan_tiles(queries, panels, same_label)
     while len(tiles):
         room = _BATCH_PAIRS + TILE_PAIRS
@@ -46,12 +46,6 @@ def within(
         tiles = tiles[n_tiles:]
         if n_pairs:
             yield Pairs(*(column[:n_pairs].copy() for column in batch))
-
-
-@kernel
-def _set_reaches(queries: Queries, squared_radii: np.ndarray) -> None:
-    for query in range(len(squared_radii)):
-        set_reach(queries, query, max(squared_radii[query], 0.0))
 
 
 @kernel

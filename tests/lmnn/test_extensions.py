@@ -20,17 +20,17 @@ from distml.lmnn.objective import push_pass
 pytestmark = pytest.mark.filterwarnings("ignore:too few rows")
 
 
-def energies(points, y, query, k, C, power):
+def energies(points, y, query, k, C, power, margin):
     to_query = oracles.squared_distances([query], points)[0]
     among, targets = oracles.squared_distances(points, points), oracles.targets(points, y, k)
     for label in np.unique(y):
         own = np.sort(to_query[y == label])[:k]
         own = np.pad(own, (0, k - len(own)), "edge")
         violations = [
-            1 + near - to_query[row] for near in own for row in np.flatnonzero(y != label)
+            margin + near - to_query[row] for near in own for row in np.flatnonzero(y != label)
         ]
         for row in np.flatnonzero(y != label):
-            violations += [1 + among[row, j] - to_query[row] for j in targets[row] if j >= 0]
+            violations += [margin + among[row, j] - to_query[row] for j in targets[row] if j >= 0]
         yield own.sum() + C * np.sum(np.maximum(violations, 0) ** power)
 
 
@@ -39,10 +39,13 @@ def test_the_energy_rule_picks_the_least_energy_of_a_loop(seed, n_classes, k, po
     X, y = oracles.blobs(95, 3, n_classes, spread=1, seed=seed)
     X, y, queries = X[:80], np.r_[y[:79], 99], X[78:]
     loss = {1: "hinge", 2: "squared_hinge"}[power]
-    model = distml.LMNNClassifier(k, rule="energy", C=0.6, loss=loss, tol=0.5).fit(X, y)
+    model = distml.LMNNClassifier(
+        k, rule="energy", energy_margin=seed % 2, C=0.6, loss=loss, tol=0.5
+    ).fit(X, y)
     points = model.transform(X)
     expected = [
-        np.argmin(list(energies(points, y, q, k, 0.6, power))) for q in model.transform(queries)
+        np.argmin(list(energies(points, y, q, k, 0.6, power, seed % 2)))
+        for q in model.transform(queries)
     ]
     with dask.config.set({"distml.partition-rows": 40}):
         assert_array_equal(model.predict(queries), model.classes_[expected])

@@ -97,6 +97,17 @@ def test_wide_rows_reach_the_optimum_of_their_span():
     assert wide.objective_ == pytest.approx(reference.objective_, rel=0.01)
 
 
+def test_a_settled_sample_is_scored_with_every_anchor(monkeypatch):
+    X, y = oracles.blobs(1600, 3, spread=1)
+    optimum = distml.LMNN().fit(X, y).objective_
+    monkeypatch.setattr("distml.lmnn.estimator.first_sample_size", lambda *_: 100)
+    model = distml.LMNN(tol=0.03).fit(X, y)
+    assert [record["anchors"] for record in model.history_[-2:]] == [400, 1600]
+    assert model.history_[-1]["pairs"] == 0
+    assert model.objective_ == pytest.approx(model.objective(X, y), rel=1e-9)
+    assert model.objective_ == pytest.approx(optimum, rel=0.03)
+
+
 def test_growing_samples_end_at_the_objective_of_all_anchors(monkeypatch):
     X, y = oracles.blobs(17_000, 3, spread=4)
     sampled = distml.LMNN().fit(X, y)

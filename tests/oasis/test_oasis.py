@@ -23,7 +23,7 @@ def test_batched_updates_equal_one_triplet_at_a_time(seed, count, C):
             np.outer(query, relevant - irrelevant),
         )
         matrix, total = matrix + min(C, loss / (np.sum(step**2) or 1)) * step, total + loss
-    ours = learn(np.eye(5), X, triplets, C)
+    ours = learn(np.eye(5), X, triplets, C, 1.0)
     assert_allclose(ours[0], matrix, atol=1e-9)
     assert ours[1] == pytest.approx(total)
 
@@ -47,8 +47,9 @@ def test_the_search_finds_the_largest_similarities(unit):
 
 
 def test_streamed_chunks_beat_cosine_similarity():
-    X, y = oracles.blobs(3000, 3, spread=3, seed=3)
-    X = np.hstack([X, 6 * np.random.default_rng(1).standard_normal((3000, 8))])
+    random, y = np.random.default_rng(0), np.arange(3000) % 20
+    X = random.standard_normal((3000, 40)) * np.repeat([1, 3], 20)
+    X[:, :20] += random.standard_normal((20, 20))[y]
     model = distml.OASIS(10)
     for chunk in np.split(np.arange(2500), 10):
         model.partial_fit(X[chunk], y[chunk])
