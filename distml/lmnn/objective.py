@@ -19,7 +19,7 @@ from distml.optim.lbfgs import Objective
 
 Push = Callable[[Triples, np.ndarray, Hinge], tuple[float, np.ndarray]]
 
-_SCALE_ANCHORS = 256
+_SCALE_ANCHORS = 256, 1024
 _SCALE_OCTAVES = 5
 
 
@@ -62,7 +62,7 @@ def best_scale(
     The objective is convex in s^2 and a small s makes nearly every pair an impostor, so smaller
     values are only swept for while they keep winning. `order` is the anchors, shuffled.
     """
-    anchors = order[:_SCALE_ANCHORS]
+    anchors = order[: np.clip(len(order) // 8, *_SCALE_ANCHORS)]
     shards, pulled = sweeper.shards(anchors), pull(start, scatter)
     spread = np.sum(np.var(sweeper.sample, axis=0, dtype=float) * np.sum(start**2, axis=0))
     typical = pulled / max(int(np.sum(sweeper.targets >= 0)), 1) or spread or 1.0
