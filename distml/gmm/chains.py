@@ -69,13 +69,18 @@ class ChainProblem(Problem):
         return phone_errors(self.codes, states.to_numpy(), self.edges)
 
     def _with_transitions(self) -> Self:
-        """Count the transitions, which take the place of the classes' priors in the baseline."""
+        """Count the transitions, which take the place of the classes' priors in the forms."""
         n_states = len(self.baseline)
         counts = np.full((n_states + 1, n_states), _PRIOR_COUNT)
         np.add.at(counts, (previous_states(self.codes, self.edges, n_states), self.codes), 1)
-        emissions = self.baseline.copy()
-        emissions[..., -1, -1] += np.log(np.bincount(self.codes) / len(self.codes))[:, None]
-        return replace(self, baseline=emissions, transitions=counts / counts.sum(axis=1)[:, None])
+        log_priors = np.zeros(self.baseline.shape)
+        log_priors[..., -1, -1] = np.log(np.bincount(self.codes) / len(self.codes))[:, None]
+        return replace(
+            self,
+            baseline=self.baseline + log_priors,
+            start=self.start + log_priors,
+            transitions=counts / counts.sum(axis=1, keepdims=True),
+        )
 
     def _terms(self, pieces: Part, forms: np.ndarray, *options: Any) -> Part:
         return Call(_chain_terms, pieces, self.transitions, forms, *options)

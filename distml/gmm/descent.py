@@ -4,7 +4,8 @@ A round measures the curvature, takes steps on a hinge whose corner is rounded, 
 corner once the rounding matters more than what the steps gained.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from distml.optim.rounds import RoundState, run_rounds
 from distml.optim.subgradient import projected_subgradient
 
 # How long each method stays at one value of C, on a path through several.
-STEPS_ON_PATH = {"lbfgs": 5, "subgradient": 50}
+STEPS_ON_PATH = {"lbfgs": 5, "subgradient": 40}
 
 # The steps of a round at a loose tolerance. A tight one needs up to ten times as many.
 _STEPS_IN_ROUND = {"lbfgs": 12, "subgradient": 40}
@@ -45,13 +46,48 @@ class Progress(RoundState):
     n_steps: int = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Path(RoundState):
+    """The forms at the end of each stage."""
+
+    stages: tuple[np.ndarray, ...] = ()
+
+    @property
+    def n_steps(self) -> int:
+        return sum(record["steps"] for record in self.history)
+
+
 def descend(
-    objective: Objective, start: Progress, solver: Solver, name: str, identity: Any
+    objective: Objective, start: np.ndarray | None, solver: Solver, name: str, identity: Any
 ) -> Progress:
     """Run rounds until one gains less than `solver.tol` of the objective."""
     identity = (identity, objective.trace_weights, objective.C, solver)
+    state = Progress(forms=objective.shrunk_start() if start is None else start)
     advance = partial(_advance, objective, solver)
-    return run_rounds(advance, start, name=name, identity=identity, tol=solver.tol)
+    return run_rounds(advance, state, name=name, identity=identity, tol=solver.tol)
+
+
+def follow(
+    objective: Objective, values: Sequence[float], solver: Solver, name: str, identity: Any
+) -> Path:
+    """Take a few steps at each of some values of C, from where the one before ended."""
+    brief = solver._replace(max_iter=min(solver.max_iter, STEPS_ON_PATH[solver.method]))
+
+    def advance(path: Path) -> Path:
+        current = replace(objective, C=values[len(path.stages)])
+        start = path.stages[-1] if path.stages else current.shrunk_start()
+        end, n_left = (
+            _advance(current, brief, Progress(forms=start)),
+            len(values) - len(path.stages) - 1,
+        )
+        return Path(
+            stages=(*path.stages, end.forms),
+            history=(*path.history, end.history[-1] | {"stages left": n_left}),
+            stop_reason=None if n_left else "end of path",
+        )
+
+    identity = (identity, objective.trace_weights, values, brief)
+    return run_rounds(advance, Path(), name=name, identity=identity)
 
 
 class _Round:

@@ -48,7 +48,7 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
     C_ : float
         With `C="auto"`, where the path stopped.
     blend_ : float
-        The multiple of the maximum-likelihood matrices that `C="auto"` added to the learned ones.
+        The multiple of the starting matrices that `C="auto"` added to the learned ones.
         It is 1 if the model is the maximum-likelihood one.
     history_ : list of dict
         The objective, C and step count after each round.

@@ -41,6 +41,13 @@ class Mixtures(NamedTuple):
         forms[..., -1, -1] += log_volumes - np.log(self.counts / self.counts.sum())
         return symmetric(forms)
 
+    def widened(self) -> "Mixtures":
+        """Draw each covariance toward the pooled one, by one row for each column."""
+        scatters = self.counts[..., None, None] * self.covariances
+        return self._replace(
+            covariances=_shrunk_covariances(self.counts, scatters, self.means.shape[-1])
+        )
+
 
 class Likelihood(NamedTuple):
     """The options of a maximum-likelihood fit, as `GMMClassifier` describes them."""

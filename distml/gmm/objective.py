@@ -24,7 +24,7 @@ class Objective:
     """Each call is one pass over the rows."""
 
     loss: Loss
-    baseline: np.ndarray
+    start: np.ndarray
     trace_weights: np.ndarray
     C: float
 
@@ -46,14 +46,14 @@ class Objective:
     @cached_property
     def least_curvature(self) -> np.ndarray:
         """That of a few rows around each centroid, for those not at a hinge's corner yet."""
-        size = self.baseline.shape[-1]
-        place = np.broadcast_to(np.eye(size), self.baseline.shape).copy()
-        place[..., :-1, -1:] = centroids(self.baseline)
+        size = self.start.shape[-1]
+        place = np.broadcast_to(np.eye(size), self.start.shape).copy()
+        place[..., :-1, -1:] = centroids(self.start)
         return self.C * size * place @ place.mT
 
-    def start(self) -> np.ndarray:
-        """Shrink the baseline while that helps: log densities differ by far more than 1."""
-        forms, value = self.baseline, self(self.baseline, 0.0).exact
+    def shrunk_start(self) -> np.ndarray:
+        """Shrink the start while that helps: log densities differ by far more than 1."""
+        forms, value = self.start, self(self.start, 0.0).exact
         while (smaller := self(forms / _SCALE_STEP, 0.0).exact) < 0.99 * value:
             forms, value = forms / _SCALE_STEP, smaller
         return forms

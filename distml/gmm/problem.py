@@ -46,20 +46,29 @@ Loss = Callable[[np.ndarray, float, bool], Terms]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Problem:
-    """Rows to be classified one by one. `baseline` holds the maximum-likelihood forms."""
+    """Rows to be classified one by one.
+
+    `baseline` holds the maximum-likelihood forms. Training begins at `start`, whose covariances
+    are wider, as a class with barely more rows than columns would swamp the traces.
+    """
 
     rows: Rows
     codes: np.ndarray
     likelihood: Likelihood
     frame: Frame
     baseline: np.ndarray
+    start: np.ndarray
     weighs_outliers: bool = False
 
     @classmethod
     def of(cls, rows: Rows, codes: np.ndarray, likelihood: Likelihood, **fields: Any) -> Self:
         """Fit the maximum-likelihood model."""
         frame, mixtures, _ = fit_mixtures(rows, codes, likelihood)
-        fields |= {"frame": frame, "baseline": mixtures.forms()}
+        fields |= {
+            "frame": frame,
+            "baseline": mixtures.forms(),
+            "start": mixtures.widened().forms(),
+        }
         return cls(rows=rows, codes=codes, likelihood=likelihood, **fields)
 
     @property
@@ -79,7 +88,7 @@ class Problem:
     def refitted(self) -> Self:
         """Fit the baseline again, to these rows alone."""
         mixtures = fit_mixtures(self.rows, self.codes, self.likelihood, self.frame)[1]
-        return replace(self, baseline=mixtures.forms())
+        return replace(self, baseline=mixtures.forms(), start=mixtures.widened().forms())
 
     def mistakes(self, forms: np.ndarray, trained_on: Self) -> np.ndarray:
         """Tell for each row whether it is misclassified by forms fitted to other rows."""
@@ -88,7 +97,7 @@ class Problem:
 
     def loss(self, dtype: Any = None) -> Loss:
         """Prepare the rows for many passes, by default in float32 where that is precise enough."""
-        is_moderate = np.abs(self.baseline).max() <= _LARGEST_FLOAT32_COEFFICIENT
+        is_moderate = np.abs(self.start).max() <= _LARGEST_FLOAT32_COEFFICIENT
         dtype = dtype or (np.float32 if is_moderate else np.float64)
         tasks = keep_pieces(self._pieces(dtype))
         return lambda forms, *options: self._pass(tasks, forms.astype(dtype), *options)

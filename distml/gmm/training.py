@@ -1,8 +1,7 @@
 """A large-margin fit: to the optimum at a given C, or along a path judged on held-out rows."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distml.gmm.choice import Choice, choose
-from distml.gmm.descent import STEPS_ON_PATH, Progress, Solver, descend
+from distml.gmm.descent import Path, Solver, descend, follow
 from distml.gmm.objective import Objective
 from distml.gmm.problem import Problem
 from distml.optim.holdout import hold_out
@@ -27,7 +26,7 @@ _SAMPLE_ROWS, _SAMPLE_SHARE = 2**17, 1 / 8
 
 
 class Trained(NamedTuple):
-    """`forms` are the large-margin ones plus `blend` times the baseline, or the baseline alone."""
+    """`forms` are the large-margin ones plus `blend` times the start, or the baseline alone."""
 
     forms: np.ndarray
     C: float
@@ -53,34 +52,33 @@ class Trainer:
 
     def at(self, problem: Problem, C: float) -> Trained:
         """Minimise the objective."""
-        sample, start = self._sample(problem)[0], None
-        if sample is not problem:
-            start = self._follow(sample, [C] * 3)[-1].forms
-        end = self._descend(problem, self._objective(problem, C), start, self.solver)
+        sample = self._sample(problem)[0]
+        start = None if sample is problem else self._follow(sample, [C] * 3).stages[-1]
+        end = descend(self._objective(problem, C), start, self.solver, self.name, problem.identity)
         return Trained(end.forms, C, 0.0, end.history, end.n_steps)
 
     def automatic(self, problem: Problem, groups: np.ndarray | None) -> Trained:
         """Go as far along the path as held-out rows advise, now with all the rows."""
         sample, picked = self._sample(problem)
-        is_whole = sample is problem
-        choice = self._choose(sample, None if groups is None else groups[picked], is_whole)
+        choice = self._choose(sample, None if groups is None else groups[picked], sample is problem)
         if choice is None:
             return self.baseline(problem, self.path[0])
-        stages = self._follow(sample, self.path[: choice.n_stages])
-        C, blend = self.path[choice.n_stages - 1], choice.blend
-        if is_whole:
-            forms = choice.forms([stage.forms for stage in stages], problem.baseline)
-        else:
-            # More rows bear more steps before they are overfitted, and need less of the baseline.
-            growth = len(problem.rows) / len(picked)
-            solver = self._rough(ceil((growth - 1) * sum(stage.n_steps for stage in stages)))
-            stages.append(
-                self._descend(problem, self._objective(problem, C), stages[-1].forms, solver)
-            )
-            blend /= growth
-            forms = stages[-1].forms + blend * problem.baseline
-        history = tuple(record for stage in stages for record in stage.history)
-        return Trained(forms, C, blend, history, sum(stage.n_steps for stage in stages))
+        path, C = self._follow(sample, self.path[: choice.n_stages]), self.path[choice.n_stages - 1]
+        if sample is problem:
+            forms = choice.forms(path.stages, problem.start)
+            return Trained(forms, C, choice.blend, path.history, path.n_steps)
+        # More rows bear more steps before they are overfitted, and need less of the start.
+        growth = len(problem.rows) / len(picked)
+        n_steps, blend = (
+            min(ceil((growth - 1) * path.n_steps), self.solver.max_iter),
+            choice.blend / growth,
+        )
+        solver = self.solver._replace(max_iter=n_steps, rough=True)
+        end = descend(
+            self._objective(problem, C), path.stages[-1], solver, self.name, problem.identity
+        )
+        forms = end.forms + blend * problem.start
+        return Trained(forms, C, blend, path.history + end.history, path.n_steps + end.n_steps)
 
     def baseline(self, problem: Problem, C: float) -> Trained:
         """Keep the maximum-likelihood model."""
@@ -93,9 +91,10 @@ class Trainer:
         if sides is None:
             return None
         training, held_out = problem.select(sides[0]).refitted(), problem.select(sides[1])
-        stages = [stage.forms for stage in self._follow(training, self.path)]
+        logger.info("choosing C on %d rows, with %d held out", *map(len, sides))
+        stages = self._follow(training, self.path).stages
         count_mistakes = partial(held_out.mistakes, trained_on=training)
-        return choose(stages, training.baseline, count_mistakes, may_average)
+        return choose(stages, training.start, training.baseline, count_mistakes, may_average)
 
     def _split(self, problem: Problem, groups: Any) -> tuple[np.ndarray, np.ndarray] | None:
         """Hold out whole groups, else whatever can be spared."""
@@ -119,23 +118,9 @@ class Trainer:
     ) -> tuple[np.ndarray, np.ndarray]:
         return hold_out(problem.codes, groups, share, self.random, max_rows=len(problem.rows))
 
-    def _follow(self, problem: Problem, path: Sequence[float]) -> list[Progress]:
-        """Take a few steps at each C, from where the one before ended."""
-        objective, start, stages = self._objective(problem, path[0]), None, []
-        solver = self._rough(STEPS_ON_PATH[self.solver.method])
-        for C in path:
-            stages.append(self._descend(problem, replace(objective, C=C), start, solver))
-            start = stages[-1].forms
-        return stages
-
-    def _descend(
-        self, problem: Problem, objective: Objective, start: np.ndarray | None, solver: Solver
-    ) -> Progress:
-        forms = objective.start() if start is None else start
-        return descend(objective, Progress(forms=forms), solver, self.name, problem.identity)
+    def _follow(self, problem: Problem, values: list[float]) -> Path:
+        objective = self._objective(problem, values[0])
+        return follow(objective, values, self.solver, self.name, problem.identity)
 
     def _objective(self, problem: Problem, C: float) -> Objective:
-        return Objective(problem.loss(), problem.baseline, self.trace_weights, C)
-
-    def _rough(self, n_steps: int) -> Solver:
-        return self.solver._replace(max_iter=min(n_steps, self.solver.max_iter), rough=True)
+        return Objective(problem.loss(), problem.start, self.trace_weights, C)

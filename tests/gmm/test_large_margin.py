@@ -102,7 +102,13 @@ def test_auto_keeps_maximum_likelihood_where_gaussians_are_right(overlapping):
 def test_a_close_contest_goes_to_the_steadier_model(single, average, baseline, expected):
     counts = {4.0: single, 3.0: average, 1.0: baseline}
     stages = [np.array(2.0), np.array(4.0)]
-    choice = choose(stages, np.array(1.0), lambda f: np.arange(99) < counts.get(float(f), 99), True)
+    choice = choose(
+        stages,
+        np.array(7.0),
+        np.array(1.0),
+        lambda f: np.arange(99) < counts.get(float(f), 99),
+        True,
+    )
     assert choice == expected
 
 
@@ -137,6 +143,14 @@ def test_large_data_starts_on_a_sample_and_ends_on_every_row(boxes, monkeypatch)
     automatic = LargeMarginGMM().fit(X, y)
     optimum = LargeMarginGMM(automatic.C_).fit(X, y).objective_
     assert automatic.history_[-1]["objective"] == pytest.approx(optimum, rel=0.1)
+
+
+def test_a_nearly_singular_class_does_not_hold_back_the_first_steps(overlapping):
+    X, y = overlapping(600, 6)
+    y[:7], X[:7, 0] = 3, 3 + 1e-3 * X[:7, 0]
+    brief, full = (LargeMarginGMM(0.01, tol=tol).fit(X, y) for tol in (0.05, 1e-4))
+    assert brief.n_iter_ <= 48
+    assert brief.objective_ == pytest.approx(full.objective_, rel=0.05)
 
 
 def test_outlier_weights_come_from_the_maximum_likelihood_model(overlapping):

@@ -1,0 +1,31 @@
+"""Default Gaussian classifiers on the UCI tables, by 3-fold cross-validation.
+
+Small tables are where `C="auto"` has the least to go on, and could end worse than it began.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from timing import data_folder
+
+import distml
+
+sys.path.append(str(Path(__file__).parents[1] / "pipelines"))
+from corpora import read_table
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "The least populated class")
+    learners, folds = (
+        (distml.GMMClassifier, distml.LargeMarginGMM),
+        StratifiedKFold(3, shuffle=True, random_state=0),
+    )
+    models, errors = [learner(n_components=count) for count in (1, 2) for learner in learners], []
+    print("| Table | ML | Large margin | ML, 2 components | Large margin, 2 |\n" + "|---" * 5 + "|")
+    for path in sorted((data_folder() / "uci").glob("*.csv*")):
+        X, y = read_table(path)
+        errors.append([1 - cross_val_score(model, X, y, cv=folds).mean() for model in models])
+        print("", path.name.split(".")[0], *(f"{error:.1%}" for error in errors[-1]), "", sep=" | ")
+    print("", "Mean", *(f"{error:.1%}" for error in np.mean(errors, axis=0)), "", sep=" | ")
