@@ -84,7 +84,9 @@ def errors_of(method, study, client):
     """Run each split as a task of its own."""
     X, y = delayed(study.X), delayed(study.y)
     tasks = [delayed(split_error)(method, X, y, *cut, study.n_components) for cut in study.splits]
-    return client.compute(tasks, sync=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # the rows travel only once
+        return client.compute(tasks, sync=True)
 
 
 def table(results):
