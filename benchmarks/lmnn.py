@@ -6,6 +6,7 @@ The peers need an environment of their own, which `make peers` builds.
 import argparse
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,9 @@ from mnist_features import mnist_features
 from timing import blas_kernels, peak_megabytes, race, workers
 
 import distml
+from distml.inputs import as_rows
+from distml.lmnn.hinge import Hinge
+from distml.lmnn.sweep import Sweeper
 
 RACES = {"metric-learn": (2000, "hinge"), "pylmnn": (60_000, "squared_hinge")}
 
@@ -52,8 +56,13 @@ def on_workers(count, X, y):
         distml.write_hdf5(Path(folder, "rows.h5"), distml.Dataset(X, y))
         rows = distml.read_hdf5(Path(folder, "rows.h5")).X
         seconds = race({"fit": lambda: model.fit(rows, y)}, repeats=1)
-        pairs = distml.find_impostors(model.transform(rows), y, distml.target_neighbors(rows, y))
-        return seconds | race({"sweep": pairs.compute})
+        targets = distml.target_neighbors(rows, y)
+        pairs = distml.find_impostors(model.transform(rows), y, targets)
+        sweeper = Sweeper(as_rows(rows).cached(), y.astype(np.int32), targets)
+        sweep = partial(
+            sweeper.working_set, sweeper.all_shards, model.components_, Hinge(False), 1.08, np.inf
+        )
+        return seconds | race({"find_impostors": pairs.compute, "a sweep of the fit": sweep})
 
 
 if __name__ == "__main__":

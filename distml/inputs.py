@@ -16,6 +16,9 @@ from distml.engine.rows import Rows, Source
 from distml.io.source import lazy_rows
 from distml.limits import check_shape
 
+# Beyond this, sums overflow float32. Such a value is usually a stand-in for a missing one.
+_LARGEST = 1e30
+
 
 @contextmanager
 def fitting(estimator: BaseEstimator, X: Any) -> Iterator[Rows]:
@@ -67,11 +70,18 @@ def checked_rows(rows: Rows) -> Rows:
 
 
 def finite_floats(block: np.ndarray, first_row: int) -> np.ndarray:
-    """Convert a block to floats, and raise at its first NaN or infinity."""
-    if block.dtype.kind == "f" and not np.isfinite(block).all():
-        row, column = np.argwhere(~np.isfinite(block))[0]
-        value = "NaN" if np.isnan(block[row, column]) else "infinity"
-        raise ValueError(f"X has {value} at row {first_row + row}, column {column} (from 0)")
+    """Convert a block to floats, and raise at its first NaN, infinity or absurdly large value."""
+    if (
+        block.dtype.kind == "f"
+        and not -_LARGEST <= float(block.min()) <= float(block.max()) <= _LARGEST
+    ):
+        row, column = np.argwhere(~(np.abs(block, dtype=np.longdouble) <= _LARGEST))[0]
+        number = float(block[row, column])
+        value = {"nan": "NaN", "inf": "infinity"}.get(str(abs(number)), f"{number:g}")
+        raise ValueError(
+            f"X has {value} at row {first_row + row}, column {column} (from 0); "
+            f"values must be numbers of at most {_LARGEST:g} in size"
+        )
     return np.require(block, _float_type(block.dtype), ["C", "A"])
 
 

@@ -66,6 +66,10 @@ def best_scale(
     shards, pulled = sweeper.shards(anchors), pull(start, scatter)
     spread = np.sum(np.var(sweeper.sample, axis=0, dtype=float) * np.sum(start**2, axis=0))
     typical = pulled / max(int(np.sum(sweeper.targets >= 0)), 1) or spread or 1.0
+    if typical < 1e-64:  # the metric would overflow float32
+        raise ValueError(
+            f"rows are only about {typical**0.5:.0e} from their targets; scale them up"
+        )
     for lowest in range(1, -_SCALE_OCTAVES - 1, -1):
         gains = 2.0 ** np.arange(lowest, _SCALE_OCTAVES) / typical
         pushed = sweeper.push_losses(shards, start, hinge, gains) * len(order) / len(anchors)

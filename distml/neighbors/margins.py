@@ -8,8 +8,10 @@ import numpy as np
 
 from distml.engine.arrays import parts_to_dask
 from distml.engine.blas import single_blas_thread
+from distml.engine.compute import compute
 from distml.engine.gather import gather
 from distml.engine.graph import Call, Stream
+from distml.engine.partitions import even_spans
 from distml.engine.rows import Rows
 from distml.inputs import as_rows
 from distml.jit import kernel
@@ -24,6 +26,9 @@ from distml.tiles.within import within
 
 # About how many rows, of any class, lie within a margin.
 HITS_PER_TARGET = 10
+
+_PROBE_ROWS = 64
+_CHUNK_PAIRS = 2**21
 
 
 def target_neighbors(X: Any, y: Any, n_neighbors: int = 3) -> np.ndarray:
@@ -55,12 +60,20 @@ def find_impostors(
         targets = resolve_targets(targets, cached, classes, codes, n_neighbors)
         screen = screen_for(cached, len(rows), HITS_PER_TARGET * targets.shape[1])
     index = build_index(cached, codes, screen)
-    parts = []
-    for start, stop in index.query_spans(len(rows)):
-        anchors = start + np.argsort(codes[start:stop], kind="stable")
+    blocks = Stream(index.blocks)
+
+    def pairs_of(anchors: np.ndarray) -> Call:
+        anchors = anchors[np.argsort(codes[anchors], kind="stable")]
         members, places = neighborhood(anchors, targets[anchors])
-        arguments = (anchors, codes[anchors], Stream(index.blocks), index.screen, margin)
-        parts.append(Call(_impostor_pairs, gather(cached, members), places, *arguments))
+        arguments = (places, anchors, codes[anchors], blocks, screen, margin)
+        return Call(_impostor_pairs, gather(cached, members), *arguments)
+
+    # Where classes overlap, the pairs and not the work decide how many rows a chunk can take.
+    probes = np.arange(0, len(rows), 1 + len(rows) // _PROBE_ROWS)
+    n_pairs = compute([Call(len, pairs_of(probes))])[0] * len(rows) // len(probes)
+    small_enough = even_spans(len(rows), 1 + n_pairs // _CHUNK_PAIRS)
+    spans = max(index.query_spans(len(rows)), small_enough, key=len)
+    parts = [pairs_of(np.arange(*span)) for span in spans]
     return parts_to_dask(parts, (np.nan,) * len(parts), (2,), np.dtype(np.int64))
 
 

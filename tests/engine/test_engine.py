@@ -103,7 +103,7 @@ def test_overlapping_blas_limits_hold_until_the_last_ends():
         assert blas_threads() == before
 
 
-@pytest.mark.parametrize("value", [np.nan, -np.inf])
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 1e200])
 @pytest.mark.parametrize("wrap", [np.asarray, partial(da.from_array, chunks=(16, 2))])
 @pytest.mark.parametrize("name", ["PCA", "KNeighborsClassifier", "LMNN"])
 def test_a_bad_value_is_named_by_row_and_column(value, wrap, name):

@@ -175,6 +175,12 @@ def test_bad_input_is_refused_with_the_numbers(options, n_rows, message):
         distml.LMNN(**options).fit(*oracles.blobs(n_rows))
 
 
+def test_rows_too_small_for_float32_are_refused():
+    X, y = oracles.blobs()
+    with pytest.raises(ValueError, match="e-50 from their targets"):
+        distml.LMNN().fit(X * 1e-50, y)
+
+
 def test_the_same_bits_from_any_input_budget_and_number_of_workers(everywhere, tmp_path):
     X, y = oracles.blobs(200, spread=1)
     distml.write_hdf5(tmp_path / "rows.h5", distml.Dataset(X, y))

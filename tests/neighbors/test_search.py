@@ -93,6 +93,14 @@ def test_own_row_is_excluded_by_index_and_a_twin_of_another_class_is_an_impostor
         assert [0, 4] in distml.find_impostors(X, y, n_neighbors=1).compute().tolist()
 
 
+def test_a_flood_of_impostors_comes_in_bounded_chunks():
+    X, y = oracles.blobs(3000, n_classes=10)
+    pairs = distml.find_impostors(X * 1e-3, y)
+    sizes = pairs.compute_chunk_sizes().chunks[0]
+    assert sum(sizes) == 3000 * 2700
+    assert max(sizes) <= 2**21
+
+
 def test_small_classes_get_fewer_targets_and_one_warning():
     X, y = oracles.blobs(24)[0], np.repeat(["lone", "three", "many"], [1, 3, 20])
     with pytest.warns(UserWarning, match="'lone', 'three'$") as caught:
