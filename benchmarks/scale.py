@@ -2,7 +2,7 @@
 
 python benchmarks/scale.py wide [--times 4]    a file several times the workers' total memory
 python benchmarks/scale.py budget              LMNN on a quarter of the memory that it would fill
-python benchmarks/scale.py rows [--rows N]     LM-GMM on N rows and on ten times as many
+python benchmarks/scale.py rows --data FILE    LM-GMM on a tenth of some rows, and on all
 
 Files go to a temporary folder under --folder.
 """
@@ -133,11 +133,15 @@ def budget(folder, arguments):
 
 
 def rows(folder, arguments):
+    if not arguments.data:
+        raise SystemExit("give --data, a file of labelled rows such as those of the speech import")
+    whole = distml.read_hdf5(arguments.data)
+    distml.write_hdf5(folder / "tenth.h5", distml.Dataset(whole.X[::10], whole.y[::10]))
+    distml.write_hdf5(folder / "all.h5", distml.Dataset(whole.X, whole.y))
     print(HEADER)
-    for n_rows in (arguments.rows, 10 * arguments.rows):
-        data = write_rows(folder / "rows.h5", n_rows, 39, separation=0.7)
-        outcome = run("train", "lmgmm", data, "--no-baseline", "-o", folder / "model.h5")
-        print(outcome.row(f"LM-GMM, {n_rows:,} x 39"), flush=True)
+    for name, n_rows in (("tenth.h5", len(whole.y[::10])), ("all.h5", len(whole.y))):
+        outcome = run("train", "lmgmm", folder / name, "--no-baseline", "-o", folder / "model.h5")
+        print(outcome.row(f"LM-GMM on {n_rows:,} rows"), flush=True)
 
 
 def main():
@@ -147,7 +151,7 @@ def main():
     )
     parser.add_argument("check", choices=checks)
     parser.add_argument("--times", type=float, default=4)
-    parser.add_argument("--rows", type=int, default=500_000)
+    parser.add_argument("--data")
     parser.add_argument("--folder")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:

@@ -3,14 +3,16 @@
 import logging
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import dask.config
-from dask.utils import parse_bytes
+from dask.utils import parse_bytes, parse_timedelta
 from distributed import Client, LocalCluster, Security
+from distributed.utils import silence_logging_cmgr
 
 from distml.engine.clusters.allocation import Allocation
 from distml.engine.clusters.description import read_description
@@ -113,11 +115,22 @@ def _batch(stack: ExitStack, jobs: Any, interface: str | None) -> Client:
 
 def _join(stack: ExitStack, scheduler: str) -> Client:
     is_address = re.search(r"://|:\d+$", scheduler) and not Path(scheduler).exists()
+    stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # failures are raised instead
     try:
-        client = Client(scheduler) if is_address else Client(scheduler_file=scheduler)
+        client = Client(scheduler) if is_address else Client(scheduler_file=_awaited(scheduler))
     except (OSError, RuntimeError, TypeError) as error:  # the last two are for missing TLS keys
-        cause = error if is_address or Path(scheduler).exists() else "there is no such file"
-        raise ClusterError(f"cannot reach the scheduler {scheduler}: {cause}") from error
+        raise ClusterError(f"cannot reach the scheduler {scheduler}: {error}") from error
     stack.enter_context(client)
     roster_of(client).wait_for_a_worker(client)  # their memory decides what is cached
     return client
+
+
+def _awaited(path: str) -> str:
+    """Give a scheduler that is starting some time to write its file. Dask would wait for ever."""
+    patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    deadline = time.monotonic() + patience
+    while not Path(path).exists():
+        if time.monotonic() > deadline:
+            raise FileNotFoundError("there is no such file")
+        time.sleep(0.1)
+    return path
