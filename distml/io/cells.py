@@ -42,8 +42,9 @@ class Row(NamedTuple):
 def split_rows(lines: Lines, delimiter: str) -> Iterator[Row]:
     """Parse leniently about spaces and strictly about quotes. Blank rows are left out."""
     text = _decoded(lines)
-    if delimiter != " ":
-        text = re.sub(rf'" +(?=[{re.escape(delimiter)}\r\n])', '"', text)
+    if delimiter != " " and '" ' in text:  # `csv` takes no space after a closing quote
+        edge = rf"{re.escape(delimiter)}\r\n"
+        text = re.sub(rf'((?<![^{edge}]) *"(?:[^"]|"")*+")(?: +(?=[{edge}]))?', r"\1", text)
     source = io.StringIO(text, newline="")
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = lines.first

@@ -207,6 +207,10 @@ def test_quoted_line_breaks_survive_the_cut_into_blocks(read, monkeypatch):
     assert read(saved("x,note,label\n" + rows), drop=("note",)).X.ravel().tolist() == [*range(200)]
 
 
+def test_spaces_after_a_quote_inside_a_label_are_kept(read):
+    assert read(saved('x,label\n1,"a"" ,b" \n2,"c" \n')).y.tolist() == ['a" ,b', "c"]
+
+
 def test_rows_longer_than_a_block_are_read(read, monkeypatch):
     monkeypatch.setattr(streams, "BLOCK_BYTES", 100)
     rows = np.random.default_rng(0).normal(size=(5, 300))
