@@ -16,6 +16,9 @@ Combine = Callable[[Any, Any], Any]
 
 _FAN_IN = 8
 
+# A task holds all the values that it combines, so larger ones are combined in pairs.
+_LARGE_TERM_BYTES = 2**22
+
 # Reading and converting one value takes about as long as this many operations in BLAS.
 _FLOPS_PER_VALUE_READ = 100
 
@@ -33,11 +36,12 @@ def fold(values: Iterable[Any], combine: Combine = add) -> Any:
     return reduce(combine, values)
 
 
-def total(parts: Sequence[Part], combine: Combine = add) -> Any:
+def total(parts: Sequence[Part], combine: Combine = add, term_bytes: int = 0) -> Any:
     """Evaluate each part as one task, and combine the values in a fixed tree."""
-    while len(parts) > _FAN_IN:
+    fan_in = 2 if term_bytes > _LARGE_TERM_BYTES else _FAN_IN
+    while len(parts) > fan_in:
         tasks = [Shared(_same, part) for part in parts]
-        groups = (tasks[first : first + _FAN_IN] for first in range(0, len(tasks), _FAN_IN))
+        groups = (tasks[first : first + fan_in] for first in range(0, len(tasks), fan_in))
         parts = [Call(fold, group, combine) for group in groups]
     values = compute(parts)
     with single_blas_thread():
@@ -51,6 +55,7 @@ def sum_over(
     along: Sequence[np.ndarray | Rows] = (),
     flops_per_row: float = 0,
     combine: Combine = add,
+    term_bytes: int = 0,
 ) -> Any:
     """Sum `function(block, *slices of along, *arguments)` over the blocks of the rows."""
     per_row = [rows, *(item if isinstance(item, Rows) else Rows.from_array(item) for item in along)]
@@ -59,7 +64,8 @@ def sum_over(
         return Call(function, *(item.span(start, stop) for item in per_row), *arguments)
 
     tasks = task_spans(rows.shape, flops_per_row + _FLOPS_PER_VALUE_READ * rows.shape[1])
-    return total([Call(fold, Stream(term(*s) for s in spans), combine) for spans in tasks], combine)
+    parts = [Call(fold, Stream(term(*span) for span in spans), combine) for spans in tasks]
+    return total(parts, combine, term_bytes)
 
 
 def _same(value: Any) -> Any:

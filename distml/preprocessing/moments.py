@@ -18,8 +18,15 @@ class Moments(NamedTuple):
 
 def moments(rows: Rows, *, diagonal: bool = False) -> Moments:
     """Return the float64 moments of the columns."""
-    flops = 0 if diagonal else 2 * rows.shape[1] ** 2
-    return sum_over(rows, block_moments, diagonal, flops_per_row=flops, combine=merge_moments)
+    size = 0 if diagonal else rows.shape[1] ** 2
+    return sum_over(
+        rows,
+        block_moments,
+        diagonal,
+        flops_per_row=2 * size,
+        combine=merge_moments,
+        term_bytes=8 * size,
+    )
 
 
 def block_moments(block: np.ndarray, diagonal: bool = False) -> Moments:
@@ -37,6 +44,8 @@ def block_moments(block: np.ndarray, diagonal: bool = False) -> Moments:
 def merge_moments(left: Moments, right: Moments) -> Moments:
     n_rows = left.n_rows + right.n_rows
     gap = right.mean - left.mean
-    between = gap**2 if left.scatter.ndim == 1 else np.outer(gap, gap)
-    scatter = left.scatter + right.scatter + between * (left.n_rows * right.n_rows / n_rows)
+    scatter = gap**2 if left.scatter.ndim == 1 else np.outer(gap, gap)
+    scatter *= left.n_rows * right.n_rows / n_rows  # in place, as wide rows make it large
+    scatter += left.scatter
+    scatter += right.scatter
     return Moments(n_rows, left.mean + gap * (right.n_rows / n_rows), scatter)
