@@ -46,7 +46,6 @@ def fitted_bits(learner, X, y):
 
 def under_fire(client, work, delay, victim):
     """Return the result of some work, or None if it ended before the worker was killed."""
-    client.wait_for_workers(2)
     pid, fired = sorted(client.run(os.getpid).values())[victim], threading.Event()
     addresses = set(client.nthreads())
     timer = threading.Timer(delay, lambda: (os.kill(pid, signal.SIGKILL), fired.set()))
@@ -63,14 +62,16 @@ def count_survivals(client, learner, n_kills):
     X, y = overlapping_classes()
     with dask.config.set(scheduler="threads"):
         expected = fitted_bits(learner, X, y)
-    for _ in range(2):  # the first run loads the kernels
-        started = time.perf_counter()
-        fitted_bits(learner, X, y)
-    seconds, random, outcomes = time.perf_counter() - started, np.random.default_rng(0), []
+    fitted_bits(learner, X, y)  # loads the kernels
+    seconds, random, outcomes = 3600.0, np.random.default_rng(0), []
     while len(outcomes) < n_kills:
         delay, victim = random.uniform(0, seconds), random.integers(2)
+        client.wait_for_workers(2)
+        started = time.perf_counter()
         if result := under_fire(client, lambda: fitted_bits(learner, X, y), delay, victim):
             outcomes.append(result == expected)
+        else:  # an unbroken fit shows how long there is to aim at
+            seconds = time.perf_counter() - started
     return sum(outcomes)
 
 

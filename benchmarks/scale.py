@@ -52,7 +52,7 @@ def write_rows(path, n_rows, n_columns, separation, seed=0):
     loadings = fixed.normal(size=(N_FACTORS, n_columns)).astype(np.float32)
     y, step = random.integers(N_CLASSES, size=n_rows), 2**22 // n_columns
     with h5py.File(path, "w") as file:
-        file["y"], X = y, file.create_dataset("X", (n_rows, n_columns), np.float32)
+        file["y"], X = y, file.create_dataset("X", (n_rows, n_columns), np.float64)
         for start in range(0, n_rows, step):
             labels = y[start : start + step]
             factors = centres[labels] + random.normal(size=(len(labels), N_FACTORS))
@@ -94,7 +94,7 @@ def wide(folder, arguments):
     n_columns, n_bytes = 2048, arguments.times * N_WORKERS * 600e6
     if shutil.disk_usage(folder).free < 1.2 * n_bytes:
         raise SystemExit(f"{folder} has no room for {n_bytes / 1e9:g} GB")
-    n_rows = math.ceil(n_bytes / 4 / n_columns)
+    n_rows = math.ceil(n_bytes / 8 / n_columns)
     data = write_rows(folder / "wide.h5", n_rows, n_columns, separation=2)
     queries = write_rows(folder / "queries.h5", 1000, n_columns, separation=2, seed=1)
     print(f"{n_rows:,} x {n_columns:,}, {n_bytes / 1e9:g} GB, on {N_WORKERS} workers of 600 MB\n")
@@ -102,7 +102,7 @@ def wide(folder, arguments):
     training = [data, "--pca", N_FACTORS, "--no-baseline", "-o", folder / "model.h5"]
     commands = {
         "1,000 kNN queries": ["neighbors", data, queries, "-o", folder / "found.h5"],
-        "PCA, then LM-GMM": ["train", "lmgmm", *training],
+        "PCA, then LM-GMM": ["train", "lmgmm", *training, "--C", 1],
         "PCA, then LMNN": ["train", "lmnn", *training],
     }
     for title, command in commands.items():

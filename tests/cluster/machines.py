@@ -25,7 +25,6 @@ DefMemPerCPU=500
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 KillWait=10
-ReturnToService=2
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=6821 CPUs=8 RealMemory=16000
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=6822 CPUs=8 RealMemory=16000
 PartitionName=debug Nodes=ALL Default=YES MaxTime=600
