@@ -1,5 +1,6 @@
 """What every learned linear metric offers, and where learning it can start."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +17,10 @@ from distml.options import check_choice, check_count
 from distml.preprocessing.linear import project
 from distml.preprocessing.moments import moments
 from distml.preprocessing.pca import principal_axes
+
+logger = logging.getLogger(__name__)
+
+_UNEQUAL_SPREAD = 30
 
 
 class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
@@ -69,8 +74,10 @@ def initial_components(
             raise ValueError(f"n_components={n_components} is above n_features={n_columns}")
     if not isinstance(init, str):
         given = check_array(init, dtype=np.float64, input_name="init")
-        if given.shape != (expected := (n_components or len(given), n_columns)) or not given.any():
-            raise ValueError(f"init must be non-zero and of shape {expected}, not {given.shape}")
+        if given.shape != (expected := (n_components or len(given), n_columns)):
+            raise ValueError(f"init must have shape {expected}, not {given.shape}")
+        if not given.any():
+            raise ValueError("init is all zeros, and no gradient leads away from there")
         return given
     check_choice("init", init, ("auto", "identity", "pca", "lda"))
     count = n_components or n_columns
@@ -82,6 +89,21 @@ def initial_components(
             [axes, np.linalg.qr(np.vstack([axes, np.eye(count, n_columns)]).T)[0].T[len(axes) :]]
         )
     return np.ascontiguousarray(axes[:count])
+
+
+def note_unequal_columns(sample: np.ndarray) -> None:
+    """Say so if one column's units decide the Euclidean metric, which a fit is pulled towards."""
+    spreads = sample[:: 1 + len(sample) // 256].std(axis=0, dtype=np.float64)
+    if (
+        spreads.any()
+        and (ratio := spreads.max() / np.median(spreads[spreads > 0])) > _UNEQUAL_SPREAD
+    ):
+        logger.warning(
+            "column %d (from 0) spreads %.0f times as widely as most, and will dominate the metric; "
+            "if the columns have different units, use StandardScaler or --standardize",
+            spreads.argmax(),
+            ratio,
+        )
 
 
 def _discriminant_axes(rows: Rows, codes: np.ndarray) -> np.ndarray:

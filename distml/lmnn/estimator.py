@@ -20,7 +20,7 @@ from distml.lmnn.span import Span
 from distml.lmnn.sweep import Sweeper
 from distml.lmnn.training import Progress, Training, default_tol, first_sample_size
 from distml.lmnn.validation import restrict_targets, validation_error
-from distml.metric import LinearMetric, initial_components
+from distml.metric import LinearMetric, initial_components, note_unequal_columns
 from distml.neighbors.margins import choose_targets, resolve_targets
 from distml.neighbors.search import search_own
 from distml.optim.checkpoint import remembered
@@ -170,6 +170,8 @@ class LMNN(LinearMetric, BaseEstimator):
             targets = remembered("targets", (rows, codes, self.n_neighbors), choose)
         span = Span.of(rows, initial_components(self.init, self.n_components, rows, codes))
         sweeper = Sweeper(span.reduce_rows(rows), codes, targets)
+        if self.alpha and isinstance(self.init, str) and span.inputs is None:
+            note_unequal_columns(sweeper.sample)
         error_of = None
         if held_out is not None:
             queries = span.reduce_rows(held_out[0])

@@ -97,7 +97,7 @@ class KernelLMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             targets = choose_targets(rows, classes, codes, self.n_neighbors)
             options = {k: v for k, v in self.get_params().items() if k not in _KERNEL_OPTIONS}
             count = min(self.n_components or len(nystroem), len(nystroem))
-            lmnn = LMNN(n_components=count, **options)
+            lmnn = LMNN(init=np.eye(count, len(nystroem)), **options)  # the leading axes come first
             lmnn.fit(self._map(rows, nystroem), codes, targets=targets)
         self._n_features_out = self.n_components or count
         missing = self._n_features_out - count  # the landmarks span no more

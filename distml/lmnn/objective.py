@@ -65,7 +65,9 @@ def best_scale(
     anchors = order[: np.clip(len(order) // 8, *_SCALE_ANCHORS)]
     shards, pulled = sweeper.shards(anchors), pull(start, scatter)
     spread = np.sum(np.var(sweeper.sample, axis=0, dtype=float) * np.sum(start**2, axis=0))
-    typical = pulled / max(int(np.sum(sweeper.targets >= 0)), 1) or spread or 1.0
+    typical = pulled / max(int(np.sum(sweeper.targets >= 0)), 1)
+    if typical <= 1e-20 * spread:  # the targets are duplicates, up to rounding
+        typical = spread or 1.0
     if typical < 1e-64:  # the metric would overflow float32
         raise ValueError(
             f"rows are only about {typical**0.5:.0e} from their targets; scale them up"

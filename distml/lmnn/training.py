@@ -79,6 +79,8 @@ class Training:
             state = self._validate(state, self.validation_error)
         if state.stop_reason is not None:
             return state
+        if relaxation.objective == 0:
+            return self._finish_stage(state, "converged")
         if state.n_steps >= self.max_steps:
             return self._finish_stage(state, "max_iter")
         if relaxation.objective == np.inf:

@@ -44,7 +44,7 @@ def lbfgs(
     point, (loss, gradient) = start, objective(start)
     losses = [loss]
     for step in range(max_steps):
-        if not gradient.any():
+        if not np.linalg.norm(gradient):
             return Descent(point, loss, step, True, memory)
         if memory:
             direction = -_inverse_hessian_times(gradient, memory)

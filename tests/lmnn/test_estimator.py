@@ -181,6 +181,22 @@ def test_rows_too_small_for_float32_are_refused():
         distml.LMNN().fit(X * 1e-50, y)
 
 
+def test_a_column_in_other_units_is_pointed_out(caplog):
+    X, y = oracles.blobs()
+    distml.LMNN().fit(X, y)
+    assert not caplog.records
+    distml.LMNN().fit(X * [1, 1, 1, 500, 1], y)
+    assert "column 3 (from 0)" in caplog.text
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["LMNN", "KernelLMNN", "MultiMetricLMNN"])
+def test_targets_that_are_all_duplicates_leave_a_sound_metric(name):
+    X, y = oracles.blobs(30, spread=9)
+    points = getattr(distml, name)().fit(np.repeat(X, 5, 0), np.repeat(y, 5)).transform(X)
+    assert 0.9 < oracles.squared_distances(points[y == 0], points[y == 1]).min() < 1e4
+
+
 def test_the_same_bits_from_any_input_budget_and_number_of_workers(everywhere, tmp_path):
     X, y = oracles.blobs(200, spread=1)
     distml.write_hdf5(tmp_path / "rows.h5", distml.Dataset(X, y))
