@@ -32,6 +32,7 @@ _EXACT = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)]
 _POWERS = np.array([(float(power), float(power - Fraction(float(power)))) for power in _EXACT])
 
 _inlined = register_jitable(forceinline=True, error_model="numpy")
+_intrinsic: Any = intrinsic  # its callers give no context
 
 
 @kernel
@@ -89,7 +90,7 @@ def scan(
     return row
 
 
-@intrinsic
+@_intrinsic
 def _eight_bytes(context: Any, address: Any) -> Any:
     """Read from an address. Handing on an array would count references at every cell."""
 
