@@ -32,7 +32,9 @@ _EXACT = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)]
 _POWERS = np.array([(float(power), float(power - Fraction(float(power)))) for power in _EXACT])
 
 _inlined = register_jitable(forceinline=True, error_model="numpy")
-_intrinsic: Any = intrinsic  # its callers give no context
+# mypy would ask their callers for the typing context.
+_intrinsic: Any = intrinsic
+_trailing_zeros: Any = trailing_zeros
 
 
 @kernel
@@ -143,7 +145,7 @@ def _digits(at: int, value: np.uint64) -> tuple[np.uint64, int]:
     count = 8
     while count == 8:
         lanes = _eight_bytes(at) - _ZEROS
-        count = int(np.int64(trailing_zeros((lanes | (lanes + _PAST_NINE)) & _HIGH_BITS))) >> 3
+        count = int(np.int64(_trailing_zeros((lanes | (lanes + _PAST_NINE)) & _HIGH_BITS))) >> 3
         half_of_rest = np.uint64(32 - 4 * count)  # one shift by all 64 bits would be undefined
         value = value * _TENS[np.uint64(count)] + _join(lanes << half_of_rest << half_of_rest)
         at += count
