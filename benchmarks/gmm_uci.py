@@ -16,16 +16,19 @@ import distml
 sys.path.append(str(Path(__file__).parents[1] / "pipelines"))
 from corpora import read_table
 
+
+def print_row(name, errors):
+    print(f"| {name} |", *(f"{error:.1%} |" for error in errors))
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "The least populated class")
-    learners, folds = (
-        (distml.GMMClassifier, distml.LargeMarginGMM),
-        StratifiedKFold(3, shuffle=True, random_state=0),
-    )
+    learners = (distml.GMMClassifier, distml.LargeMarginGMM)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
     models, errors = [learner(n_components=count) for count in (1, 2) for learner in learners], []
     print("| Table | ML | Large margin | ML, 2 components | Large margin, 2 |\n" + "|---" * 5 + "|")
     for path in sorted((data_folder() / "uci").glob("*.csv*")):
         X, y = read_table(path)
         errors.append([1 - cross_val_score(model, X, y, cv=folds).mean() for model in models])
-        print("", path.name.split(".")[0], *(f"{error:.1%}" for error in errors[-1]), "", sep=" | ")
-    print("", "Mean", *(f"{error:.1%}" for error in np.mean(errors, axis=0)), "", sep=" | ")
+        print_row(path.name.split(".")[0], errors[-1])
+    print_row("Mean", np.mean(errors, axis=0))

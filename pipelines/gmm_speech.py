@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 import distml
-from distml.gmm.edits import phone_error_rate
+from distml import phone_error_rate
 from distml.speech.phones import fold_to_39, is_timit
 
 
