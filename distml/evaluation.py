@@ -14,7 +14,7 @@ from distml.labels import label_vector
 from distml.limits import check_classes
 from distml.progress import tracked
 from distml.speech.phones import fold_to_39, is_timit
-from distml.steps import apply, names_checked, rows_for, steps_of, taken_by
+from distml.steps import apply, matched, steps_of, taken_by
 
 logger = logging.getLogger(__name__)
 
@@ -103,10 +103,11 @@ class Evaluation:
 
 
 def evaluate(model: Any, data: Dataset) -> Evaluation:
-    """Predict labelled rows, and set the result against their labels."""
-    rows = rows_for(model, data.X)
-    with names_checked():
-        predicted = apply(model, "predict", replace(data, X=rows))
+    """Predict labelled rows, and set the result against their labels.
+
+    Columns are matched by name, where both the model and the data have names.
+    """
+    predicted = apply(model, "predict", matched(model, data))
     blocks = tracked(predicted.blocks(), "predict", len(predicted), len)
     last = steps_of(model)[-1]
     result = compare(data.y, np.concatenate(list(blocks)), last.classes_)

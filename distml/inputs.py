@@ -13,6 +13,8 @@ from distml.engine.arrays import is_dask_array, to_dask
 from distml.engine.blas import single_blas_thread
 from distml.engine.graph import Call, Part
 from distml.engine.rows import Rows, Source
+from distml.io.columns import kept_columns
+from distml.io.layout import Expected, Layout
 from distml.io.source import lazy_rows
 from distml.limits import check_shape
 
@@ -25,6 +27,9 @@ def fitting(estimator: BaseEstimator, X: Any) -> Iterator[Rows]:
     """Yield the rows to fit on, with BLAS on one thread, and raise if their file changes."""
     rows = as_rows(X, estimator)
     validate_data(estimator, _described(X, rows), skip_check_array=True)
+    if rows.names is not None:
+        estimator.feature_names_in_ = np.array(rows.names, object)
+        rows = replace(rows, names=None)  # the estimators inside this one go by position
     with single_blas_thread():
         yield rows
     rows.verify()
@@ -37,8 +42,32 @@ def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
         validate_data(estimator, X, skip_check_array=True, reset=False)
         return as_rows(X, estimator)
     rows = as_rows(X, estimator)
-    validate_data(estimator, rows, skip_check_array=True, reset=False)
+    if rows.names is None and not isinstance(X, Rows):
+        validate_data(estimator, rows, skip_check_array=True, reset=False)
+        return rows
+    rows = _in_fitted_order(estimator, rows)
+    if rows.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"X has {rows.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input"
+        )
     return rows
+
+
+def _in_fitted_order(estimator: BaseEstimator, rows: Rows) -> Rows:
+    """Pick the estimator's columns by name, where both it and the rows have names."""
+    if rows.names is None:
+        return rows
+    names, rows = rows.names, replace(rows, names=None)
+    wanted = tuple(getattr(estimator, "feature_names_in_", names))
+    if wanted == names:
+        return rows
+    layout = Layout(expected=Expected(len(wanted), wanted))
+    try:
+        columns = kept_columns(np.array(names), len(names), layout)[0]
+    except ValueError as error:
+        raise ValueError(f"X does not suit this {type(estimator).__name__}: {error}") from None
+    return rows if columns is None else rows.take_columns(columns)
 
 
 def deliver(result: Rows, X: Any) -> Any:

@@ -1,17 +1,17 @@
 """Treat a lone estimator and a pipeline alike, and give each step what it takes of a `Dataset`."""
 
 import inspect
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from distml.engine.rows import Rows
-from distml.inputs import query_rows
+from distml.inputs import as_rows, query_rows
 from distml.io.dataset import Dataset
+from distml.io.names import as_text
 from distml.preprocessing.linear import project
 
 
@@ -28,17 +28,22 @@ def joined(steps: list[Any]) -> Any:
     return make_pipeline(*steps) if len(steps) > 1 else steps[0]
 
 
-def rows_for(model: Any, X: Any) -> Rows:
-    """Turn any input into rows, after checking its columns against the model's."""
-    return X if isinstance(X, Rows) else query_rows(steps_of(model)[0], X)
+def column_names(model: Any) -> np.ndarray | None:
+    """Return the names of the columns that a model was fitted on, if they had any."""
+    return getattr(steps_of(model)[0], "feature_names_in_", None)
 
 
-@contextmanager
-def names_checked() -> Iterator[None]:
-    """`Rows` have no column names. Once those are matched, scikit-learn need not warn of that."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        yield
+def matched(model: Any, data: Dataset) -> Dataset:
+    """Return the data with `X` as `Rows` that hold the model's columns, in the model's order."""
+    rows, names = as_rows(data.X), data.feature_names
+    if names is None:
+        names = getattr(data.X, "columns", rows.names)
+        if names is not None and not all(isinstance(name, str) for name in names):
+            names = None  # pandas numbers the columns that have no names
+    rows = replace(rows, names=None if names is None else tuple(as_text(names)))
+    kept = rows.names if column_names(model) is None else column_names(model)
+    rows = query_rows(steps_of(model)[0], rows)
+    return replace(data, X=rows, feature_names=None if kept is None else np.array(kept))
 
 
 def call(method: Callable[..., Any], rows: Rows, data: Dataset, *arguments: Any) -> Any:
@@ -76,7 +81,8 @@ def embed(steps: Sequence[Any], rows: Rows) -> Rows | None:
         return through(steps, rows)
     if np.ndim(getattr(last, "components_", 0)) == 2:
         return project(through(before, rows), last.components_, dtype=np.float64)
-    return through(before, rows) if before and hasattr(last, "kneighbors") else None
+    is_euclidean = type(last).__name__ in ("KNeighborsClassifier", "NearestNeighbors")
+    return through(before, rows) if before and is_euclidean else None
 
 
 def apply(model: Any, method: str, data: Dataset) -> Rows:

@@ -41,7 +41,7 @@ def transform(arguments: Namespace) -> Result | None:
     with model_and_data(arguments, needs_label=False) as (model, data):
         if (mapped := embed(steps_of(model), data.X)) is None:
             name = type(steps_of(model)[-1]).__name__
-            raise ValueError(f"this {name} has no metric, or one for each class, to transform by")
+            raise ValueError(f"this {name} has no single learned metric to transform by")
         copied = {"ids": data.ids, "groups": data.groups, "y": data.y}
         headings = {"y": [data.label_name or "label"]}
         return _write(arguments, {"X": mapped}, copied, headings)
@@ -61,11 +61,14 @@ def _search_in_model(arguments: Namespace) -> Iterator[tuple[Any, Dataset]]:
     with model_and_data(arguments, needs_label=False) as (model, queries):
         *before, last = steps_of(model)
         if not hasattr(last, "kneighbors"):
-            raise ValueError(
-                f"{type(last).__name__} keeps no training rows to search; `distml transform` both "
-                "the rows and the queries, and give those two files to `distml neighbors`"
+            advice = (
+                "for Euclidean neighbours, give the training data in place of the model"
+                if embed([*before, last], queries.X) is None
+                else "`distml transform` both the rows and the queries, and give those two files "
+                "to `distml neighbors`"
             )
-        yield last, replace(queries, X=through(before, queries.X))
+            raise ValueError(f"{type(last).__name__} keeps no training rows to search; {advice}")
+        yield last, Dataset(through(before, queries.X), ids=queries.ids)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from distml.cli.inputs import model_and_data
 from distml.cli.messages import Result, aligned
 from distml.cli.paths import data_title
 from distml.io.models import load, load_baseline, load_notes
-from distml.steps import steps_of
+from distml.steps import column_names
 
 # A terminal cannot hold a wider matrix.
 _MATRIX_CLASSES = 26
@@ -53,7 +53,7 @@ def _baseline(arguments: Namespace, model: Any) -> Any:
     if arguments.baseline is None:
         return load_baseline(arguments.model)
     baseline = load(arguments.baseline)
-    ours, theirs = (getattr(steps_of(m)[0], "feature_names_in_", None) for m in (model, baseline))
+    ours, theirs = column_names(model), column_names(baseline)
     if ours is not None and theirs is not None and list(ours) != list(theirs):
         raise ValueError(f"{arguments.baseline} was trained on other columns, or in another order")
     return baseline

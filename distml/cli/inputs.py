@@ -13,7 +13,7 @@ from distml.io.dataset import Dataset
 from distml.io.formats import open_data
 from distml.io.layout import Expected, Layout
 from distml.io.models import load, load_notes
-from distml.steps import names_checked, steps_of
+from distml.steps import column_names, steps_of
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def checked_data(paths: Sequence[str], layout: Layout) -> Iterator[Dataset]:
 def model_and_data(arguments: Namespace, *, needs_label: bool) -> Iterator[tuple[Any, Dataset]]:
     """Yield the model, and the data with its columns in the model's order."""
     check_paths(arguments)
-    with running(arguments), names_checked():
+    with running(arguments):
         model = load(arguments.model)
         layout = layout_for(model, load_notes(arguments.model), arguments, needs_label)
         with checked_data(arguments.data, layout) as data:
@@ -43,7 +43,7 @@ def layout_for(
     first = steps_of(model)[0]
     if not hasattr(first, "n_features_in_"):
         raise ValueError(f"the model in {arguments.model} was saved before it was fitted")
-    names = getattr(first, "feature_names_in_", None)
+    names = column_names(model)
     expected = Expected(
         first.n_features_in_,
         None if names is None else tuple(names),

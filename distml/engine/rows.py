@@ -57,7 +57,8 @@ class Rows:
     """A lazy array that is read by spans of rows.
 
     `in_place` says that reading again costs no more than a scratch copy would. `guards` raise if
-    a file that the rows come from has changed.
+    a file that the rows come from has changed. `names` are those of a file's columns; rows that are
+    made from these have none.
     """
 
     source: Source
@@ -65,6 +66,7 @@ class Rows:
     dtype: np.dtype
     in_place: bool = False
     guards: tuple[Callable[[], None], ...] = ()
+    names: tuple[str, ...] | None = None
     _streams: dict[int, Stream] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -127,6 +129,10 @@ class Rows:
         return replace(
             Rows.from_parts(parts, spans, self.shape[1:], self.dtype), guards=self.guards
         )
+
+    def take_columns(self, columns: Sequence[int]) -> "Rows":
+        """Lazily pick some columns, in the order given."""
+        return self.map(np.take, np.array(columns), 1, tail=(len(columns),), dtype=self.dtype)
 
     def cached(self) -> "Rows":
         """Return the same rows, made cheap to read again and again."""

@@ -93,7 +93,11 @@ def _set_aside(
 
 
 def _features_by_name(names: Names, free: list[int], expected: Expected | None) -> list[int] | None:
-    if expected is None or expected.feature_names is None:
+    if expected is None:
+        return None
+    if expected.feature_names is None:
+        if names.names:
+            logger.info("the model has no names for its columns, so these are taken in order")
         return None
     if names.names is None:
         logger.info("the columns have no names, so they are taken to be in the model's order")

@@ -19,6 +19,7 @@ from distml.io.columns import kept_columns
 from distml.io.dataset import VECTORS, Dataset
 from distml.io.layout import Layout
 from distml.io.members import Member, choose_features, choose_vectors, is_matrix_column
+from distml.io.names import as_text
 from distml.io.pieces import Piece, pieces_of
 from distml.io.source import (
     dataset_rows,
@@ -53,7 +54,8 @@ def read_hdf5(
     -------
     Dataset
         `X` is a dask array. `groups`, `lengths`, `ids` and `feature_names` come from the datasets
-        of those names, where there are any.
+        of those names, where there are any. Our estimators see the names of the columns of `X`
+        itself, but not those of a slice of it.
     """
     layout = Layout(
         features=None if features == "X" else features,
@@ -61,7 +63,9 @@ def read_hdf5(
         needs_label=False,
     )
     data = read_files(expand(path), layout)
-    return replace(data, X=to_dask(data.X), y=None if label is None else data.y)
+    names = None if data.feature_names is None else tuple(as_text(data.feature_names))
+    X = to_dask(replace(data.X, names=names))
+    return replace(data, X=X, y=None if label is None else data.y)
 
 
 def read_files(paths: list[Path], layout: Layout) -> Dataset:
@@ -152,7 +156,7 @@ def _read_file(path: Path, layout: Layout) -> Dataset:
         data = Dataset(rows, **vectors, label_name=None if label_name is None else str(label_name))
         columns, feature_names = kept_columns(data.feature_names, rows.shape[1], layout)
     if columns is not None:
-        rows = rows.map(np.take, np.array(columns), 1, tail=(len(columns),), dtype=rows.dtype)
+        rows = rows.take_columns(columns)
     return replace(data, X=rows, feature_names=feature_names)
 
 

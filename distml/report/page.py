@@ -1,6 +1,5 @@
 """Put the report together."""
 
-from dataclasses import replace
 from typing import Any
 
 import jinja2
@@ -12,7 +11,7 @@ from distml.evaluation import Evaluation, commonest_mistakes, evaluate
 from distml.io.atomic import PathLike, replacing
 from distml.io.dataset import Dataset
 from distml.report import charts, findings
-from distml.steps import names_checked, rows_for, steps_of
+from distml.steps import column_names, matched, steps_of
 
 _LISTED = 10
 
@@ -46,12 +45,12 @@ def write_report(
     dict
         The "error" and its "interval", and the "baseline_error" if there is a baseline.
     """
-    data = replace(data, X=rows_for(model, data.X))
+    given, data = data, matched(model, data)
     baseline = implied_baseline(model) if baseline is None else baseline
-    with names_checked():
-        result = evaluate(model, data)
-        plain = None if baseline is None else evaluate(baseline, data)
-        content = _errors(model, result, baseline, plain) | _insides(model, data.X, result)
+    result, plain = evaluate(model, data), None
+    if baseline is not None:  # without names of its own, it has the model's columns
+        plain = evaluate(baseline, data if column_names(baseline) is None else given)
+    content = _errors(model, result, baseline, plain) | _insides(model, data.X, result)
     training = dict(notes or {})
     content |= {"versions": training.pop("versions", {}), "training": training, "title": title}
     with replacing(path) as unfinished:
