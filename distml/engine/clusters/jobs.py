@@ -88,7 +88,10 @@ class WorkerJobs:
 
     def _describe(self, name: str, log: Path) -> Any:
         """Make a job. Our paths go where they can be quoted, which a script's header is not."""
-        options = {"job_name": "distml-worker", "python": shlex.quote(sys.executable)}
+        options: dict[str, Any] = {
+            "job_name": "distml-worker",
+            "python": shlex.quote(sys.executable),
+        }
         options |= self._description.options
         exports = [f"export {key}={shlex.quote(v)}" for key, v in worker_environment().items()]
         setup = [f"exec >>{shlex.quote(str(log))} 2>&1 || exit", *exports]
