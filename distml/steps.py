@@ -1,6 +1,7 @@
 """Treat a lone estimator and a pipeline alike, and give each step what it takes of a `Dataset`."""
 
 import inspect
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,8 @@ from distml.inputs import as_rows, query_rows
 from distml.io.dataset import Dataset
 from distml.io.names import as_text
 from distml.preprocessing.linear import project
+
+logger = logging.getLogger(__name__)
 
 
 def steps_of(model: Any) -> list[Any]:
@@ -48,6 +51,11 @@ def matched(model: Any, data: Dataset) -> Dataset:
 
 def call(method: Callable[..., Any], rows: Rows, data: Dataset, *arguments: Any) -> Any:
     """Call a method on rows, with the `groups` and `lengths` of the data if it takes them."""
+    if data.lengths is None and "lengths" in inspect.signature(method).parameters:
+        logger.warning(
+            "the data has no `lengths`, so all rows are one sequence; in a table, --sequences "
+            "names the column that tells them apart"
+        )
     return method(rows, *arguments, **taken_by(method, data))
 
 

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from distml.io.dataset import Dataset
 from distml.io.layout import Expected
 from distml.io.models import is_model_file
 from distml.io.names import as_text
-from distml.io.tables import Block, Headings, write_table, writer_for
+from distml.io.tables import Block, Headings, is_hdf5_name, write_table, writer_for
 from distml.progress import tracked
 from distml.steps import apply, embed, steps_of, through
 
@@ -44,7 +45,7 @@ def transform(arguments: Namespace) -> Result | None:
             raise ValueError(f"this {name} has no single learned metric to transform by")
         copied = {"ids": data.ids, "groups": data.groups, "y": data.y}
         headings = {"y": [data.label_name or "label"]}
-        return _write(arguments, {"X": mapped}, copied, headings)
+        return _write(arguments, {"X": mapped}, copied, headings, data.lengths)
 
 
 def neighbors(arguments: Namespace) -> Result | None:
@@ -95,10 +96,16 @@ def _write(
     results: dict[str, Rows],
     copied: dict[str, np.ndarray | None],
     headings: Headings,
+    lengths: np.ndarray | None = None,
 ) -> Result | None:
     n_rows = len(next(iter(results.values())))
+    if lengths is not None and not is_hdf5_name(arguments.output or ""):
+        copied = copied | {"sequence": np.repeat(np.arange(len(lengths)), lengths)}
+        lengths = None
     blocks = _side_by_side(results, {k: v for k, v in copied.items() if v is not None})
     blocks = tracked(blocks, "write", n_rows, lambda block: len(next(iter(block.values()))))
+    if lengths is not None:
+        blocks = chain(blocks, [{"lengths": lengths}])
     write_table(arguments.output, blocks, headings)
     if arguments.output is None:
         return None

@@ -1,12 +1,11 @@
 """`distml import`."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from distml.catalog import resolve
 from distml.cli.messages import Result
-from distml.cli.paths import check_paths, layout_of
+from distml.cli.paths import check_paths, layout_of, require_hdf5_name
 from distml.cli.runtime import running
 from distml.io.formats import import_data
 from distml.io.layout import CORPORA
@@ -30,8 +29,7 @@ def import_files(arguments: Namespace) -> Result:
         if arguments.format in CORPORA:
             return _import_corpus(arguments, speech)
         check_paths(arguments)
-        if Path(arguments.output).suffix.lower() not in (".h5", ".hdf5", ".hdf"):
-            raise ValueError(f"{arguments.output} will be HDF5, so end it in .h5")
+        require_hdf5_name(arguments.output)
         layout = layout_of(arguments, needs_label=not arguments.no_label)
         n_rows, n_columns = import_data(arguments.data, arguments.output, **vars(layout))
     return Result(

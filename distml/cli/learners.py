@@ -47,8 +47,9 @@ def build_learner(arguments: argparse.Namespace) -> list[Any]:
 
 
 def literal(text: str) -> Any:
-    """Read a flag's value: a number, none, a list or dict, an estimator's name, or a word."""
-    estimators = {name.lower(): name for name in ESTIMATORS}
+    """Read a flag's value: a number, none, a list or dict, an estimator or command, or a word."""
+    estimators = {entry.command: name for name, entry in ESTIMATORS.items()}
+    estimators |= {name.lower(): name for name in ESTIMATORS}
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if text.lower() in estimators and text != "pca":  # "pca" is also a way to start a metric

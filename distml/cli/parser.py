@@ -179,6 +179,7 @@ def _add_layout_flags(parser: Parser, formats: tuple[str, ...]) -> None:
     flag("--label", metavar="NAME", help="the column, dataset or file of labels")
     flag("--groups", metavar="NAME", help="the column or dataset of groups, such as speakers")
     flag("--id", metavar="NAME", help="a column that names the rows, copied to the output")
+    flag("--sequences", metavar="NAME", help="a column that changes where a new sequence starts")
     flag("--drop", action="append", metavar="COLUMNS", help="leave out these, as in a,b,c")
     flag("--delimiter", metavar="CHAR", help="between cells: a character, tab or space")
     flag("--decimal", choices=".,", metavar="CHAR", help="the decimal mark: . or ,")

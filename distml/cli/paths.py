@@ -5,6 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import h5py
+
 from distml.io.atomic import check_output
 from distml.io.layout import Layout
 from distml.io.read import expand
@@ -28,3 +30,26 @@ def check_paths(arguments: Namespace) -> None:
     inputs = [*expand(arguments.data), *filter(None, others)]
     if getattr(arguments, "output", None):
         check_output(arguments.output, inputs)
+        _keep_other_kind(arguments.output, is_model="learner" in arguments)
+
+
+def require_hdf5_name(output: str) -> None:
+    if Path(output).suffix.lower() not in (".h5", ".hdf5", ".hdf"):
+        raise ValueError(f"{output} will be HDF5, so end it in .h5")
+
+
+def _keep_other_kind(output: str, *, is_model: bool) -> None:
+    """Models and data share an extension, so a slip could put one in the place of the other."""
+    if not h5py.is_hdf5(output):
+        return
+    from distml.io.models import is_model_file
+
+    try:
+        was_model = is_model_file(output)
+    except (OSError, ValueError):  # a damaged file may be replaced
+        return
+    if was_model != is_model:
+        held = "a model" if was_model else "data"
+        raise ValueError(
+            f"cannot write {output}: it holds {held}; delete it or choose another name"
+        )

@@ -11,7 +11,7 @@ from distml.baselines import baseline_to_fit
 from distml.cli.inputs import checked_data
 from distml.cli.learners import build_learner
 from distml.cli.messages import Result
-from distml.cli.paths import check_paths, data_title, layout_of
+from distml.cli.paths import check_paths, data_title, layout_of, require_hdf5_name
 from distml.cli.runtime import running
 from distml.io.dataset import Dataset
 from distml.io.layout import Layout
@@ -31,6 +31,7 @@ _KEPT_VARIANCE = 0.95
 def train(arguments: Namespace) -> Result:
     started = time.monotonic()
     check_paths(arguments)
+    require_hdf5_name(arguments.output)
     layout, learner = layout_of(arguments), build_learner(arguments)
     with running(arguments), checked_data(arguments.data, layout) as data:
         classes = encode_labels(data.y, len(data.X))[0]
@@ -59,6 +60,7 @@ def _fit_preparation(arguments: Namespace, data: Dataset) -> list[Any]:
     if wanted is None and n_columns > _WIDE_COLUMNS:
         wanted = _KEPT_VARIANCE
     if wanted:
+        _check_pca(wanted, min(data.X.shape))
         steps.append(PCA(wanted))
     if steps:
         fit_steps(steps, data.X, data)
@@ -71,6 +73,15 @@ def _fit_preparation(arguments: Namespace, data: Dataset) -> list[Any]:
             "" if arguments.pca else "; --pca 0 turns this off",
         )
     return steps
+
+
+def _check_pca(wanted: Any, most: int) -> None:
+    """PCA's own message would name n_components, which is a flag of some learners."""
+    is_count = type(wanted) is int and 1 <= wanted <= most
+    if not (is_count or (isinstance(wanted, float) and 0 < wanted < 1)):
+        raise ValueError(
+            f"--pca must be a count up to {most} or a share between 0 and 1, not {wanted!r}"
+        )
 
 
 def _model(steps: list[Any], data: Dataset) -> Any:
@@ -96,7 +107,7 @@ def _facts(
 
 def _notes(facts: dict[str, Any], layout: Layout, data: Dataset) -> dict[str, Any]:
     """What later commands need to read more data of the same kind."""
-    aside = [*layout.drop, *filter(None, [layout.groups, layout.id])]
+    aside = [*layout.drop, *filter(None, [layout.groups, layout.id, layout.sequences])]
     reading = {
         "label": data.label_name,
         "drop": aside,

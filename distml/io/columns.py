@@ -21,7 +21,7 @@ _INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
 
 
 class Columns(NamedTuple):
-    """Indices of columns. `vectors` has those of "y", "groups" and "ids", where there are any."""
+    """Indices of columns. `vectors` has any of "y", "groups", "ids" and "sequences"."""
 
     names: Names
     features: list[int]
@@ -76,7 +76,7 @@ def _set_aside(
 ) -> tuple[dict[str, int], list[int]]:
     """Return the columns that options ask for, and those that are still free."""
     asked = {"y": ("--label", layout.label), "groups": ("--groups", layout.groups)}
-    asked["ids"] = ("--id", layout.id)
+    asked |= {"ids": ("--id", layout.id), "sequences": ("--sequences", layout.sequences)}
     vectors = {field: names.require(key, flag) for field, (flag, key) in asked.items() if key}
     aside = {names.require(key, "--drop") for key in layout.drop} | set(vectors.values())
     free: list[int] = []

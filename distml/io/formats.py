@@ -38,6 +38,8 @@ _SIGNATURES = {
     "parquet": rb"PAR1[\x15\x00]",
     "npy": rb"\x93NUMPY",
     "idx": rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]",
+    "images": rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF.{4}WEBP|BM.{4}\0{4}"
+    rb"|P[1-6]\s+(#[^\n]*\n\s*)*\d+\s+\d+\s",
     "libsvm": rb"(\xef\xbb\xbf)?(\s*(#.*|[-+.\d]+ *\r?)\n)*"  # comments, and rows of zeros
     rb"\s*\S+([ \t]+(qid|\d+):[-+.\w]+)+[ \t]*([#\r\n]|\Z)",
 }
@@ -76,7 +78,10 @@ def import_data(
 def open_data(source: Sequence[PathLike], layout: Layout) -> Iterator[Dataset]:
     """Yield the rows of some files, with `X` as `Rows`."""
     paths = expand(source)
-    if all(format_of(path, layout) == "hdf5" and not is_table(path, layout) for path in paths):
+    is_in_place = (
+        format_of(path, layout) == "hdf5" and not is_table(path, layout) for path in paths
+    )
+    if not layout.sequences and all(is_in_place):
         yield read_files(paths, layout)
         return
     with tempfile.TemporaryDirectory(prefix="distml-", dir=setting("scratch-dir")) as folder:
@@ -123,6 +128,8 @@ def _read_all(paths: list[Path], layout: Layout) -> Iterator[Piece]:
         reader, last = resolve_name(f"distml.io.{_READERS[format_of(path, layout)]}"), None
         with blamed_on(path):
             for last in reader(path, layout):
+                if layout.sequences and last.sequences is None:
+                    raise ValueError("--sequences names a column of a table; store `lengths` here")
                 yield last
             if last is None:
                 raise ValueError("it has no rows")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from distml.io.cells import Row
+from distml.io.formulas import unescaped
 from distml.io.layout import Layout
 from distml.io.names import is_label_name, plain
 from distml.io.numbers import is_number, kind_of
@@ -14,6 +15,8 @@ logger = logging.getLogger(__name__)
 
 def split_top(rows: list[Row], width: int, layout: Layout) -> tuple[list[str] | None, list[Row]]:
     """Return the columns' names, if there are any, and the rows of data."""
+    if layout.header is not False:
+        rows = _with_row_names(rows, width)
     n_titles = 0 if layout.skip_rows is not None else _count_titles(rows, width)
     titles, (first, *rest) = rows[:n_titles], rows[n_titles:]
     has_header = _is_header(first, rest, layout) if layout.header is None else layout.header
@@ -28,7 +31,19 @@ def split_top(rows: list[Row], width: int, layout: Layout) -> tuple[list[str] | 
         raise ValueError(f"{first.misfit(width)}; is --skip-rows right?")
     if not rest:
         raise ValueError("it has a header but no rows")
-    return first.cells[:width], rest
+    return list(map(unescaped, first.cells[:width])), rest
+
+
+def _with_row_names(rows: list[Row], width: int) -> list[Row]:
+    """R's write.table gives its first column, which names the rows, no cell in the header."""
+    top, *rest = rows
+    if not (rest and len(top.cells) == top.n_filled == width - 1 > 1) or top.n_numbers:
+        return rows
+    names = [row.cells[0] for row in rest]
+    are_names = len(set(names)) == len(names) and kind_of(names) in ("whole", "text")
+    if are_names and rest[0].fits(width) and 2 * rest[0].n_numbers >= top.n_filled:
+        return [top._replace(cells=["", *top.cells]), *rest]
+    return rows
 
 
 def _count_titles(rows: list[Row], width: int) -> int:

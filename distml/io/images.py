@@ -58,6 +58,8 @@ def _files(path: Path) -> Iterator[tuple[list[str], Opener]]:
         found = glob.glob("**", root_dir=path, recursive=True)  # noqa: PTH207  (follows links)
         names = [Path(name).as_posix() for name in found if not (path / name).is_dir()]
         yield names, lambda name: (path / name).open("rb")
+    elif not zipfile.is_zipfile(path) and path.suffix.lower() != ".zip":  # one image
+        yield [path.name], lambda _: path.open("rb")
     else:
         with zipfile.ZipFile(path) as archive:
             yield [name for name in archive.namelist() if not name.endswith("/")], archive.open

@@ -29,6 +29,8 @@ class Layout:
     label, groups, id : str
         The column or dataset of labels, of groups and of the rows' names. A column is a name, or
         a number from 1. For .npy and IDX, `label` may be a second file.
+    sequences : str
+        A column of a table. A new sequence starts wherever its value changes.
     drop : tuple of str
         Columns to leave out.
     delimiter, decimal, skip_rows, header, encoding
@@ -46,6 +48,7 @@ class Layout:
     label: str | None = None
     groups: str | None = None
     id: str | None = None
+    sequences: str | None = None
     drop: tuple[str, ...] = ()
     delimiter: str | None = None
     decimal: str | None = None

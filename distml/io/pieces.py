@@ -54,7 +54,10 @@ class Coded:
 
 
 class Piece(NamedTuple):
-    """Some consecutive rows, with the fields of a `Dataset`. A vector may be `Coded`."""
+    """Some consecutive rows, with the fields of a `Dataset`. A vector may be `Coded`.
+
+    `sequences` names each row's sequence, where their `lengths` are not known.
+    """
 
     X: np.ndarray
     y: Any = None
@@ -63,6 +66,7 @@ class Piece(NamedTuple):
     ids: Any = None
     feature_names: Any = None
     label_name: Any = None
+    sequences: Any = None
 
 
 def pieces_of(whole: Dataset, blocks: Iterable[np.ndarray], layout: Layout) -> Iterator[Piece]:
@@ -95,15 +99,26 @@ def join_pieces(path: PathLike, pieces: Iterable[Piece]) -> tuple[int, ...]:
                 append_names(file, piece.feature_names, piece.label_name)
             n_rows += len(piece.X)
             check_shape((n_rows, piece.X.shape[1]), piece.X.itemsize, "the data")
-            for name in VECTORS:
+            for name in (*VECTORS, "sequences"):
                 if (vector := getattr(piece, name)) is not None:
                     held.setdefault(name, []).append(Coded.of(vector))
         shape = file["X"].shape
         for name, parts in held.items():
             if name != "lengths" and sum(map(len, parts)) != n_rows:
                 raise ValueError(f"only some of the files have {name}")
-            _write_vector(file, name, parts)
+            if name == "sequences":
+                append(file, "lengths", _run_lengths(parts))
+            else:
+                _write_vector(file, name, parts)
     return shape
+
+
+def _run_lengths(parts: list[Coded]) -> np.ndarray:
+    """Count the rows of each run of one value, also across parts."""
+    numbers: dict[str, int] = {}
+    tables = ([numbers.setdefault(_text(v), len(numbers)) for v in part.values] for part in parts)
+    codes = np.concatenate([np.take(t, part.codes) for t, part in zip(tables, parts, strict=True)])
+    return np.diff(np.flatnonzero(np.diff(codes, prepend=-1, append=-1)))
 
 
 def _write_vector(file: h5py.File, name: str, parts: list[Coded]) -> None:

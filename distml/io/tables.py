@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,13 +11,12 @@ from typing import IO, Any
 import numpy as np
 
 from distml.io.atomic import PathLike, new_hdf5, replacing
+from distml.io.formulas import inert
 from distml.io.write import append
 
 # Some consecutive rows of each of a result's vectors and matrices.
 Block = dict[str, np.ndarray]
 Headings = Mapping[str, Sequence[str]]
-
-_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!\d*\.?\d*([eE][-+]?\d+)?\Z)")
 
 
 def write_table(path: PathLike | None, blocks: Iterable[Block], headings: Headings) -> None:
@@ -42,6 +40,10 @@ def writer_for(path: PathLike) -> Any:
         if Path(path).name.lower().endswith(extension):
             return writer
     raise ValueError(f"cannot tell the format of {path}: end it in one of {', '.join(writers)}")
+
+
+def is_hdf5_name(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".h5", ".hdf5")
 
 
 def _write_hdf5(path: PathLike, blocks: Iterable[Block], headings: Headings) -> None:
@@ -84,7 +86,7 @@ def _write_rows(out: IO[str], delimiter: str, blocks: Iterable[Block], headings:
     for index, block in enumerate(blocks):
         names, columns = zip(*_columns(block, headings), strict=True)
         if index == 0:
-            writer.writerow(map(_inert, names))
+            writer.writerow(map(inert, names))
         writer.writerows(zip(*map(_cells, columns), strict=True))
 
 
@@ -105,9 +107,4 @@ def _columns(block: Block, headings: Headings) -> Iterator[tuple[str, np.ndarray
 
 def _cells(column: np.ndarray) -> list[Any]:
     values = column.tolist()
-    return values if column.dtype.kind in "biuf" else [_inert(str(value)) for value in values]
-
-
-def _inert(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
+    return values if column.dtype.kind in "biuf" else [inert(str(value)) for value in values]

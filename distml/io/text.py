@@ -17,6 +17,7 @@ import pyarrow as pa
 from distml.io.cells import Row, split_rows
 from distml.io.columns import Columns, choose_columns
 from distml.io.dialect import Dialect, decimal_mark, sniff
+from distml.io.formulas import unescaped
 from distml.io.layout import Layout
 from distml.io.names import Names
 from distml.io.numbers import DECIMAL_ADVICE, to_number
@@ -88,7 +89,7 @@ class _Parser:
         values = [value.decode(errors="replace").strip() for value in cells.values]
         if any(not value or _UNTIDY.search(value) for value in values):
             return None
-        every = Coded(values, cells.codes)
+        every = Coded(list(map(unescaped, values)), cells.codes)
         columns = {field: worded.index(index) for field, index in vectors.items()}
         return X[:n_rows], {field: every.column(i, len(worded)) for field, i in columns.items()}
 
@@ -119,9 +120,9 @@ class _Parser:
         cell, place = row.cells[index], f"line {row.line}, {self.columns.names.title(index)}"
         if "\n" in cell or "\r" in cell:
             raise ValueError(f"{place}: the cell goes on to line {row.last_line}; check its quotes")
-        if not cell and (field == "groups" or (field == "y" and self.needs_label)):
-            raise ValueError(f"{place}: the {'label' if field == 'y' else 'group'} is missing")
-        return cell
+        if not cell and field != "ids" and (field != "y" or self.needs_label):
+            raise ValueError(f"{place}: the {'label' if field == 'y' else field[:-1]} is missing")
+        return unescaped(cell)
 
     def _advice(self, row: Row) -> str:
         if row.n_used > self.dialect.width:

@@ -48,17 +48,15 @@ def sample_indices(shape: tuple[int, ...]) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(shape[0], count, replace=False))
 
 
-def training_curve(value: Any) -> list[float]:
-    """Return the objective by round, of the model or else of the first learner inside it."""
+def training_rounds(value: Any) -> list[dict[str, Any]]:
+    """Return the rounds with an objective, of the model or else of the first learner inside it."""
     if isinstance(value, list | tuple):
-        return next(filter(None, map(training_curve, value)), [])
+        return next(filter(None, map(training_rounds, value)), [])
     if not isinstance(value, BaseEstimator):
         return []
     history = getattr(value, "history_", ())
-    objectives = [
-        float(r["objective"]) for r in history if isinstance(r, dict) and "objective" in r
-    ]
-    return list(filter(np.isfinite, objectives)) or training_curve(list(vars(value).values()))
+    rounds = [r for r in history if isinstance(r, dict) and np.isfinite(r.get("objective", np.nan))]
+    return rounds or training_rounds(list(vars(value).values()))
 
 
 def views(model: Any, sample: np.ndarray) -> dict[str, np.ndarray]:

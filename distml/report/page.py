@@ -73,6 +73,7 @@ def _errors(
         "name": name,
         "summary": summary,
         "baseline": plain,
+        "baseline_phone_error": plain and plain.sequence_errors().get("phone_error"),
         "difference": plain and findings.difference(result, plain),
         "errors": charts.error_bars(compared),
         "matrix": charts.matrix(result.classes, confusion),
@@ -84,10 +85,13 @@ def _errors(
 def _insides(model: Any, rows: Rows, result: Evaluation) -> dict[str, Any]:
     indices = findings.sample_indices(rows.shape)
     sample, truth = rows.select(indices).to_numpy(), result.truth[indices]
-    colours, objectives = charts.class_colours(truth), findings.training_curve(steps_of(model))
+    colours, rounds = charts.class_colours(truth), findings.training_rounds(steps_of(model))
+    objectives = [float(record["objective"]) for record in rounds]
     relevance = findings.relevance(model, sample)
     return {
         "curve": objectives and charts.curve(objectives),
+        "costs": sorted({float(record["C"]) for record in rounds if "C" in record}),
+        "is_blended": bool(getattr(steps_of(model)[-1], "blend_", 0)),
         "views": {
             title: charts.scatter(plane, truth, colours)
             for title, plane in findings.views(model, sample).items()
