@@ -6,7 +6,7 @@ from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
 from distml.megm.votes import vote_error
 from distml.optim.lbfgs import Objective
-from distml.tiles.dense import central_point, check_magnitude, kernel_flops
+from distml.tiles.dense import central_point, kernel_flops
 
 # Squared distances that are off by this much change no vote by more than 0.1%.
 _TRAINING_TOLERANCE = 1e-3
@@ -50,7 +50,6 @@ class LeaveOneOut:
 
 def typical_squared_distance(points: np.ndarray) -> float:
     """Return the mean squared distance between points, but for any that lie far off, or else 1."""
-    check_magnitude(points)
     spreads = np.square(points - central_point(points)).sum(axis=1)
     is_near = spreads <= 100 * (np.quantile(spreads, 0.95) or spreads.max())
     return 2 * float(points[is_near].var(axis=0, dtype=np.float64).sum()) or 1.0

@@ -18,7 +18,7 @@ from distml.options import check_choice, check_count, check_number
 from distml.preprocessing.scaler import StandardScaler
 from distml.svm.choice import Judge, Sample, Trial, shapes_to_try
 from distml.svm.machines import KernelMachines
-from distml.svm.metrics import Learned, Recipe, class_maps
+from distml.svm.metrics import Learned, Recipe, class_maps, not_a_linear_metric
 from distml.tiles.dense import embed
 
 # Past this, a sample cannot fix a metric, and trying costs the square of the columns.
@@ -177,10 +177,7 @@ class GASVM(KernelMachines):
         if self.max_metric_rows is not None:
             check_count("max_metric_rows", self.max_metric_rows, minimum=2)
         if self.metric_learner is not None and not hasattr(self.metric_learner, "transform"):
-            raise ValueError(
-                f"metric_learner must be None or an estimator such as MEGM() or LMNN(), "
-                f"not {self.metric_learner!r}"
-            )
+            raise not_a_linear_metric(self.metric_learner)
 
 
 def _choose_learner(judge: Judge, starts: list[Recipe]) -> tuple[Trial, list[Trial]]:

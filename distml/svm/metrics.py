@@ -20,6 +20,14 @@ from distml.svm.training import classes_per_round
 Learned = tuple[np.ndarray, list[Any]]
 
 
+def not_a_linear_metric(learner: Any) -> ValueError:
+    """Return the error for something that cannot serve as a GASVM's `metric_learner`."""
+    return ValueError(
+        f"metric_learner must learn a linear map (components_), as MEGM, LMNN and MultiMetricLMNN "
+        f"do, but {learner!r} does not; another transformer can go before the SVM in a Pipeline"
+    )
+
+
 class Recipe(NamedTuple):
     """Multiply the columns by `factors`, then apply a metric learner unless it is None."""
 
@@ -39,7 +47,7 @@ class Recipe(NamedTuple):
     def _fitted(self, scaled: np.ndarray | Rows, labels: np.ndarray) -> Learned:
         learner = clone(self.learner).fit(scaled, labels)
         if not hasattr(learner, "components_"):
-            raise ValueError(f"metric_learner must learn components_, but {learner!r} does not")
+            raise not_a_linear_metric(learner)
         return learner.components_ * self.factors, getattr(learner, "history_", [])
 
 

@@ -28,7 +28,7 @@ from distml.svm.solver import (
     solve,
     spread_rows,
 )
-from distml.tiles.dense import Metric, central_point, check_magnitude, embed, kernel_flops
+from distml.tiles.dense import Metric, central_point, embed, kernel_flops
 
 # Tasks are cut for this many support vectors a class, as cuts may depend on the shape alone.
 _TYPICAL_SUPPORT = 1000
@@ -152,7 +152,6 @@ def _restored(pool: np.ndarray, machine: tuple, objective: float, n_rounds: int)
 
 
 def _solve_pool(rows: np.ndarray, codes: np.ndarray, problem: Problem, last: Progress) -> Solution:
-    check_magnitude(rows)
     start = last.machine
     if start is not None:
         start = start._replace(support=np.searchsorted(last.pool, start.support))

@@ -18,7 +18,6 @@ _CACHED_VALUES, _MOST_VALUES = 2**18, 2**22
 _FEWEST_ROWS, _AMPLE_ROWS = 64, 256
 
 _ORIGIN_SAMPLE = 31
-_LARGEST_VALUE = 1e150
 
 # An exponential and the passes around it take as long as this many operations in BLAS.
 _FLOPS_PER_EXPONENTIAL = 100
@@ -41,12 +40,6 @@ def central_point(points: np.ndarray) -> np.ndarray:
     """Return a float64 origin in the midst of the points, which a stray one cannot move."""
     sample = np.sort(points[:: 1 + len(points) // _ORIGIN_SAMPLE], axis=0)
     return sample[len(sample) // 2].astype(np.float64)
-
-
-def check_magnitude(points: np.ndarray) -> None:
-    """Refuse values whose squared distances would overflow."""
-    if (largest := float(np.abs(points).max())) > _LARGEST_VALUE:
-        raise ValueError(f"X has a value of {largest:.3g}, too large to square; scale it down")
 
 
 def pack(points: np.ndarray, metric: Metric = 1.0, tolerance: float = 0.0) -> Packed:

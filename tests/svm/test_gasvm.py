@@ -94,11 +94,10 @@ def test_very_wide_rows_need_no_square_matrix():
     assert not hasattr(model, "components_")
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("model", [GASVM(), MEGM(), distml.OneVsAllSVC()])
-def test_values_too_large_to_square_are_refused(model):
-    with pytest.raises(ValueError, match="too large to square"):
-        model.fit(IRIS * 1e200, SPECIES)
+@pytest.mark.parametrize("learner", [distml.OASIS(), distml.KernelLMNN()])
+def test_a_learner_of_no_linear_map_is_refused(learner):
+    with pytest.raises(ValueError, match="must learn a linear map"):
+        GASVM(learner, **FIXED).fit(IRIS, SPECIES)
 
 
 def test_calibration_gives_probabilities():
