@@ -38,9 +38,10 @@ def column_names(model: Any) -> np.ndarray | None:
 
 def matched(model: Any, data: Dataset) -> Dataset:
     """Return the data with `X` as `Rows` that hold the model's columns, in the model's order."""
-    rows, names = as_rows(data.X), data.feature_names
+    rows = as_rows(data.X)
+    names: Any = data.feature_names
     if names is None:
-        names = getattr(data.X, "columns", rows.names)
+        names = data.X.columns if hasattr(data.X, "columns") else rows.names
         if names is not None and not all(isinstance(name, str) for name in names):
             names = None  # pandas numbers the columns that have no names
     rows = replace(rows, names=None if names is None else tuple(as_text(names)))

@@ -197,7 +197,7 @@ def test_worker_processes_give_the_same_model(run):
         ("evaluate m.h5 unlabelled.csv", "no column of labels"),
         ("predict m.h5 test.csv -o m.h5", "also an input"),
         ("predict m.h5 test.csv -o out.xlsx", "end it in one of .h5"),
-        ("transform m.h5 test.csv", "no metric"),
+        ("transform m.h5 test.csv", "no single learned metric"),
         ("report m.h5 test.csv -o train.csv", ".html"),
         ("import train.csv -o train.csv", "also an input"),
         ("import train.csv -o x.csv", "end it in .h5"),
