@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distml.engine.cache import keep_pieces
+from distml.engine.compute import compute
 from distml.engine.gather import gather, strided_sample
 from distml.engine.graph import Call, Part, Stream
 from distml.engine.partitions import even_spans, partition_count, task_count
@@ -15,12 +16,12 @@ from distml.engine.rows import Rows
 from distml.lmnn.hinge import Hinge, Triples, push_loss
 from distml.lmnn.triples import Shard, pack_triples, rows_of
 from distml.neighbors.index import build_index
-from distml.neighbors.margins import HITS_PER_TARGET, neighborhood, target_distances
+from distml.neighbors.margins import neighborhood, target_distances
 from distml.neighbors.search import Blocks
 from distml.preprocessing.linear import project, project_block
 from distml.tiles.dense import central_point
 from distml.tiles.loop import make_queries
-from distml.tiles.screen import SAMPLE_ROWS, Screen, fit_screen, sample_size
+from distml.tiles.screen import N_PROBES, SAMPLE_ROWS, Probes, Screen, fit_screen, sample_size
 from distml.tiles.within import Pairs, within
 
 _FLOAT64 = np.dtype(np.float64)
@@ -109,10 +110,22 @@ class Sweeper:
         size = sample_size(points.shape, sum(len(shard.labels) for shard in shards))
         typical = components.reshape(-1, *components.shape[-2:]).mean(axis=0)
         sample = self.sample[:: max(1, len(self.sample) // size)]
-        hit_share = HITS_PER_TARGET * self.targets.shape[1] / len(points)
-        screen = fit_screen(project_block(sample, typical, self.origin, sample.dtype), hit_share)
+        screen = fit_screen(
+            project_block(sample, typical, self.origin, sample.dtype), self._probes(typical)
+        )
         blocks = build_index(points, self.codes, screen).blocks
         return Metric(components, self.origin, screen), Stream(blocks)
+
+    def _probes(self, components: np.ndarray) -> Probes:
+        shard, members = self._probe_shard
+        points = project_block(members, components, self.origin, _FLOAT64)
+        radii = target_distances(points, shard.targets).max(axis=1) + 1
+        return Probes(points[: len(radii)], radii)
+
+    @cached_property
+    def _probe_shard(self) -> tuple[Shard, np.ndarray]:
+        shard = self._shard(np.arange(1, len(self.rows), 1 + len(self.rows) // N_PROBES))
+        return shard, compute([self.points(shard)])[0]
 
     def _embed(self, components: np.ndarray) -> Rows:
         return project(self.rows, components, self.origin, _FLOAT64)

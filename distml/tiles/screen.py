@@ -18,7 +18,7 @@ _CENTRING_ROWS = 128
 _BALL_RADIUS = 30_000.0
 
 _AXIS_COUNTS = np.array([8, 12, 16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192])
-_PROBES = 64
+N_PROBES = 64
 
 
 class Screen(NamedTuple):
@@ -46,8 +46,15 @@ def sample_size(shape: tuple[int, ...], n_queries: int) -> int:
     return SAMPLE_ROWS if is_large else _CENTRING_ROWS
 
 
-def fit_screen(sample: np.ndarray, hit_share: float) -> Screen:
-    """Suit a screen to a search in which each query finds about this share of the rows."""
+class Probes(NamedTuple):
+    """Typical queries, and how far they search."""
+
+    rows: np.ndarray
+    squared_radii: np.ndarray
+
+
+def fit_screen(sample: np.ndarray, wanted: float | Probes) -> Screen:
+    """Suit a screen to some queries, or to queries that each find about a share of the rows."""
     few = sample[:: max(1, len(sample) // _CENTRING_ROWS)].astype(np.float64)
     centre = np.sort(few, axis=0)[len(few) // 2]
     lengths = np.sort(np.linalg.norm(few - centre, axis=1))
@@ -55,7 +62,14 @@ def fit_screen(sample: np.ndarray, hit_share: float) -> Screen:
     screen = Screen(centre, _BALL_RADIUS / radius, None)
     if len(sample) < 3 * _CENTRING_ROWS:
         return screen
-    return screen._replace(axes=_worthwhile_axes(_into_ball(sample, screen), hit_share))
+    points = _into_ball(sample, screen)
+    if isinstance(wanted, Probes):
+        queries, reach = _into_ball(wanted.rows, screen), wanted.squared_radii * screen.scale**2
+    else:
+        step = len(points) // N_PROBES
+        queries, points = points[::step], np.delete(points, np.s_[::step], axis=0)
+        reach = _expected_reach(_distances(queries, points), wanted)
+    return screen._replace(axes=_worthwhile_axes(points, queries, reach))
 
 
 def encode(rows: np.ndarray, screen: Screen) -> tuple[np.ndarray, np.ndarray]:
@@ -99,23 +113,26 @@ def _round(points: np.ndarray, codes: np.ndarray, norms: np.ndarray) -> None:
         norms[row] = norm
 
 
-def _worthwhile_axes(points: np.ndarray, hit_share: float) -> np.ndarray | None:
+def _worthwhile_axes(
+    points: np.ndarray, queries: np.ndarray, reach: np.ndarray
+) -> np.ndarray | None:
     """Return the leading axes with the least cost of screening and confirming, if any beat all."""
     n_columns = points.shape[1]
     counts = _AXIS_COUNTS[min(0.7 * n_columns, len(points)) >= _AXIS_COUNTS]
     if not len(counts):
         return None
     axes = _leading_axes(points, counts[-1])
-    probes = np.arange(0, len(points), len(points) // _PROBES)
-    reach = _expected_reach(_distances(points, probes), hit_share)
-    projected = points @ axes.T
+    turned_queries, turned = queries @ axes.T, points @ axes.T
+
+    def share_within(distances: np.ndarray) -> float:
+        return float(np.mean(distances < reach[:, None]))
+
+    hits = share_within(_distances(queries, points))  # these pass any screen
+    passed = [share_within(_distances(turned_queries[:, :m], turned[:, :m])) for m in counts]
     # Confirming one survivor in float64 takes as long as screening this many coordinates.
-    confirmation = 2000 + 25 * n_columns
-    costs = [
-        count + confirmation * np.mean(_distances(projected[:, :count], probes) < reach[:, None])
-        for count in counts
-    ]
-    return axes[: counts[np.argmin(costs)]] if min(costs) < n_columns else None
+    costs = counts + (5000 + 15 * n_columns) * (np.array(passed) - hits)
+    # A few probes miss the rare queries that let most rows through, so a small gain is not real.
+    return axes[: counts[np.argmin(costs)]] if min(costs) < 0.7 * n_columns else None
 
 
 def _leading_axes(points: np.ndarray, count: int) -> np.ndarray:
@@ -127,12 +144,10 @@ def _leading_axes(points: np.ndarray, count: int) -> np.ndarray:
     return np.ascontiguousarray((basis @ turn[:, ::-1]).T, np.float32)
 
 
-def _distances(points: np.ndarray, probes: np.ndarray) -> np.ndarray:
-    norms = np.einsum("ij,ij->i", points, points)
-    distances = (-2 * points[probes]) @ points.T
-    distances += norms
-    distances += norms[probes, None]
-    distances[np.arange(len(probes)), probes] = np.inf
+def _distances(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
+    distances = (-2 * queries) @ points.T
+    distances += np.einsum("ij,ij->i", points, points)
+    distances += np.einsum("ij,ij->i", queries, queries)[:, None]
     return distances
 
 
