@@ -25,7 +25,7 @@ _GROWTH = 4
 
 
 class Energy(NamedTuple):
-    """The training rows' labels and squared distances to their targets, and the loss with its margin."""
+    """The training rows' labels and squared distances to their targets, and the loss."""
 
     codes: np.ndarray
     to_targets: np.ndarray
