@@ -6,6 +6,7 @@ so parts say which steps are fused into the task that needs them, and which are 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -97,6 +98,18 @@ def _run(recipe: tuple[Part, list[Any], dict[str, Any]], *results: Any) -> Any:
         task_settings.reset(token)
 
 
+def _function_names(part: Part) -> Iterator[str]:
+    if isinstance(part, Call):
+        yield getattr(part.function, "__name__", "call").strip("_<>")
+        inner = part.arguments
+    else:
+        inner = tuple(
+            part.parts if isinstance(part, Stream) else part if type(part) is list else ()
+        )
+    for item in inner[:4]:
+        yield from _function_names(item)
+
+
 class Graph:
     """The Dask tasks for some parts. Keys are never reused, so no result can be stale."""
 
@@ -114,8 +127,8 @@ class Graph:
             self._add_task(key, part)
 
     def _name(self, part: Part) -> str:
-        label = getattr(getattr(part, "function", None), "__name__", "value")
-        return f"{label.strip('_')}-{self._token}"
+        """Dask places tasks by the past durations of their name, so it must tell jobs apart."""
+        return f"{'_'.join(islice(_function_names(part), 3)) or 'value'}-{self._token}"
 
     def _add_task(self, key: Any, part: Part) -> None:
         references: dict[Any, TaskRef] = {}
