@@ -23,8 +23,8 @@ class Index(NamedTuple):
     def query_spans(self, n_queries: int, share: float = 1.0) -> list[Span]:
         """Cut queries into tasks, given the share of the rows that each is compared with."""
         shape = (n_queries, self.shape[1])
-        # A coordinate in the screen takes half as long as a floating-point operation in BLAS.
-        n_tasks = task_count(shape, share * self.shape[0] * (self.screen.width + 16) / 2)
+        # A coordinate in the screen takes a third as long as a floating-point operation in BLAS.
+        n_tasks = task_count(shape, share * self.shape[0] * (self.screen.width + 16) / 3)
         return even_spans(n_queries, max(n_tasks, partition_count(shape)))
 
 
