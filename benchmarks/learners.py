@@ -1,4 +1,4 @@
-"""Every classifier with its defaults on the same data: test error, and seconds to fit and predict."""
+"""Every classifier with its defaults on the same data: error, and seconds to fit and predict."""
 
 import sys
 from pathlib import Path

@@ -76,8 +76,7 @@ if __name__ == "__main__":
     elif arguments.case == "workers":
         one, two = on_workers(1, X, y), on_workers(2, X, y)
         for job in one:
-            print(
-                f"{job}: one worker {one[job]:.2f} s, two {two[job]:.2f} s, {one[job] / two[job]:.2f}x"
-            )
+            gain = one[job] / two[job]
+            print(f"{job}: one worker {one[job]:.2f} s, two {two[job]:.2f} s, {gain:.2f}x")
     else:
         against_peer(arguments.case, arguments.peer_python, X, y)

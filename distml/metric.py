@@ -99,7 +99,7 @@ def note_unequal_columns(sample: np.ndarray) -> None:
         and (ratio := spreads.max() / np.median(spreads[spreads > 0])) > _UNEQUAL_SPREAD
     ):
         logger.warning(
-            "column %d (from 0) spreads %.0f times as widely as most, and will dominate the metric; "
+            "column %d (from 0) spreads %.0f times as widely as most, and dominates the metric; "
             "if the columns have different units, use StandardScaler or --standardize",
             spreads.argmax(),
             ratio,

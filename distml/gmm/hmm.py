@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score
 from distml.gmm.chains import ChainProblem, decode
 from distml.gmm.frame import Frame
 from distml.gmm.margin_model import MarginModel, group_vector
+from distml.gmm.mixtures import require_model_room
 from distml.gmm.sequences import require_room, sequence_edges
 from distml.inputs import deliver, fitting, query_rows
 from distml.labels import Classifier, encode_labels, label_vector
@@ -85,6 +86,7 @@ class LargeMarginHMM(MarginModel, Classifier, BaseEstimator):
         likelihood = self._checked_likelihood()
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
+            require_model_room(len(classes), self.n_components, rows.shape[1])
             edges, groups = sequence_edges(lengths, len(rows)), group_vector(groups, len(rows))
             require_room(edges, rows.shape[1] + 4 * len(classes) * self.n_components)
             problem = ChainProblem.of(rows.cached(), codes, likelihood, edges=edges)

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 from distml.gmm.margin_model import MarginModel, group_vector
+from distml.gmm.mixtures import require_model_room
 from distml.gmm.problem import Problem
 from distml.gmm.scoring import QuadraticClassifier
 from distml.inputs import fitting
@@ -84,6 +85,7 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
         likelihood = self._checked_likelihood()
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
+            require_model_room(len(classes), self.n_components, rows.shape[1])
             groups = group_vector(groups, len(rows))
             problem = Problem.of(
                 rows.cached(), codes, likelihood, weighs_outliers=self.outlier_weights

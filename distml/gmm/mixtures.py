@@ -68,7 +68,7 @@ def fit_mixtures(
     rows: Rows, codes: np.ndarray, options: Likelihood, frame: Frame | None = None
 ) -> tuple[Frame, Mixtures, int]:
     """Return the frame, by default the rows' own, the Gaussians, and the number of steps."""
-    _require_room(int(codes.max()) + 1, options.n_components, rows.shape[1])
+    require_model_room(int(codes.max()) + 1, options.n_components, rows.shape[1])
     flops = 2 * rows.shape[1] ** 2
     found = sum_over(rows, _class_moments, along=[codes], flops_per_row=flops, combine=_merge)
     moments = [found[code] for code in range(len(found))]
@@ -94,7 +94,7 @@ def own_scores(vectors: np.ndarray, codes: np.ndarray, forms: np.ndarray) -> np.
     return scores
 
 
-def _require_room(n_classes: int, n_components: int, n_columns: int) -> None:
+def require_model_room(n_classes: int, n_components: int, n_columns: int) -> None:
     one_copy = 8 * n_classes * n_components * n_columns**2
     what = f"a model of {n_classes * n_components:,} Gaussians over {n_columns:,} columns"
     require_memory(what, FEWER_COLUMNS, driver=4 * one_copy, task=one_copy / n_components)

@@ -74,7 +74,7 @@ def test_work_is_measured_against_the_workers_memory():
         "LMNN",
         "GMMClassifier",
         "MEGM",
-        pytest.param("LargeMarginGMM", marks=pytest.mark.xfail(reason="it caches the rows first")),
+        "LargeMarginGMM",
     ],
 )
 def test_a_metric_over_too_many_columns_is_refused_unread(name):
