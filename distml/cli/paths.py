@@ -5,11 +5,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import h5py
-
 from distml.io.atomic import check_output
 from distml.io.layout import Layout
 from distml.io.read import expand
+from distml.io.source import is_hdf5
 
 
 def layout_of(arguments: Namespace, **options: Any) -> Layout:
@@ -40,7 +39,7 @@ def require_hdf5_name(output: str) -> None:
 
 def _keep_other_kind(output: str, *, is_model: bool) -> None:
     """Models and data share an extension, so a slip could put one in the place of the other."""
-    if not h5py.is_hdf5(output):
+    if not is_hdf5(output):
         return
     from distml.io.models import is_model_file
 

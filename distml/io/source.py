@@ -17,6 +17,10 @@ from distml.io.extras import import_extra
 from distml.limits import check_shape
 
 
+def is_hdf5(path: str | Path) -> bool:
+    return h5py.is_hdf5(path)
+
+
 def open_hdf5(path: Path, *, refuse_if_written: bool = True) -> h5py.File:
     """Open a file to read, also where the file system has no locks."""
     if not path.is_file():
