@@ -10,7 +10,7 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_timestamped_lines(run, monkeypatch
     logged = run("train lmnn train.csv -o m.h5").err
     assert re.search(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d LMNN round 1: objective", logged, re.M)
     assert "\r" not in logged
-    assert run("train lmnn train.csv -o m.h5 --quiet --label grape").err == ""
+    assert run("train lmnn train.csv -o m.h5 --quiet --label grape --standardize").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     drawn = run("train lmnn train.csv -o m.h5").err
     n_rounds = len(distml.load("m.h5").history_)
