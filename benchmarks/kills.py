@@ -67,6 +67,7 @@ def count_survivals(client, learner, n_kills):
     while len(outcomes) < n_kills:
         delay, victim = random.uniform(0, seconds), random.integers(2)
         client.wait_for_workers(2)
+        time.sleep(0.5)  # Dask does not replace a worker that dies before its start-up is over
         started = time.perf_counter()
         if result := under_fire(client, lambda: fitted_bits(learner, X, y), delay, victim):
             outcomes.append(result == expected)
