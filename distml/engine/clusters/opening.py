@@ -62,7 +62,8 @@ def open_cluster(
         raise ValueError("memory_limit is for local workers only")
     if interface and not is_batch:
         raise ValueError("interface is for batch jobs and allocations only")
-    with ExitStack() as stack:
+    # Failures are raised instead. A cluster's own silence ends before its connections have closed.
+    with silence_logging_cmgr(logging.CRITICAL), ExitStack() as stack:
         if scheduler is not None:
             yield _join(stack, os.fspath(scheduler))
         else:
@@ -115,7 +116,6 @@ def _batch(stack: ExitStack, jobs: Any, interface: str | None) -> Client:
 
 def _join(stack: ExitStack, scheduler: str) -> Client:
     is_address = re.search(r"://|:\d+$", scheduler) and not Path(scheduler).exists()
-    stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # failures are raised instead
     try:
         client = Client(scheduler) if is_address else Client(scheduler_file=_awaited(scheduler))
     except (OSError, RuntimeError, TypeError) as error:  # the last two are for missing TLS keys
