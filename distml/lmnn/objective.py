@@ -72,7 +72,7 @@ def best_scale(
         raise ValueError(
             f"rows are only about {typical**0.5:.0e} from their targets; scale them up"
         )
-    for lowest in range(1, -_SCALE_OCTAVES - 1, -1):
+    for lowest in range(0, -_SCALE_OCTAVES - 1, -1):
         gains = 2.0 ** np.arange(lowest, _SCALE_OCTAVES) / typical
         pushed = sweeper.push_losses(shards, start, hinge, gains) * len(order) / len(anchors)
         if best := np.argmin(gains * pulled + C * pushed):

@@ -64,7 +64,7 @@ def by_lbfgs(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]) -> P
         objective,
         centre,
         max_steps=effort.max_steps,
-        tol=effort.tol / 20,
+        tol=effort.tol / 10,
         memory=carry.get("memory", ()),
     )
     gain, rounding_cost = losses[0] - descent.loss, losses[0] - relaxation.objective

@@ -7,8 +7,10 @@ For a query p, a relevant row p+ and an irrelevant row p-, with `V = p (p+ - p-)
 import numpy as np
 
 from distml.jit import kernel, vector_kernel
+from distml.tiles.rowwise import prefetch_row
 
 _BATCH = 96
+_LOOKAHEAD = 4
 
 
 def draw_triplets(codes: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
@@ -20,8 +22,10 @@ def draw_triplets(codes: np.ndarray, count: int, random: np.random.Generator) ->
         return np.empty((0, 3), np.int64)
     query = random.choice(eligible, count)
     size, first = sizes[labels[query]], (np.cumsum(sizes) - sizes)[labels[query]]
-    classmate = first + (query - first + random.integers(1, size)) % size
-    other = (first + random.integers(size, len(codes))) % len(codes)
+    classmate = first + (random.random(count) * (size - 1)).astype(np.int64)
+    other = (random.random(count) * (len(codes) - size)).astype(np.int64)
+    classmate += classmate >= query
+    other += size * (other >= first)
     return order[np.column_stack([query, classmate, other])]
 
 
@@ -85,6 +89,8 @@ def _gathered(rows: np.ndarray, triplets: np.ndarray) -> tuple[np.ndarray, np.nd
     queries = np.empty((len(triplets), rows.shape[1]), rows.dtype)
     gaps = np.empty_like(queries)
     for index in range(len(triplets)):
+        for row in triplets[min(index + _LOOKAHEAD, len(triplets) - 1)]:
+            prefetch_row(rows, row)
         query, relevant, irrelevant = triplets[index]
         for column in range(rows.shape[1]):
             queries[index, column] = rows[query, column]

@@ -8,6 +8,9 @@ from distml.engine.gather import strided_sample
 from distml.engine.rows import Rows
 from distml.tiles.dense import central_point
 
+# Few enough for the centred rows to stay in the cache, and enough for GEMM to reach its speed.
+_STRIP_ROWS = 256
+
 
 def central_row(rows: Rows) -> np.ndarray:
     """Return an origin in the midst of the rows, from which a large offset costs no precision."""
@@ -29,6 +32,11 @@ def project_block(
         return block.astype(dtype, copy=False) @ components.astype(dtype, copy=False).T
     # The origin is subtracted before any precision is given up, and its rounding afterwards.
     rounded = origin.astype(np.promote_types(block.dtype, dtype))
-    projected = project_block(block - rounded, components, None, dtype)
-    projected += (components @ (rounded - origin)).astype(dtype)
+    matrix = components.astype(dtype, copy=False).T
+    correction = (components @ (rounded - origin)).astype(dtype)
+    projected = np.empty((len(block), len(components)), dtype)
+    for start in range(0, len(block), _STRIP_ROWS):
+        strip = slice(start, start + _STRIP_ROWS)
+        np.matmul((block[strip] - rounded).astype(dtype, copy=False), matrix, out=projected[strip])
+        projected[strip] += correction
     return projected
