@@ -99,9 +99,10 @@ class KernelLMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             count = min(self.n_components or len(nystroem), len(nystroem))
             lmnn = LMNN(init=np.eye(count, len(nystroem)), **options)  # the leading axes come first
             lmnn.fit(self._map(rows, nystroem), codes, targets=targets)
+            dual = lmnn.components_ @ nystroem
         self._n_features_out = self.n_components or count
         missing = self._n_features_out - count  # the landmarks span no more
-        self.dual_components_ = np.pad(lmnn.components_ @ nystroem, ((0, missing), (0, 0)))
+        self.dual_components_ = np.pad(dual, ((0, missing), (0, 0)))
         self.objective_, self.n_iter_ = lmnn.objective_, lmnn.n_iter_
         self.stop_reason_, self.history_ = lmnn.stop_reason_, lmnn.history_
         return self

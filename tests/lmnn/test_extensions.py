@@ -10,6 +10,7 @@ from scipy.spatial.distance import pdist
 from sklearn.datasets import make_circles
 from sklearn.decomposition import KernelPCA
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 import distml
 from distml.inputs import as_rows
@@ -130,6 +131,16 @@ def test_with_every_row_a_landmark_it_is_lmnn_on_kernel_pca():
     assert_allclose(
         pdist(distml.KernelLMNN(gamma=0.05).fit_transform(X, y)), pdist(expected), atol=0.02
     )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_callers_blas_threads_change_no_bit():
+    X, y = oracles.blobs(500)
+    results = []
+    for n_threads in (1, 2):
+        with threadpool_limits(n_threads):
+            results.append(distml.KernelLMNN(max_iter=1).fit(X, y).dual_components_)
+    assert_array_equal(*results)
 
 
 def test_the_rbf_kernel_separates_rings_in_noise_better_than_a_linear_map():
