@@ -27,7 +27,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="train.h5 and test.h5 from `distml import`")
     folder = parser.parse_args().folder
-    logging.basicConfig(format="%(asctime)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logging.getLogger("distml").addHandler(handler)
     logging.getLogger("distml").setLevel(logging.INFO)
     train, test = (distml.read_hdf5(folder / f"{split}.h5") for split in ("train", "test"))
     scaler = distml.StandardScaler().fit(train.X)

@@ -10,7 +10,7 @@ from distml.engine.cache import keep_pieces
 from distml.engine.compute import compute
 from distml.engine.gather import gather, strided_sample
 from distml.engine.graph import Call, Part, Stream
-from distml.engine.partitions import even_spans, partition_count, task_count
+from distml.engine.partitions import TASK_FLOPS, even_spans, partition_count, task_count
 from distml.engine.passes import total
 from distml.engine.rows import Rows
 from distml.lmnn.hinge import Hinge, Triples, push_loss
@@ -25,6 +25,8 @@ from distml.tiles.screen import N_PROBES, SAMPLE_ROWS, Probes, Screen, fit_scree
 from distml.tiles.within import Pairs, within
 
 _FLOAT64 = np.dtype(np.float64)
+# A shard may have to read and encode every row, which costs as much as sweeping 1,500 anchors.
+_FEWEST_ANCHORS = 4096
 _PIECE_PAIRS = 2**21
 _PIECE_VALUES = 2**26
 
@@ -66,7 +68,8 @@ class Sweeper:
         anchors = anchors[np.argsort(self.codes[anchors], kind="stable")]
         shape = (len(anchors), self._values_per_anchor())
         # Shards repeat each other's rows in every pass, so they are longer than other tasks.
-        count = max(task_count(shape, 4 * len(self.rows)), partition_count(shape) // 2)
+        worthwhile = task_count(shape, min(4 * len(self.rows), TASK_FLOPS / _FEWEST_ANCHORS))
+        count = max(worthwhile, partition_count(shape) // 2)
         return [self._shard(anchors[start:stop]) for start, stop in even_spans(len(anchors), count)]
 
     def _shard(self, anchors: np.ndarray) -> Shard:
