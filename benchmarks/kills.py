@@ -20,10 +20,11 @@ LEARNERS = {
     "knn": lambda: distml.KNeighborsClassifier(),
     "lmnn": lambda: distml.LMNNClassifier(),
     "mmlmnn": lambda: distml.MultiMetricLMNN(),
-    "klmnn": lambda: distml.KernelLMNN(),
+    "klmnn": lambda: distml.KernelLMNN(n_landmarks=100),
     "oasis": lambda: distml.OASIS(),
     "gmm": lambda: distml.GMMClassifier(2),
     "lmgmm": lambda: distml.LargeMarginGMM(),
+    "lmhmm": lambda: distml.LargeMarginHMM(),
     "megm": lambda: distml.MEGM(),
     "svm": lambda: distml.OneVsAllSVC(),
     "gasvm": lambda: distml.GASVM(),
@@ -40,7 +41,7 @@ def overlapping_classes():
 def fitted_bits(learner, X, y):
     """Fit, and return every bit of the model's real-valued output."""
     model = LEARNERS[learner]().fit(X, y)
-    names = ("transform", "decision_function", "predict_proba")
+    names = ("transform", "decision_function", "predict_proba", "predict")
     return next(getattr(model, name) for name in names if hasattr(model, name))(X).tobytes()
 
 
