@@ -4,14 +4,12 @@ One index holds every row under its own class's metric. A query appears once for
 under that class's metric and with that label, and meets only the rows of that label.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from distml.engine.graph import Call, Stream
 from distml.engine.partitions import even_spans, partition_count
 from distml.engine.rows import Rows
-from distml.lmnn.sweep import Metric, Sweeper
+from distml.lmnn.sweep import Found, Metric, Sweeper
 from distml.lmnn.triples import METRIC_SHIFT, Shard
 from distml.neighbors.index import build_index, screen_for
 from distml.neighbors.margins import target_distances
@@ -99,7 +97,7 @@ class ClassSweeper(Sweeper):
         metric: Metric,
         margin: float,
         reach: float,
-    ) -> Iterator[tuple[np.ndarray, Pairs]]:
+    ) -> Found:
         mapping, n_anchors = (metric.components, metric.origin), len(shard.labels)
         own = under_own_metrics(members, shard.members >> METRIC_SHIFT, *mapping)
         to_targets = target_distances(own, shard.targets)

@@ -53,8 +53,8 @@ class LMNNClassifier(Voting, LMNN):
         random_state: Any = 0,
     ) -> None:
         # scikit-learn reads the options from this signature, so it has to list them all.
-        options = {name: value for name, value in locals().items() if name in LMNN().get_params()}
-        super().__init__(**options)
+        given = locals()
+        super().__init__(**{name: given[name] for name in LMNN().get_params()})
         self.rule = rule
         self.energy_margin = energy_margin
 

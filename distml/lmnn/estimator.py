@@ -22,7 +22,7 @@ from distml.lmnn.training import Progress, Training, default_tol, first_sample_s
 from distml.lmnn.validation import restrict_targets, validation_error
 from distml.metric import LinearMetric, initial_components, note_unequal_columns
 from distml.neighbors.margins import choose_targets, resolve_targets
-from distml.neighbors.search import search_own
+from distml.neighbors.search import nearest_classmates
 from distml.optim.checkpoint import remembered
 from distml.optim.holdout import hold_out
 from distml.optim.rounds import run_rounds
@@ -190,8 +190,8 @@ class LMNN(LinearMetric, BaseEstimator):
                 break
             previous = span.reduce(self.components_)
             points = project(sweeper.rows, previous, sweeper.origin).cached()
-            found = search_own(points, self.n_neighbors, sweeper.codes).to_numpy()
-            sweeper = Sweeper(sweeper.rows, sweeper.codes, found["row"].copy())
+            targets = nearest_classmates(points, self.n_neighbors, sweeper.codes)
+            sweeper = Sweeper(sweeper.rows, sweeper.codes, targets)
         self.n_iter_, self.stop_reason_, self.history_ = n_iter, state.stop_reason, history
 
     def _optimise(

@@ -19,7 +19,7 @@ from distml.lmnn.training import Progress, Training, first_sample_size
 from distml.metric import LinearMetric
 from distml.neighbors.classifier import Voting
 from distml.neighbors.nearest import owned
-from distml.neighbors.search import require_enough, search_own
+from distml.neighbors.search import nearest_classmates, require_enough
 from distml.optim.rounds import run_rounds
 from distml.options import check_number
 from distml.preprocessing.linear import central_row, project
@@ -104,7 +104,7 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         return self
 
     def _learn_maps(self, points: Rows) -> np.ndarray:
-        targets = search_own(points, self.n_neighbors, self.codes_).to_numpy()["row"].copy()
+        targets = nearest_classmates(points, self.n_neighbors, self.codes_)
         sweeper = ClassSweeper(points, self.codes_, targets)
         scatters = target_scatter(sweeper, len(self.classes_))
         space = Whitened.of(scatters, sweeper, np.eye(points.shape[1]), self.class_alpha)

@@ -17,7 +17,7 @@ from distml.inputs import as_rows
 from distml.jit import kernel
 from distml.labels import encode_labels
 from distml.neighbors.index import build_index, screen_for
-from distml.neighbors.search import Blocks, search_own
+from distml.neighbors.search import Blocks, nearest_classmates
 from distml.options import check_count, check_number
 from distml.tiles.loop import make_queries, squared_distance
 from distml.tiles.nearest import NO_ROW
@@ -86,7 +86,7 @@ def choose_targets(rows: Rows, classes: np.ndarray, codes: np.ndarray, k: int) -
     if small:
         names = ", ".join(map(repr, small[:20])) + (" and more" if len(small) > 20 else "")
         warnings.warn(f"too few rows for {k} targets each in classes {names}", stacklevel=4)
-    return search_own(rows, k, codes).to_numpy()["row"].copy()
+    return nearest_classmates(rows, k, codes)
 
 
 def resolve_targets(

@@ -49,6 +49,11 @@ def search_own(rows: Rows, k: int, codes: np.ndarray | None = None) -> Rows:
     return Rows.from_parts(parts, spans, (k,), NEIGHBOR)
 
 
+def nearest_classmates(rows: Rows, k: int, codes: np.ndarray) -> np.ndarray:
+    """Return the indices of each row's k nearest other rows of its class, padded with `NO_ROW`."""
+    return search_own(rows, k, codes).to_numpy()["row"].copy()
+
+
 def search_block(
     block: np.ndarray,
     labels: np.ndarray | None,
