@@ -34,20 +34,20 @@ ESTIMATORS = {
 PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
     "ClusterError": "errors",
     "Dataset": "io.dataset",
-    "read_hdf5": "io.read",
-    "write_hdf5": "io.write",
+    "read_hdf5": "io.hdf5.read",
+    "write_hdf5": "io.hdf5.write",
     "find_impostors": "neighbors.margins",
     "target_neighbors": "neighbors.margins",
     "import_speech": "speech.importer",
     "import_timit": "speech.importer",
     "open_cluster": "engine.clusters",
-    "import_data": "io.formats",
+    "import_data": "io.importers.formats",
     "show_progress": "progress",
-    "evaluate": "evaluation",
+    "evaluate": "workflow.evaluation",
     "write_report": "report.page",
     "phone_error_rate": "gmm.edits",
-    "load": "io.models",
-    "save": "io.models",
+    "load": "io.models.files",
+    "save": "io.models.files",
 }
 
 

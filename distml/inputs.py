@@ -14,8 +14,8 @@ from distml.engine.blas import single_blas_thread
 from distml.engine.graph import Call, Part
 from distml.engine.rows import Rows, Source
 from distml.io.columns import kept_columns
+from distml.io.hdf5.rows import lazy_rows
 from distml.io.layout import Expected, Layout
-from distml.io.source import lazy_rows
 from distml.limits import check_shape
 
 # Beyond this, sums overflow float32. Such a value is usually a stand-in for a missing one.

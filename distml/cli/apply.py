@@ -18,12 +18,12 @@ from distml.engine.compute import compute
 from distml.engine.rows import Rows
 from distml.engine.settings import thread_count
 from distml.io.dataset import Dataset
+from distml.io.export import Block, Headings, is_hdf5_name, write_table, writer_for
 from distml.io.layout import Expected
-from distml.io.models import is_model_file
+from distml.io.models.files import is_model_file
 from distml.io.names import as_text
-from distml.io.tables import Block, Headings, is_hdf5_name, write_table, writer_for
 from distml.progress import tracked
-from distml.steps import apply, embed, steps_of, through
+from distml.workflow.steps import apply, embed, steps_of, through
 
 
 def predict(arguments: Namespace) -> Result | None:

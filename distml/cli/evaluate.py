@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from distml import evaluation
 from distml.cli.inputs import model_and_data
 from distml.cli.messages import Result, aligned
 from distml.cli.paths import data_title
-from distml.io.models import load, load_baseline, load_notes
-from distml.steps import column_names
+from distml.io.models.files import load, load_baseline, load_notes
+from distml.workflow import evaluation
+from distml.workflow.steps import column_names
 
 # A terminal cannot hold a wider matrix.
 _MATRIX_CLASSES = 26

@@ -7,7 +7,7 @@ from distml.catalog import resolve
 from distml.cli.messages import Result
 from distml.cli.paths import check_paths, layout_of, require_hdf5_name
 from distml.cli.runtime import running
-from distml.io.formats import import_data
+from distml.io.importers.formats import import_data
 from distml.io.layout import CORPORA
 
 _SPEECH_FLAGS = {

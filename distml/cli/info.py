@@ -1,14 +1,24 @@
-"""`distml info`."""
+"""`distml info`: what a model file or a data file holds."""
 
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from distml.cli.messages import Result
 from distml.cli.paths import layout_of
 from distml.cli.runtime import running
-from distml.describe import describe_data, describe_model
-from distml.io.models import is_model_file
+from distml.io.hdf5.files import open_hdf5
+from distml.io.hdf5.read import list_members
+from distml.io.importers.formats import format_of, open_data
+from distml.io.layout import Layout
+from distml.io.models.files import is_model_file, load, load_notes
+from distml.io.names import as_text
+from distml.io.paths import PathLike, blamed_on, expand
+from distml.workflow.steps import as_plain, describe_steps, steps_of
 
 _LISTED = 12
 
@@ -16,9 +26,9 @@ _LISTED = 12
 def info(arguments: Namespace) -> Result:
     with running(arguments):
         if is_model_file(arguments.file):
-            facts = describe_model(arguments.file)
+            facts = _describe_model(arguments.file)
         else:
-            facts = describe_data(arguments.file, layout_of(arguments))
+            facts = _describe_data(arguments.file, layout_of(arguments))
     return Result(facts, list(_outline(facts)))
 
 
@@ -36,3 +46,55 @@ def _outline(facts: dict[str, Any], indent: str = "") -> Iterator[str]:
             yield f"{indent}{name}: {value}"
     if len(shown) < len(entries):
         yield f"{indent}and {len(entries) - len(shown):,} more"
+
+
+def _describe_model(path: PathLike) -> dict[str, Any]:
+    """Return a model's columns, classes, steps, and what is known of its training."""
+    steps, notes = steps_of(load(path)), load_notes(path)
+    facts: dict[str, Any] = {"kind": "model", "columns": getattr(steps[0], "n_features_in_", None)}
+    for step, name in ((steps[0], "feature_names_in_"), (steps[-1], "classes_")):
+        if hasattr(step, name):
+            facts[name.removesuffix("_").removesuffix("_in")] = as_text(getattr(step, name))
+    versions = notes.pop("versions", {})
+    return as_plain(
+        facts | {"steps": describe_steps(steps), "training": notes, "versions": versions}
+    )
+
+
+def _describe_data(path: PathLike, layout: Layout) -> dict[str, Any]:
+    """Return the size of some data, its columns and how many rows each class has.
+
+    Where it is not clear how to read the rows, return why, and the datasets of an HDF5 file.
+    """
+    path = expand(path)[0]
+    facts: dict[str, Any] = {"kind": "data", "format": format_of(path, layout)}
+    if facts["format"] == "hdf5":
+        with open_hdf5(path) as file, blamed_on(path):
+            members = list_members(file)
+        facts["datasets"] = {name: f"{m.shape} {m.dtype}" for name, m in members.items()}
+    try:
+        return facts | _describe_rows(path, layout)
+    except ValueError as error:
+        with suppress(ValueError):
+            return facts | _describe_rows(path, replace(layout, needs_label=False))
+        if "datasets" in facts:
+            return facts | {"to read it": str(error)}
+        raise
+
+
+def _describe_rows(path: PathLike, layout: Layout) -> dict[str, Any]:
+    with open_data([path], layout) as data:
+        n_rows, n_columns = data.X.shape
+    facts = {"rows": n_rows, "columns": n_columns, "type": str(data.X.dtype)}
+    if data.feature_names is not None:
+        facts["feature_names"] = as_text(data.feature_names)
+    if data.label_name is not None:
+        facts["label"] = data.label_name
+    if data.groups is not None:
+        facts["groups"] = len(np.unique(data.groups))
+    if data.lengths is not None:
+        facts["sequences"] = len(data.lengths)
+    if data.y is not None:
+        classes, counts = np.unique(data.y, return_counts=True)
+        facts["classes"] = dict(zip(as_text(classes), counts.tolist(), strict=True))
+    return facts

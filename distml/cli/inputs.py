@@ -10,10 +10,10 @@ from distml.cli.paths import check_paths, layout_of
 from distml.cli.runtime import running
 from distml.inputs import checked_rows
 from distml.io.dataset import Dataset
-from distml.io.formats import open_data
+from distml.io.importers.formats import open_data
 from distml.io.layout import Expected, Layout
-from distml.io.models import load, load_notes
-from distml.steps import column_names, steps_of
+from distml.io.models.files import load, load_notes
+from distml.workflow.steps import column_names, steps_of
 
 
 @contextmanager

@@ -5,10 +5,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from distml.io.atomic import check_output
+from distml.io.hdf5.files import is_hdf5
 from distml.io.layout import Layout
-from distml.io.read import expand
-from distml.io.source import is_hdf5
+from distml.io.paths import check_output, expand
 
 
 def layout_of(arguments: Namespace, **options: Any) -> Layout:
@@ -41,7 +40,7 @@ def _keep_other_kind(output: str, *, is_model: bool) -> None:
     """Models and data share an extension, so a slip could put one in the place of the other."""
     if not is_hdf5(output):
         return
-    from distml.io.models import is_model_file
+    from distml.io.models.files import is_model_file
 
     try:
         was_model = is_model_file(output)

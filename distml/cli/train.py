@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from distml.baselines import baseline_to_fit
 from distml.cli.inputs import checked_data
 from distml.cli.learners import build_learner
 from distml.cli.messages import Result
@@ -15,12 +14,13 @@ from distml.cli.paths import check_paths, data_title, layout_of, require_hdf5_na
 from distml.cli.runtime import running
 from distml.io.dataset import Dataset
 from distml.io.layout import Layout
-from distml.io.models import save
+from distml.io.models.files import save
 from distml.io.names import as_text
 from distml.labels import encode_labels
 from distml.preprocessing.pca import PCA
 from distml.preprocessing.scaler import StandardScaler
-from distml.steps import fit_steps, joined, through
+from distml.workflow.baselines import baseline_to_fit
+from distml.workflow.steps import fit_steps, joined, through
 
 logger = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from distml import __version__
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
 from distml.engine.settings import inside_task, setting
-from distml.io.atomic import check_output, new_hdf5
-from distml.io.source import open_hdf5
-from distml.io.tree import read_tree, write_tree
+from distml.io.hdf5.files import new_hdf5, open_hdf5
+from distml.io.models.tree import read_tree, write_tree
+from distml.io.paths import check_output
 
 logger = logging.getLogger("distml.progress")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from distml.evaluation import Evaluation
 from distml.report.findings import Relevance
+from distml.workflow.evaluation import Evaluation
 
 # Paul Tol's "bright" and "muted" colours, which most colour-blind readers can tell apart.
 COLOURS = "#4477aa #ee6677 #228833 #ccbb44 #66ccee #aa3377 #332288 #ee7733 #44aa99 #882255".split()  # noqa: SIM905

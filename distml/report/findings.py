@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.extmath import randomized_svd
 
 from distml.engine.rows import Rows
-from distml.evaluation import Evaluation
 from distml.io.dataset import Dataset
 from distml.io.names import as_text
 from distml.metric import LinearMetric
 from distml.preprocessing.pca import PCA
-from distml.steps import apply, embed, steps_of, through
+from distml.workflow.evaluation import Evaluation
+from distml.workflow.steps import apply, embed, steps_of, through
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 1500, 2**24
 _SHUFFLED_ROWS, _SHUFFLED_COLUMNS = 100_000, 500

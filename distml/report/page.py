@@ -4,14 +4,13 @@ from typing import Any
 
 import jinja2
 
-from distml.baselines import baseline_title, implied_baseline
-from distml.describe import describe_steps
 from distml.engine.rows import Rows
-from distml.evaluation import Evaluation, commonest_mistakes, evaluate
-from distml.io.atomic import PathLike, replacing
 from distml.io.dataset import Dataset
+from distml.io.paths import PathLike, replacing
 from distml.report import charts, findings
-from distml.steps import column_names, matched, steps_of
+from distml.workflow.baselines import baseline_title, implied_baseline
+from distml.workflow.evaluation import Evaluation, commonest_mistakes, evaluate
+from distml.workflow.steps import column_names, describe_steps, matched, steps_of
 
 _LISTED = 10
 

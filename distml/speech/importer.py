@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from distml.io.atomic import PathLike, replacing
-from distml.io.write import write_pieces
+from distml.io.hdf5.write import write_pieces
+from distml.io.paths import PathLike, replacing
 from distml.options import check_choice, check_count, check_number
 from distml.speech.corpus import Utterance
 from distml.speech.frames import Frames, Recipe, labelled_frames

@@ -78,7 +78,7 @@ def test_a_stopped_fit_resumes_without_repeating_a_round(machine, data, local_bi
 
 @pytest.mark.parametrize(
     ("target", "nth"),
-    [("distml.optim.rounds:_report", 2), ("os:fsync", 4), ("distml.io.models:write_tree", 2)],
+    [("distml.optim.rounds:_report", 2), ("os:fsync", 4), ("distml.io.models.files:write_tree", 2)],
     ids=["between rounds", "saving a checkpoint", "saving the model"],
 )
 def test_a_killed_driver_leaves_no_broken_file(machine, data, local_bits, target, nth):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from distml.io.formats import open_data
+from distml.io.importers.formats import open_data
 from distml.io.layout import Layout
 
 

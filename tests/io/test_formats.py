@@ -15,7 +15,7 @@ from PIL import Image
 from sklearn.datasets import dump_svmlight_file
 
 import distml
-from distml.io import arrays
+from distml.io.importers import arrays
 from distml.io.layout import Expected
 
 X = np.random.default_rng(0).integers(1, 255, (12, 6)).astype(np.uint8)

@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import distml
 from distml import Dataset, read_hdf5, write_hdf5
-from distml.io import source
-from distml.io.write import write_pieces
+from distml.io.hdf5 import rows as source
+from distml.io.hdf5.write import write_pieces
 
 X = np.random.default_rng(0).normal(size=(40, 6))
 Y = np.arange(40) % 3

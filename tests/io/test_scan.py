@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from distml.io.scan import ENDING, scan
+from distml.io.importers.text.scan import ENDING, scan
 
 
 def scanned(cells):
@@ -43,14 +43,14 @@ def test_hard_numbers_are_right_or_declined():
 
 def test_both_parsers_make_the_same_of_mangled_tables(read, monkeypatch):
     def outcome(small_bytes):
-        monkeypatch.setattr("distml.io.text._SMALL_BYTES", small_bytes)
+        monkeypatch.setattr("distml.io.importers.text.reader._SMALL_BYTES", small_bytes)
         try:
             data = read("table.csv", drop=("note",), id="id", label="label", decimal=".")
         except ValueError as error:
             return str(error)
         return data.X.tolist(), data.y.tolist(), data.ids.tolist()
 
-    monkeypatch.setattr("distml.io.dialect._SAMPLE_ROWS", 3)
+    monkeypatch.setattr("distml.io.importers.text.dialect._SAMPLE_ROWS", 3)
     chance, outcomes = random.Random(0), []
     for _ in range(150):
         rows = list('r1,1.5,"x, ""y""",-2e3,"a b"\n' * 2)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from distml.io import streams
+from distml.io.importers import streams
 from distml.io.layout import Expected
 
 CLEAN = """length,width,count,kind
@@ -29,7 +29,9 @@ HEADER, BODY = CLEAN.split("\n", 1)
 
 @pytest.fixture(autouse=True, params=["csv", "shortcut"])
 def either_parser(request, monkeypatch):
-    monkeypatch.setattr("distml.io.text._SMALL_BYTES", 0 if request.param == "shortcut" else 2**30)
+    monkeypatch.setattr(
+        "distml.io.importers.text.reader._SMALL_BYTES", 0 if request.param == "shortcut" else 2**30
+    )
 
 
 def each_cell(change, text=CLEAN):

@@ -10,12 +10,12 @@ from itertools import islice
 from statistics import median
 from typing import NamedTuple
 
-from distml.io.cells import Row, split_rows
 from distml.io.columns import Kind
-from distml.io.header import split_top
+from distml.io.importers.streams import Lines
+from distml.io.importers.text.cells import Row, split_rows
+from distml.io.importers.text.header import split_top
+from distml.io.importers.text.numbers import DECIMAL_ADVICE, is_ambiguous, kind_of, mark_of
 from distml.io.layout import Layout
-from distml.io.numbers import DECIMAL_ADVICE, is_ambiguous, kind_of, mark_of
-from distml.io.streams import Lines
 
 _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}

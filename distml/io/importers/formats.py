@@ -14,19 +14,19 @@ import h5py
 
 from distml.engine.rows import Rows
 from distml.engine.settings import setting
-from distml.io.atomic import PathLike, check_output
 from distml.io.dataset import Dataset
+from distml.io.hdf5.read import is_table, read_files
+from distml.io.importers.pieces import Piece, join_pieces
+from distml.io.importers.streams import open_bytes
 from distml.io.layout import FORMATS, Expected, Layout
 from distml.io.names import as_text
-from distml.io.pieces import Piece, join_pieces
-from distml.io.read import expand, is_table, read_files
-from distml.io.streams import blamed_on, open_bytes
+from distml.io.paths import PathLike, blamed_on, check_output, expand
 from distml.options import check_choice
 from distml.progress import tracked
 
 _READERS = {
-    "hdf5": "read:read_in_pieces",
-    "csv": "text:read_csv",
+    "hdf5": "hdf5:read_in_pieces",
+    "csv": "text.reader:read_csv",
     "parquet": "typed:read_parquet",
     "npy": "arrays:read_array",
     "idx": "arrays:read_array",
@@ -125,7 +125,10 @@ def _zip_format(path: Path) -> str:
 def _read_all(paths: list[Path], layout: Layout) -> Iterator[Piece]:
     """The first file sets the columns that the others must have."""
     for path in paths:
-        reader, last = resolve_name(f"distml.io.{_READERS[format_of(path, layout)]}"), None
+        reader, last = (
+            resolve_name(f"distml.io.importers.{_READERS[format_of(path, layout)]}"),
+            None,
+        )
         with blamed_on(path):
             for last in reader(path, layout):
                 if layout.sequences and last.sequences is None:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from distml.io.atomic import PathLike, new_hdf5
 from distml.io.columns import kept_columns
 from distml.io.dataset import VECTORS, Dataset
+from distml.io.hdf5.files import new_hdf5
+from distml.io.hdf5.write import append, append_names
 from distml.io.layout import Layout
 from distml.io.names import look_of
-from distml.io.write import append, append_names
+from distml.io.paths import PathLike
 from distml.limits import check_shape
 
 logger = logging.getLogger(__name__)

@@ -1,15 +1,62 @@
-"""Writing that either succeeds whole or leaves the old file as it was."""
+"""The paths that users give: find the inputs, name them in errors, and write outputs atomically."""
 
 import errno
+import glob
+import lzma
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from uuid import uuid4
 
-import h5py
+from distml.errors import ClusterError
 
 PathLike = str | os.PathLike[str]
+
+# How the decompressors, h5py and NumPy's reader of headers fail on a damaged file.
+_DAMAGE = (
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    KeyError,
+    RuntimeError,
+    TokenError,
+    SyntaxError,
+)
+
+
+def expand(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+    paths = []
+    for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
+        literal = Path(pattern).expanduser()
+        matches = [literal] if literal.exists() else sorted(glob.glob(str(literal)))  # noqa: PTH207
+        if not matches:
+            raise FileNotFoundError(f"no such file: {pattern}")
+        paths += [Path(match).resolve() for match in matches]
+    if not paths:
+        raise ValueError("the list of files is empty")
+    return paths
+
+
+@contextmanager
+def blamed_on(path: Path) -> Iterator[None]:
+    """Name the file in whatever its reader raises."""
+    try:
+        yield
+    except ClusterError:
+        raise
+    except _DAMAGE as error:
+        raise ValueError(f"{path} is damaged or of an unknown kind: {error}") from error
+    except UnicodeError as error:
+        raise ValueError(f"{path}: {error}; is --encoding right?") from error
+    except (ValueError, OSError) as error:
+        if str(path) in str(error):
+            raise
+        raise (OSError if isinstance(error, OSError) else ValueError)(f"{path}: {error}") from error
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
@@ -45,19 +92,3 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def new_hdf5(path: PathLike) -> Iterator[h5py.File]:
-    """Write an HDF5 file atomically. Nobody else knows its name, so it needs no lock."""
-    with replacing(path) as partial:
-        # From version 1.10 on, a file's structure has checksums. A cache of chunks would put off
-        # the error of a full disk until a dataset is closed, which HDF5 does not survive.
-        file = h5py.File(partial, "w", locking=False, libver=("v110", "v110"), rdcc_nbytes=0)
-        try:
-            yield file
-        except BaseException:
-            with suppress(OSError, RuntimeError):
-                file.close()
-            raise
-        file.close()

@@ -13,9 +13,9 @@ import scipy
 import sklearn
 
 from distml import __version__
-from distml.io.atomic import PathLike, new_hdf5
-from distml.io.source import open_hdf5
-from distml.io.tree import read_tree, write_tree
+from distml.io.hdf5.files import new_hdf5, open_hdf5
+from distml.io.models.tree import read_tree, write_tree
+from distml.io.paths import PathLike
 
 FORMAT_VERSION = 1
 _FORMAT = b"distml model"

@@ -8,9 +8,10 @@ import h5py
 import numpy as np
 
 from distml.engine.rows import Rows
-from distml.io.atomic import PathLike, new_hdf5
 from distml.io.dataset import VECTORS, Dataset
-from distml.io.source import lazy_rows
+from distml.io.hdf5.files import new_hdf5
+from distml.io.hdf5.rows import lazy_rows
+from distml.io.paths import PathLike
 
 _CHUNK_BYTES = 2**18
 

@@ -14,7 +14,7 @@ from distml.labels import label_vector
 from distml.limits import check_classes
 from distml.progress import tracked
 from distml.speech.phones import fold_to_39, is_timit
-from distml.steps import apply, matched, steps_of, taken_by
+from distml.workflow.steps import apply, matched, steps_of, taken_by
 
 logger = logging.getLogger(__name__)
 

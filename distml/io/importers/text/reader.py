@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from distml.io.cells import Row, split_rows
 from distml.io.columns import Columns, choose_columns
-from distml.io.dialect import Dialect, decimal_mark, sniff
 from distml.io.formulas import unescaped
+from distml.io.importers.pieces import Coded, Piece
+from distml.io.importers.streams import Lines, count_lines, map_ahead, read_lines
+from distml.io.importers.text.cells import Row, split_rows
+from distml.io.importers.text.dialect import Dialect, decimal_mark, sniff
+from distml.io.importers.text.numbers import DECIMAL_ADVICE, to_number
 from distml.io.layout import Layout
 from distml.io.names import Names
-from distml.io.numbers import DECIMAL_ADVICE, to_number
-from distml.io.pieces import Coded, Piece
-from distml.io.streams import Lines, count_lines, map_ahead, read_lines
 from distml.limits import check_shape
 from distml.options import check_count
 
@@ -72,7 +72,7 @@ class _Parser:
         return (may_scan and self._parse_tidy(lines.text)) or self._parse_any(lines)
 
     def _parse_tidy(self, text: bytes) -> tuple[np.ndarray, dict[str, Any]] | None:
-        from distml.io.scan import ENDING, SKIPPED, WORD, scan
+        from distml.io.importers.text.scan import ENDING, SKIPPED, WORD, scan
 
         features, vectors = self.columns.features, self.columns.vectors
         worded = sorted(set(vectors.values()))

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from distml.io.numbers import is_number
-from distml.io.streams import Lines
+from distml.io.importers.streams import Lines
+from distml.io.importers.text.numbers import is_number
 
 
 class Row(NamedTuple):

@@ -4,20 +4,15 @@ import bz2
 import codecs
 import gzip
 import lzma
-import zipfile
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from distml.engine.settings import thread_count
-from distml.errors import ClusterError
 
 BLOCK_BYTES = 2**22
 _MAX_LINE_BYTES = 2**26
@@ -25,41 +20,12 @@ _MAX_THREADS = 8
 
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 
-# How the decompressors, h5py and NumPy's reader of headers fail on a damaged file.
-_DAMAGE = (
-    EOFError,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    KeyError,
-    RuntimeError,
-    TokenError,
-    SyntaxError,
-)
-
 
 class Lines(NamedTuple):
     """Whole lines of UTF-8, and the number of the first, from 1."""
 
     first: int
     text: bytes
-
-
-@contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
-    """Name the file in whatever its reader raises."""
-    try:
-        yield
-    except ClusterError:
-        raise
-    except _DAMAGE as error:
-        raise ValueError(f"{path} is damaged or of an unknown kind: {error}") from error
-    except UnicodeError as error:
-        raise ValueError(f"{path}: {error}; is --encoding right?") from error
-    except (ValueError, OSError) as error:
-        if str(path) in str(error):
-            raise
-        raise (OSError if isinstance(error, OSError) else ValueError)(f"{path}: {error}") from error
 
 
 def open_bytes(path: Path) -> IO[bytes]:

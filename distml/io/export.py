@@ -10,9 +10,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from distml.io.atomic import PathLike, new_hdf5, replacing
 from distml.io.formulas import inert
-from distml.io.write import append
+from distml.io.hdf5.files import new_hdf5
+from distml.io.hdf5.write import append
+from distml.io.paths import PathLike, replacing
 
 # Some consecutive rows of each of a result's vectors and matrices.
 Block = dict[str, np.ndarray]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from distml.engine.rows import Rows
@@ -101,3 +102,32 @@ def apply(model: Any, method: str, data: Dataset) -> Rows:
         raise ValueError(f"the model ends in {type(last).__name__}, which has no {method}")
     result = call(getattr(last, method), through(before, data.X), data)
     return result if isinstance(result, Rows) else Rows.from_array(np.asarray(result))
+
+
+def describe_steps(steps: list[Any]) -> dict[str, dict[str, Any]]:
+    """Return each step's options, and those of its fitted attributes that are single values."""
+    described: dict[str, dict[str, Any]] = {}
+    for step in steps:
+        name = type(step).__name__
+        fitted = {key: v for key, v in vars(step).items() if key.endswith("_") and np.isscalar(v)}
+        fitted.pop("n_features_in_", None)
+        options = step.get_params(deep=False)
+        options.pop("callback", None)
+        key = f"{name} {len(described) + 1}" if name in described else name
+        described[key] = as_plain(options | fitted)
+    return described
+
+
+def as_plain(value: Any) -> Any:
+    match value:
+        case dict():
+            return {str(key): as_plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [as_plain(item) for item in value]
+        case np.generic():
+            return as_plain(value.item())
+        case np.ndarray():
+            return f"array of shape {value.shape}"
+        case BaseEstimator():
+            return " ".join(repr(value).split())
+    return value if isinstance(value, int | float | str | None) else type(value).__name__

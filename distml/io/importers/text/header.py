@@ -4,11 +4,11 @@ import logging
 from collections.abc import Sequence
 from statistics import median
 
-from distml.io.cells import Row
 from distml.io.formulas import unescaped
+from distml.io.importers.text.cells import Row
+from distml.io.importers.text.numbers import is_number, kind_of
 from distml.io.layout import Layout
 from distml.io.names import is_label_name, plain
-from distml.io.numbers import is_number, kind_of
 
 logger = logging.getLogger(__name__)
 

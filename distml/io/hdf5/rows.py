@@ -1,8 +1,6 @@
 """An HDF5 dataset as `Rows` that any worker can read."""
 
-import errno
 import math
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,47 +10,10 @@ import numpy as np
 from distml.engine.arrays import from_dask, is_dask_array
 from distml.engine.graph import Call, Part, Shared
 from distml.engine.rows import Rows
-from distml.engine.settings import fits, whereabouts
+from distml.engine.settings import fits
 from distml.io.extras import import_extra
+from distml.io.hdf5.files import Stamp, open_hdf5
 from distml.limits import check_shape
-
-
-def is_hdf5(path: str | Path) -> bool:
-    return h5py.is_hdf5(path)
-
-
-def open_hdf5(path: Path, *, refuse_if_written: bool = True) -> h5py.File:
-    """Open a file to read, also where the file system has no locks."""
-    if not path.is_file():
-        raise FileNotFoundError(f"{whereabouts()} cannot see the file {path}")
-    try:
-        return h5py.File(path, "r")
-    except OSError as error:
-        has_writer = error.errno == errno.EAGAIN or "already open for write" in str(error)
-        if has_writer and refuse_if_written:
-            raise OSError(f"{path} is being written by another program") from error
-        if re.search(r"\block", str(error)):
-            return h5py.File(path, "r", locking=False)
-        raise OSError(f"{path} cannot be read as HDF5: {error}") from error
-
-
-class Stamp(NamedTuple):
-    """A file as it was at one moment."""
-
-    path: Path
-    size: int
-    modified_ns: int
-
-    @classmethod
-    def of(cls, path: Path) -> "Stamp":
-        if not path.is_file():
-            raise FileNotFoundError(f"{whereabouts()} cannot see the file {path}")
-        status = path.stat()
-        return cls(path, status.st_size, status.st_mtime_ns)
-
-    def verify(self) -> None:
-        if Stamp.of(self.path) != self:
-            raise OSError(f"{self.path} has changed since it was opened; read it again")
 
 
 class DatasetReader(NamedTuple):

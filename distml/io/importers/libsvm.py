@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.datasets import load_svmlight_file
 
 from distml.io.columns import kept_columns
+from distml.io.importers.pieces import Piece
+from distml.io.importers.streams import BLOCK_BYTES, Lines, read_lines
 from distml.io.layout import Layout
-from distml.io.pieces import Piece
-from distml.io.streams import BLOCK_BYTES, Lines, read_lines
 from distml.limits import check_shape
 
 

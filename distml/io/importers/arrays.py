@@ -14,11 +14,11 @@ from numpy.lib import format as npy
 
 from distml.engine.settings import setting
 from distml.io.dataset import Dataset
+from distml.io.importers.pieces import Piece, pieces_of
+from distml.io.importers.streams import BLOCK_BYTES, open_bytes
+from distml.io.importers.typed import read_matrix, read_records
 from distml.io.layout import Layout
 from distml.io.members import Member, choose_features, choose_vectors, is_matrix_column
-from distml.io.pieces import Piece, pieces_of
-from distml.io.streams import BLOCK_BYTES, open_bytes
-from distml.io.typed import read_matrix, read_records
 from distml.limits import check_shape
 
 logger = logging.getLogger(__name__)

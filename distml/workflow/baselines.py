@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import clone
 
 from distml.catalog import resolve
-from distml.steps import joined, steps_of
+from distml.workflow.steps import joined, steps_of
 
 _TITLES = {
     "KNeighborsClassifier": "Euclidean neighbours",

@@ -11,8 +11,8 @@ from sklearn.pipeline import Pipeline
 from distml.catalog import ESTIMATORS, resolve
 from distml.engine.rows import Rows
 from distml.engine.settings import fits
-from distml.io.source import dataset_rows
-from distml.io.write import write_rows
+from distml.io.hdf5.rows import dataset_rows
+from distml.io.hdf5.write import write_rows
 
 # These steer a running fit and are no part of its result.
 _TRANSIENT = {"callback": None, "memory": None}  # a Pipeline's `memory` is a folder of pickles

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from distml.io.columns import Columns, Kind, choose_columns
+from distml.io.importers.pieces import Coded, Piece
+from distml.io.importers.streams import BLOCK_BYTES
 from distml.io.layout import Layout
 from distml.io.names import Names
-from distml.io.pieces import Coded, Piece
-from distml.io.streams import BLOCK_BYTES
 from distml.limits import check_shape
 
 

@@ -1,9 +1,7 @@
 """Read one or several HDF5 files as a lazy `Dataset`."""
 
-import glob
 import logging
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -14,22 +12,14 @@ import numpy as np
 
 from distml.engine.arrays import to_dask
 from distml.engine.rows import Rows, Stacked
-from distml.io.atomic import PathLike
 from distml.io.columns import kept_columns
 from distml.io.dataset import VECTORS, Dataset
+from distml.io.hdf5.files import open_hdf5
+from distml.io.hdf5.rows import dataset_rows, describe, read_span, require_complete, shape_of
 from distml.io.layout import Layout
 from distml.io.members import Member, choose_features, choose_vectors, is_matrix_column
 from distml.io.names import as_text
-from distml.io.pieces import Piece, pieces_of
-from distml.io.source import (
-    dataset_rows,
-    describe,
-    open_hdf5,
-    read_span,
-    require_complete,
-    shape_of,
-)
-from distml.io.streams import BLOCK_BYTES, blamed_on
+from distml.io.paths import PathLike, blamed_on, expand
 
 logger = logging.getLogger(__name__)
 
@@ -89,27 +79,6 @@ def is_table(path: Path, layout: Layout) -> bool:
         return _is_table(list_members(file), layout)
 
 
-def read_in_pieces(path: Path, layout: Layout) -> Iterator[Piece]:
-    """Yield a file's rows in pieces, also those of a table."""
-    from distml.io.typed import read_matrix, read_records
-
-    if not is_table(path, layout):
-        data = _read_file(path, replace(layout, drop=(), expected=None))
-        yield from pieces_of(data, data.X.blocks(), layout)
-        return
-    with open_hdf5(path) as file:
-        datasets = [file[name] for name in choose_features(list_members(file), layout.features)]
-        if len(datasets) > 1:
-            yield from read_records(
-                [{Path(d.name).name: _read_vector(d) for d in datasets}], layout
-            )
-        elif fields := datasets[0].dtype.names:
-            blocks = ({name: block[name] for name in fields} for block in _records(datasets[0]))
-            yield from read_records(blocks, layout)
-        else:
-            yield from read_matrix(dataset_rows(datasets[0]).blocks(), layout)
-
-
 def list_members(file: h5py.File) -> dict[str, Member]:
     """Return every dataset's shape and type, leaving out MATLAB's own."""
     if "format_version" in file.attrs and "tree" in file:
@@ -122,19 +91,6 @@ def list_members(file: h5py.File) -> dict[str, Member]:
         for name, node in nodes
         if isinstance(node, h5py.Dataset)
     }
-
-
-def expand(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
-    paths = []
-    for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
-        literal = Path(pattern).expanduser()
-        matches = [literal] if literal.exists() else sorted(glob.glob(str(literal)))  # noqa: PTH207
-        if not matches:
-            raise FileNotFoundError(f"no such file: {pattern}")
-        paths += [Path(match).resolve() for match in matches]
-    if not paths:
-        raise ValueError("the list of files is empty")
-    return paths
 
 
 def _is_table(members: dict[str, Member], layout: Layout) -> bool:
@@ -151,7 +107,7 @@ def _read_file(path: Path, layout: Layout) -> Dataset:
             logger.info("the features are the dataset %r", features)
         rows = dataset_rows(file[features])
         names = choose_vectors(members, features, layout)
-        vectors: dict[str, Any] = {field: _read_vector(file[name]) for field, name in names.items()}
+        vectors: dict[str, Any] = {field: read_vector(file[name]) for field, name in names.items()}
         label_name = file.attrs.get("label_name")
         data = Dataset(rows, **vectors, label_name=None if label_name is None else str(label_name))
         columns, feature_names = kept_columns(data.feature_names, rows.shape[1], layout)
@@ -160,13 +116,7 @@ def _read_file(path: Path, layout: Layout) -> Dataset:
     return replace(data, X=rows, feature_names=feature_names)
 
 
-def _records(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
-    require_complete(dataset)
-    step = max(1, BLOCK_BYTES // dataset.dtype.itemsize)
-    return (read_span(dataset, row, row + step).ravel() for row in range(0, len(dataset), step))
-
-
-def _read_vector(dataset: h5py.Dataset) -> np.ndarray:
+def read_vector(dataset: h5py.Dataset) -> np.ndarray:
     shape = shape_of(dataset)
     if not Member(shape, dataset.dtype).is_vector:
         raise ValueError(f"{describe(dataset)} must be one column, but has shape {shape}")

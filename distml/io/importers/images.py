@@ -16,10 +16,10 @@ import numpy as np
 
 from distml.io.dataset import Dataset
 from distml.io.extras import import_extra
+from distml.io.importers.pieces import Piece, pieces_of
+from distml.io.importers.streams import BLOCK_BYTES
 from distml.io.layout import Layout
 from distml.io.names import listed
-from distml.io.pieces import Piece, pieces_of
-from distml.io.streams import BLOCK_BYTES
 from distml.limits import MAX_COLUMNS
 
 logger = logging.getLogger(__name__)

@@ -1,0 +1,1 @@
+"""HDF5 data, which is read in place and written as a stream."""

@@ -1,0 +1,1 @@
+"""Every other format: one reader each, whose pieces are joined into HDF5."""

@@ -1,0 +1,1 @@
+"""Model files, and the trees of values that they share with checkpoints."""

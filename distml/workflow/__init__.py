@@ -1,0 +1,1 @@
+"""What is done with a model, whichever learner it holds: apply it, score it, compare it."""
