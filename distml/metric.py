@@ -23,7 +23,16 @@ logger = logging.getLogger(__name__)
 _UNEQUAL_SPREAD = 30
 
 
-class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """A map that is learned from labels."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+class LinearMetric(Embedding):
     """The distance `|L (a - b)|`, where L is `components_`."""
 
     components_: np.ndarray
@@ -53,6 +62,17 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         if pairs.shape[1:] != (2, n_features := self.components_.shape[1]):
             raise ValueError(f"pairs must have shape (n, 2, {n_features}), not {pairs.shape}")
         return np.linalg.norm((pairs[:, 0] - pairs[:, 1]) @ self.components_.T, axis=1)
+
+    def _last_components(self, shape: tuple[int, ...]) -> np.ndarray | None:
+        """Return where `warm_start` begins, if it is on and there has been a fit."""
+        if not (getattr(self, "warm_start", False) and hasattr(self, "components_")):
+            return None
+        if self.components_.shape != shape:
+            raise ValueError(
+                f"warm_start needs components of shape {shape}, "
+                f"but the last fit's are {self.components_.shape}"
+            )
+        return self.components_
 
 
 def _distance(components: np.ndarray, a: Any, b: Any, squared: bool = False) -> float:
@@ -109,11 +129,16 @@ def note_unequal_columns(sample: np.ndarray) -> None:
 def _discriminant_axes(rows: Rows, codes: np.ndarray) -> np.ndarray:
     """Return Fisher's axes, best first, with unit scatter within the classes."""
     _, mean, scatter = moments(rows)
-    counts = np.bincount(codes)
-    sums = sum_over(rows, _class_sums, mean, len(counts), along=[codes])
-    between = sums.T @ (sums / counts[:, None])
+    means = class_means(rows, codes, mean)
+    between = means.T * np.bincount(codes) @ means
     ridge = 1e-6 * (np.trace(scatter) or 1.0) / len(scatter) * np.eye(len(scatter))
     return scipy.linalg.eigh(between, scatter - between + ridge)[1].T[::-1]
+
+
+def class_means(rows: Rows, codes: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Return each class's mean, measured from a central origin, so an offset costs no precision."""
+    counts = np.bincount(codes)
+    return sum_over(rows, _class_sums, origin, len(counts), along=[codes]) / counts[:, None]
 
 
 def _class_sums(block: np.ndarray, codes: np.ndarray, mean: np.ndarray, count: int) -> np.ndarray:

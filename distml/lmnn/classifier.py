@@ -1,6 +1,6 @@
 """An LMNN metric with a rule that classifies."""
 
-from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from distml.options import check_choice, check_number
 from distml.preprocessing.linear import central_row, project
 
 
+@dataclass(eq=False, repr=False)
 class LMNNClassifier(Voting, LMNN):
     """Learn an `LMNN` metric, and classify by the training rows that are near under it.
 
@@ -31,32 +32,9 @@ class LMNNClassifier(Voting, LMNN):
         The margin in that loss. The paper's is 1, but 0 errs less on held-out rows.
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 3,
-        *,
-        rule: str = "vote",
-        energy_margin: float = 0.0,
-        C: float = 1.0,
-        alpha: float = 30.0,
-        n_components: int | None = None,
-        n_target_updates: int = 0,
-        loss: str = "hinge",
-        solver: str = "lbfgs",
-        init: Any = "auto",
-        max_iter: int = 3000,
-        tol: float | str = "auto",
-        early_stopping: bool = False,
-        validation_fraction: float = 0.2,
-        warm_start: bool = False,
-        callback: Callable[[np.ndarray, int], Any] | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        # scikit-learn reads the options from this signature, so it has to list them all.
-        given = locals()
-        super().__init__(**{name: given[name] for name in LMNN().get_params()})
-        self.rule = rule
-        self.energy_margin = energy_margin
+    _: KW_ONLY
+    rule: str = "vote"
+    energy_margin: float = 0.0
 
     def predict(self, X: Any) -> Any:
         """Return each row's label, lazily for a dask array."""

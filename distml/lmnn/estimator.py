@@ -1,6 +1,7 @@
 """The LMNN estimator."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ from distml.options import check_choice, check_count, check_number
 from distml.preprocessing.linear import project
 
 
+@dataclass(eq=False, repr=False)
 class LMNN(LinearMetric, BaseEstimator):
     """Learn a linear map L under which each row's targets are nearer than any other class.
 
@@ -86,40 +88,22 @@ class LMNN(LinearMetric, BaseEstimator):
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
-    def __init__(
-        self,
-        n_neighbors: int = 3,
-        *,
-        C: float = 1.0,
-        alpha: float = 30.0,
-        n_components: int | None = None,
-        n_target_updates: int = 0,
-        loss: str = "hinge",
-        solver: str = "lbfgs",
-        init: Any = "auto",
-        max_iter: int = 3000,
-        tol: float | str = "auto",
-        early_stopping: bool = False,
-        validation_fraction: float = 0.2,
-        warm_start: bool = False,
-        callback: Callable[[np.ndarray, int], Any] | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.C = C
-        self.alpha = alpha
-        self.n_components = n_components
-        self.n_target_updates = n_target_updates
-        self.loss = loss
-        self.solver = solver
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.warm_start = warm_start
-        self.callback = callback
-        self.random_state = random_state
+    n_neighbors: int = 3
+    _: KW_ONLY
+    C: float = 1.0
+    alpha: float = 30.0
+    n_components: int | None = None
+    n_target_updates: int = 0
+    loss: str = "hinge"
+    solver: str = "lbfgs"
+    init: Any = "auto"
+    max_iter: int = 3000
+    tol: float | str = "auto"
+    early_stopping: bool = False
+    validation_fraction: float = 0.2
+    warm_start: bool = False
+    callback: Callable[[np.ndarray, int], Any] | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, *, targets: Any = None, groups: Any = None) -> Self:
         """Learn the metric.
@@ -179,8 +163,8 @@ class LMNN(LinearMetric, BaseEstimator):
         self._run_passes(sweeper, span, random.permutation(len(rows)), error_of)
 
     def _run_passes(self, sweeper: Sweeper, span: Span, order: np.ndarray, error_of: Any) -> None:
-        is_warm = self.warm_start and hasattr(self, "components_")
-        previous = self._previous(span) if is_warm else None
+        last = self._last_components(span.start.shape)
+        previous = None if last is None else span.reduce(last)
         n_iter = 0
         history: list[dict[str, Any]] = []
         for updates_left in range(self.n_target_updates, -1, -1):
@@ -234,24 +218,14 @@ class LMNN(LinearMetric, BaseEstimator):
         self.objective_ = state.best_objective - space.penalty(state.best) if is_exact else None
         return state
 
-    def _previous(self, span: Span) -> np.ndarray:
-        if self.components_.shape != span.start.shape:
-            raise ValueError(
-                f"warm_start needs components of shape {span.start.shape}, "
-                f"but the last fit's are {self.components_.shape}"
-            )
-        return span.reduce(self.components_)
-
     def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_count("max_iter", self.max_iter, minimum=0)
-        if self.n_components is not None:
-            check_count("n_components", self.n_components)
+        check_count("n_components", self.n_components, also=[None])
         check_count("n_target_updates", self.n_target_updates, minimum=0)
         check_number("C", self.C)
         check_number("alpha", self.alpha, zero_allowed=True)
-        if self.tol != "auto":
-            check_number("tol", self.tol, zero_allowed=True)
+        check_number("tol", self.tol, zero_allowed=True, also=["auto"])
         check_number("validation_fraction", self.validation_fraction)
         check_choice("loss", self.loss, ("hinge", "squared_hinge"))
         check_choice("solver", self.solver, SOLVERS)
@@ -272,8 +246,3 @@ class LMNN(LinearMetric, BaseEstimator):
             driver=8 * (3 * n_outputs * n_columns + solver_values),
             task=16 * n_solved**2,
         )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags

@@ -1,9 +1,10 @@
 """LMNN in a kernel's feature space, by way of a Nystroem map."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from distml.engine.capacity import require_memory
@@ -13,6 +14,7 @@ from distml.engine.rows import Rows
 from distml.inputs import deliver, fitting, query_rows
 from distml.labels import encode_labels
 from distml.lmnn.estimator import LMNN
+from distml.metric import Embedding
 from distml.neighbors.margins import choose_targets
 from distml.options import check_choice, check_count, check_number
 from distml.tiles.dense import gaussian_kernel
@@ -20,7 +22,8 @@ from distml.tiles.dense import gaussian_kernel
 _KERNEL_OPTIONS = ("kernel", "gamma", "n_landmarks", "n_components")
 
 
-class KernelLMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class KernelLMNN(Embedding, BaseEstimator):
     """Learn a non-linear metric: `LMNN` on kernel-PCA coordinates of some landmark rows.
 
     When every row is a landmark, this is exactly LMNN in the kernel's feature space.
@@ -60,32 +63,18 @@ class KernelLMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         As for `LMNN`.
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 3,
-        *,
-        kernel: str = "rbf",
-        gamma: float | str = "scale",
-        n_landmarks: int = 500,
-        C: float = 1.0,
-        alpha: float = 30.0,
-        n_components: int | None = None,
-        loss: str = "hinge",
-        max_iter: int = 3000,
-        tol: float | str = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.kernel = kernel
-        self.gamma = gamma
-        self.n_landmarks = n_landmarks
-        self.C = C
-        self.alpha = alpha
-        self.n_components = n_components
-        self.loss = loss
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    n_neighbors: int = 3
+    _: KW_ONLY
+    kernel: str = "rbf"
+    gamma: float | str = "scale"
+    n_landmarks: int = 500
+    C: float = 1.0
+    alpha: float = 30.0
+    n_components: int | None = None
+    loss: str = "hinge"
+    max_iter: int = 3000
+    tol: float | str = "auto"
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the landmarks and learn the metric."""
@@ -136,15 +125,8 @@ class KernelLMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def _check_options(self) -> None:
         check_choice("kernel", self.kernel, ("rbf", "linear"))
         check_count("n_landmarks", self.n_landmarks, minimum=2)
-        if self.n_components is not None:
-            check_count("n_components", self.n_components)
-        if self.gamma != "scale":
-            check_number("gamma", self.gamma)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
+        check_count("n_components", self.n_components, also=[None])
+        check_number("gamma", self.gamma, also=["scale"])
 
 
 def _kernel(block: np.ndarray, landmarks: np.ndarray, kernel: str, gamma: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """LMNN with one metric for each class."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from distml.options import check_number
 from distml.preprocessing.linear import central_row, project
 
 
+@dataclass(eq=False, repr=False)
 class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
     """Classify by nearest neighbours, measuring the distance to each under its class's metric.
 
@@ -61,26 +63,15 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         As for `LMNNClassifier`, of the second stage.
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 3,
-        *,
-        C: float = 1.0,
-        alpha: float = 30.0,
-        class_alpha: float = 30.0,
-        n_components: int | None = None,
-        max_iter: int = 3000,
-        tol: float = 0.01,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.C = C
-        self.alpha = alpha
-        self.class_alpha = class_alpha
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    n_neighbors: int = 3
+    _: KW_ONLY
+    C: float = 1.0
+    alpha: float = 30.0
+    class_alpha: float = 30.0
+    n_components: int | None = None
+    max_iter: int = 3000
+    tol: float = 0.01
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the metrics."""

@@ -1,5 +1,6 @@
 """The exact nearest neighbour search, as an estimator."""
 
+from dataclasses import dataclass
 from operator import getitem
 from typing import Any, Self
 
@@ -57,6 +58,7 @@ class Searching:
         return search_own(points, k) if queries is None else search(points, self._embed(queries), k)
 
 
+@dataclass(eq=False, repr=False)
 class NearestNeighbors(Searching, BaseEstimator):
     """Exact Euclidean neighbours, in order of (float64 distance, row).
 
@@ -69,8 +71,7 @@ class NearestNeighbors(Searching, BaseEstimator):
         How many neighbours to find.
     """
 
-    def __init__(self, n_neighbors: int = 3) -> None:
-        self.n_neighbors = n_neighbors
+    n_neighbors: int = 3
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take the rows to search."""
