@@ -6,10 +6,11 @@ import numpy as np
 
 from distml.engine.gather import strided_sample
 from distml.engine.rows import Rows
+from distml.jit import kernel
 from distml.tiles.dense import central_point
 
 # Few enough for the centred rows to stay in the cache, and enough for GEMM to reach its speed.
-_STRIP_ROWS = 256
+_STRIP_VALUES, _FEWEST_STRIP_ROWS = 2**15, 256
 
 
 def central_row(rows: Rows) -> np.ndarray:
@@ -33,10 +34,21 @@ def project_block(
     # The origin is subtracted before any precision is given up, and its rounding afterwards.
     rounded = origin.astype(np.promote_types(block.dtype, dtype))
     matrix = components.astype(dtype, copy=False).T
-    correction = (components @ (rounded - origin)).astype(dtype)
+    correction = (components @ (origin - rounded)).astype(dtype)
     projected = np.empty((len(block), len(components)), dtype)
-    for start in range(0, len(block), _STRIP_ROWS):
-        strip = slice(start, start + _STRIP_ROWS)
-        np.matmul((block[strip] - rounded).astype(dtype, copy=False), matrix, out=projected[strip])
-        projected[strip] += correction
+    height = max(_STRIP_VALUES // block.shape[1], _FEWEST_STRIP_ROWS)
+    buffer = np.empty((min(height, len(block)), block.shape[1]), dtype)
+    for start in range(0, len(block), height):
+        rows, images = block[start : start + height], projected[start : start + height]
+        np.matmul(subtract_row(rows, rounded, buffer[: len(rows)]), matrix, out=images)
+        subtract_row(images, correction, images)
     return projected
+
+
+@kernel
+def subtract_row(block: np.ndarray, row: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """As `np.subtract(block, row, out=out)`, which is slow on short rows and on mixed types."""
+    for index in range(len(block)):
+        for column in range(len(row)):
+            out[index, column] = block[index, column] - row[column]
+    return out

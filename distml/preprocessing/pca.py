@@ -1,19 +1,27 @@
 """Exact principal components."""
 
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+import scipy.linalg
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from distml.engine.capacity import require_memory
+from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
 from distml.inputs import deliver, fitting, query_rows
+from distml.preprocessing.base import Preprocessor
 from distml.preprocessing.linear import project
 from distml.preprocessing.moments import moments
 
+# Up to this share of the eigenvectors, finding them one by one is quicker than finding them all.
+_FEW_EIGENVECTORS = 1 / 5
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+
+@dataclass(eq=False, repr=False)
+class PCA(ClassNamePrefixFeaturesOutMixin, Preprocessor):
     """Project rows on their leading principal axes, found in one pass.
 
     Parameters
@@ -31,26 +39,23 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_components_ : int
     """
 
-    def __init__(self, n_components: int | float | None = None) -> None:
-        self.n_components = n_components
+    n_components: int | float | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the axes."""
+        """Find the axes of X, of shape (n_rows, n_features)."""
         with fitting(self, X) as rows:
             self._check_n_components(*rows.shape)
             _require_memory(*rows.shape)
-            self.mean_, scatters, axes = principal_axes(rows)
-        shares = scatters / (scatters.sum() or 1.0)
-        count = self._count(shares)
-        largest = np.take_along_axis(axes[:count], np.abs(axes[:count]).argmax(1)[:, None], 1)
-        self.components_ = np.ascontiguousarray(axes[:count] * np.sign(largest))
-        self.explained_variance_ = scatters[:count] / max(len(rows) - 1, 1)
-        self.explained_variance_ratio_ = shares[:count]
-        self.n_components_ = self._n_features_out = count
+            self.mean_, scatters, axes, total = principal_axes(rows, self.n_components)
+        largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1)
+        self.components_ = np.multiply(axes, np.sign(largest), order="C")
+        self.explained_variance_ = scatters / max(len(rows) - 1, 1)
+        self.explained_variance_ratio_ = scatters / (total or 1.0)
+        self.n_components_ = self._n_features_out = len(axes)
         return self
 
     def transform(self, X: Any) -> Any:
-        """Project rows, lazily if they are a dask array."""
+        """Return projected rows, of shape (n_rows, n_components); lazily for a dask array."""
         return deliver(project(query_rows(self, X), self.components_, self.mean_), X)
 
     def _check_n_components(self, n_rows: int, n_columns: int) -> None:
@@ -62,19 +67,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 f"n_samples={n_rows} and n_features={n_columns}, not {wanted!r}"
             )
 
-    def _count(self, shares: np.ndarray) -> int:
-        if self.n_components is None:
-            return len(shares)
-        if self.n_components >= 1:
-            return int(self.n_components)
-        n_short = int(np.searchsorted(np.cumsum(shares), self.n_components, side="right"))
-        return min(n_short + 1, len(shares))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
 
 def _require_memory(n_rows: int, n_columns: int) -> None:
     require_memory(
@@ -85,14 +77,41 @@ def _require_memory(n_rows: int, n_columns: int) -> None:
     )
 
 
-def principal_axes(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the mean, the scatter along each axis in falling order, and the axes as rows."""
-    if len(rows) < rows.shape[1]:  # then the rows are smaller than their covariance
-        deviations = rows.to_numpy().astype(np.float64)
-        mean = deviations.mean(axis=0)
-        deviations -= mean
-        axes, singular_values, _ = np.linalg.svd(deviations.T, full_matrices=False)
-        return mean, singular_values**2, axes.T
-    _, mean, scatter = moments(rows)
-    scatters, axes = np.linalg.eigh(scatter)
-    return mean, np.maximum(scatters[::-1], 0), axes.T[::-1]
+class PrincipalAxes(NamedTuple):
+    """Axes as rows, the scatter along each in falling order, and the total along all there are."""
+
+    mean: np.ndarray
+    scatters: np.ndarray
+    axes: np.ndarray
+    total: float
+
+
+def principal_axes(rows: Rows, wanted: float | None = None) -> PrincipalAxes:
+    """Return the leading axes: a count of them, enough for a share of the variance, or all."""
+    if len(rows) >= rows.shape[1]:
+        _, mean, scatter = moments(rows)
+        return PrincipalAxes(mean, *_leading_eigenvectors(scatter, wanted), scatter.trace())
+    # The rows' inner products are a smaller matrix with the same eigenvalues.
+    mean = moments(rows, diagonal=True).mean
+    deviations = rows.to_numpy() - mean
+    products = sum_over(Rows.from_array(deviations.T), _products, flops_per_row=len(rows) ** 2)
+    scatters, mixes = _leading_eigenvectors(products, wanted)
+    # Unlike dividing by their lengths, QR also gives orthonormal axes where nothing varies.
+    axes = scipy.linalg.qr((mixes @ deviations).T, mode="economic", overwrite_a=True)[0].T
+    return PrincipalAxes(mean, scatters, axes, products.trace())
+
+
+def _products(columns: np.ndarray) -> np.ndarray:
+    return columns.T @ columns
+
+
+def _leading_eigenvectors(matrix: np.ndarray, wanted: Any) -> tuple[np.ndarray, np.ndarray]:
+    size = len(matrix)
+    if wanted is not None and 1 <= wanted <= _FEW_EIGENVECTORS * size:
+        values, vectors = scipy.linalg.eigh(matrix.T, subset_by_index=(size - wanted, size - 1))
+    else:
+        values, vectors = scipy.linalg.eigh(matrix.T, driver="evd")
+    values, vectors = np.maximum(values[::-1], 0), vectors.T[::-1]
+    if wanted is not None and wanted < 1:
+        wanted = 1 + np.searchsorted(values.cumsum(), wanted * values.sum(), side="right")
+    return values[:wanted], np.ascontiguousarray(vectors[:wanted])

@@ -1,15 +1,19 @@
 """Standardised columns."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 
 from distml.inputs import deliver, fitting, query_rows
-from distml.preprocessing.moments import moments
+from distml.jit import kernel
+from distml.preprocessing.base import Preprocessor
+from distml.preprocessing.moments import moments, varies
 
 
-class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+@dataclass(eq=False, repr=False, kw_only=True)
+class StandardScaler(OneToOneFeatureMixin, Preprocessor):
     """Give each column mean 0 and variance 1, from one pass over the rows.
 
     Parameters
@@ -23,35 +27,34 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         `scale_` is the standard deviation, or 1 for a constant column.
     """
 
-    def __init__(self, *, with_mean: bool = True, with_std: bool = True) -> None:
-        self.with_mean = with_mean
-        self.with_std = with_std
+    with_mean: bool = True
+    with_std: bool = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Measure the columns."""
+        """Measure the columns of X, of shape (n_rows, n_features)."""
         with fitting(self, X) as rows:
             n_rows, self.mean_, scatter = moments(rows, diagonal=True)
         self.var_ = scatter / n_rows
-        deviation = np.sqrt(self.var_)
-        is_rounding_noise = deviation <= 4 * np.finfo(np.float64).eps * np.abs(self.mean_)
-        self.scale_ = np.where(is_rounding_noise, 1.0, deviation)
+        self.scale_ = np.where(varies(self.mean_, self.var_), np.sqrt(self.var_), 1.0)
         return self
 
     def transform(self, X: Any) -> Any:
-        """Standardise rows, lazily if they are a dask array."""
+        """Return standardised rows, of shape (n_rows, n_features); lazily for a dask array."""
         rows = query_rows(self, X)
         mean = self.mean_ if self.with_mean else np.zeros_like(self.mean_)
         scale = self.scale_ if self.with_std else np.ones_like(self.scale_)
         scaled = rows.map(_standardize, mean, scale, tail=rows.shape[1:], dtype=rows.dtype)
         return deliver(scaled, X)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
 
 def _standardize(block: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    deviations = block - mean
-    deviations /= scale
-    return deviations.astype(block.dtype, copy=False)
+    scaled = np.empty_like(block)  # NumPy's large arrays get huge pages, and numba's do not
+    _fill(block, mean, scale, scaled)
+    return scaled
+
+
+@kernel
+def _fill(block: np.ndarray, mean: np.ndarray, scale: np.ndarray, scaled: np.ndarray) -> None:
+    for row in range(len(block)):
+        for column in range(len(mean)):
+            scaled[row, column] = (block[row, column] - mean[column]) / scale[column]
