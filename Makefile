@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-cluster peers
+.PHONY: demo test test-cluster bench bench-quick peers
 
 demo: $(VENV)/.installed
 	$(BIN)/python pipelines/demo.py
@@ -16,12 +16,22 @@ test: $(VENV)/.installed-test
 test-cluster: $(VENV)/.installed-test
 	$(BIN)/pytest tests/cluster
 
+# BENCH takes the suite's filters, as in BENCH="--only LMNN --inputs uint8".
+bench: peers
+	$(BIN)/python -m benchmarks.suite $(BENCH)
+
+bench-quick: peers
+	$(BIN)/python -m benchmarks.suite --quick $(BENCH)
+
+peers: $(VENV)/.installed-peers
+
 # What the benchmarks race against. The LMNN peers need an old scikit-learn, so they live apart.
-peers: $(VENV)/.installed-test
+$(VENV)/.installed-peers: $(VENV)/.installed-test
 	$(BIN)/pip install --quiet faiss-cpu scikit-learn-intelex torch
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet 'scikit-learn==1.6.*' 'numpy==2.2.*' six metric-learn==0.7.0
 	.venv-peers/bin/pip install --quiet --no-deps pylmnn==1.6.4
+	touch $@
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -7,7 +7,6 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import dask
 from threadpoolctl import threadpool_info
 
 
@@ -32,6 +31,7 @@ def race(contenders, repeats=5, warm_up=True):
 @contextmanager
 def workers(count):
     """Send work to this many single-threaded local worker processes."""
+    import dask
     from distributed import Client, LocalCluster
 
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

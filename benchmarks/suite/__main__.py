@@ -1,0 +1,84 @@
+"""Time every estimator and command beside its fastest peer.
+
+Each race's result is saved as it ends, so a filtered run refreshes just its own cells. Every run
+leaves its tables beside the results, and an unfiltered full one also puts them in the docs.
+"""
+
+import argparse
+import json
+import signal
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from . import ROOT, plan, tables
+from .judging import cells_of
+from .measuring import Track
+
+
+def parse(argv):
+    parser = argparse.ArgumentParser("python -m benchmarks.suite", description=__doc__)
+    add = parser.add_argument
+    add("--quick", action="store_true", help="a quarter of the rows, and fewer runs")
+    add("--only", nargs="+", metavar="NAME", help="estimators, functions or commands")
+    add("--inputs", nargs="+", metavar="NAME", help="such as million, uint8 or mnist")
+    add("--tables", nargs="+", metavar="NAME", help="search, arrays, files, interfaces, commands")
+    add("--resume", action="store_true", help="skip the races that have a saved result")
+    add("--results", type=Path, default=ROOT / ".bench_cache", help="the folder of saved results")
+    add("--page", type=Path, default=ROOT / "docs" / "speed.md", help="holds the two markers")
+    add("--peer-python", default=ROOT / ".venv-peers/bin/python", help="has the LMNN peers")
+    return parser.parse_args(argv)
+
+
+def chosen(races, options):
+    """The races that pass every filter."""
+    for wanted, name_of in (
+        (options.tables, lambda race: race.table),
+        (options.only, lambda race: race.subject.split()[0].rstrip(",")),
+        (options.inputs, lambda race: race.input),
+    ):
+        known = dict.fromkeys(map(name_of, races))
+        if unknown := [name for name in wanted or () if name not in known]:
+            raise SystemExit(f"no race has {', '.join(unknown)}; choose from {', '.join(known)}")
+        races = [race for race in races if not wanted or name_of(race) in wanted]
+    return races
+
+
+def measure(races, form, peer_python, folder):
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+        closing(Track(form, peer_python, Path(scratch))) as track,
+    ):
+        for race in races:
+            started = time.perf_counter()
+            result = {"table": race.table, "subject": race.subject, "input": race.input}
+            result |= {"steps": track.run(race), "kernels": track.kernels}
+            result["wall"] = time.perf_counter() - started
+            (draft := Path(scratch, "result.json")).write_text(json.dumps(result, indent=1))
+            draft.replace(folder / f"{race.key}.json")
+            print(*map(tables.line, cells_of(result)), sep="\n", flush=True)
+
+
+def main(argv=None):
+    options = parse(argv)
+    form = plan.QUICK if options.quick else plan.FULL
+    folder, everything = options.results.resolve() / form.name, list(plan.races(form))
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {race.key: folder / f"{race.key}.json" for race in everything}
+    races = chosen(everything, options)
+    due = [race for race in races if not (options.resume and files[race.key].exists())]
+    measure(due, form, options.peer_python, folder)
+    results = [json.loads(file.read_text()) for file in files.values() if file.exists()]
+    text = tables.page(results, form)
+    (written := folder / "tables.md").write_text(text)
+    if form is plan.FULL and len(races) == len(everything):
+        written = options.page
+        written.write_text(tables.between_markers(written.read_text(), text))
+    print(f"wrote {written}")
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the children are ended
+    main()

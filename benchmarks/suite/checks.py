@@ -1,0 +1,29 @@
+"""One number for each kind of answer, which shows whether two contenders solved one problem."""
+
+import numpy as np
+
+_SAMPLE_ROWS = 1000
+
+
+def error(y, predicted):
+    return {"error": float(np.mean(predicted != y))}
+
+
+def nearest_error(y, mapped):
+    """The leave-one-out error of the nearest neighbour, among a sample of transformed rows."""
+    from scipy.spatial.distance import pdist, squareform
+
+    sample = slice(None, None, max(1, len(y) * max(1, mapped.shape[1] // 100) // _SAMPLE_ROWS))
+    distances = squareform(pdist(mapped[sample], "sqeuclidean"))
+    np.fill_diagonal(distances, np.inf)
+    return error(y[sample], y[sample][distances.argmin(axis=1)])
+
+
+def neighbour_distance(rows, queries, found):
+    """The mean distance to the rows found, which any wrong one raises and no tie changes."""
+    gaps = rows[found].astype(np.float64) - queries[:, None]
+    return {"distance": float(np.linalg.norm(gaps, axis=2).mean())}
+
+
+def row_count(answer):
+    return {"count": len(answer)}

@@ -1,0 +1,171 @@
+"""Jobs that end in a file, done on arrays, from HDF5, on workers and by the command line."""
+
+import subprocess
+import sys
+import tarfile
+from contextlib import ExitStack, nullcontext
+from functools import cache, partial
+from pathlib import Path
+
+import dask
+import h5py
+from timing import data_folder, workers
+
+import distml
+from distml.catalog import ESTIMATORS
+from distml.cli.main import main
+
+from . import checks
+from .inputs import arrays, csv_file, hdf5_file
+from .jobs import Step, call, fitted, ours
+
+_UNTIL_EXIT = ExitStack()
+_NCA_SCRIPT = """
+import numpy
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
+table = numpy.loadtxt(sys.argv[1], str, delimiter=",", skiprows=1)
+NeighborhoodComponentsAnalysis().fit(table[:, :-1].astype(float), table[:, -1])
+"""
+_DISTML_SCRIPT = "from distml.cli.main import main; sys.exit(main())"
+_REPORT_PEAK = """
+import atexit, sys
+atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
+"""
+
+
+def command(*arguments):
+    """Run a command in this process, which leaves start-up aside."""
+    if code := main([*map(str, arguments), "--quiet"]):
+        raise RuntimeError(f"distml {arguments[0]} exited with {code}")
+
+
+@cache
+def _two_workers():
+    client = _UNTIL_EXIT.enter_context(workers(2))
+    dask.config.set(scheduler=None)
+    return client
+
+
+def _files(path, max_queries=None, compression=None):
+    """Return the training rows and the test rows, each as (X, y, their HDF5 file)."""
+    X, y, X_test, y_test = arrays(path)
+    parts = {"train": (X, y), f"test{max_queries}": (X_test[:max_queries], y_test[:max_queries])}
+    return [
+        (*part, hdf5_file(path.with_suffix(f".{name}.{compression}.h5"), *part, compression))
+        for name, part in parts.items()
+    ]
+
+
+def _write(path, **datasets):
+    with h5py.File(path, "w") as file:
+        file.update(dict(zip(datasets, dask.compute(*datasets.values()), strict=True)))
+
+
+def _as_trained_by_command(name):
+    """`distml train` follows a learner that only transforms with a vote."""
+    from sklearn.pipeline import make_pipeline
+
+    model = ours(name)
+    needs_vote = ESTIMATORS[name].command and not hasattr(model, "predict")
+    return make_pipeline(model, distml.KNeighborsClassifier()) if needs_vote else model
+
+
+def train_and_apply(name, way, max_queries, path):
+    """Fit and save a model; then load it, apply it to the test rows and write its answers."""
+    train, test = _files(path, max_queries, "gzip" if way == "gzip" else None)
+    model_file, output = path.with_name(f"{way}.model.h5"), path.with_name(f"{way}.output.h5")
+    if way == "command":
+        learn = "train", ESTIMATORS[name].command, train[2], "-o", model_file, "--no-baseline"
+        return {
+            "train": Step(partial(command, *learn)),
+            "apply": Step(partial(command, "predict", model_file, test[2], "-o", output)),
+        }
+    place = partial(dask.config.set, scheduler=_two_workers()) if way == "workers" else nullcontext
+
+    def read(X, y, file):
+        return distml.Dataset(X, y) if way == "arrays" else distml.read_hdf5(file)
+
+    def fit():
+        with place():
+            data = read(*train)
+            distml.save(call(_as_trained_by_command(name).fit, data.X, data.y)(), model_file)
+
+    def apply():
+        with place():
+            _answer(distml.load(model_file), read(*test).X, output)
+
+    return {"train": Step(fit), "apply": Step(apply)}
+
+
+def _answer(model, X, output):
+    if hasattr(model, "predict"):
+        _write(output, predicted=call(model.predict, X)())
+    elif hasattr(model, "transform"):
+        distml.write_hdf5(output, distml.Dataset(model.transform(X)))
+    else:
+        _neighbors(model, X, output)
+
+
+def _neighbors(model, X, output):
+    distances, neighbors = model.kneighbors(X)
+    _write(output, distances=distances, neighbors=neighbors)
+
+
+def with_model(verb, way, path):
+    """A command that reads an LMNN classifier, or the same job on arrays."""
+    X, y, data_file = _files(path)[1]
+    model_file, data = path.with_name("lmnn.model.h5"), distml.Dataset(X, y)
+    output = path.with_name("report.html" if verb == "report" else "output.h5")
+    distml.save(fitted("LMNNClassifier", path), model_file)
+    if way == "command":
+        operands = {"info": [], "evaluate": [data_file]}.get(verb, [data_file, "-o", output])
+        return {"run": Step(partial(command, verb, model_file, *operands))}
+    job = {
+        "evaluate": lambda model: distml.evaluate(model, data).summary(),
+        "report": lambda model: distml.write_report(output, model, data),
+        "predict": lambda model: _answer(model, X, output),
+        "transform": lambda model: distml.write_hdf5(output, distml.Dataset(model.transform(X), y)),
+        "neighbors": lambda model: _neighbors(model, X, output),
+    }[verb]
+    return {"run": Step(lambda: job(distml.load(model_file)))}
+
+
+def import_table(suffix, engine, path):
+    """Convert a CSV to HDF5, with distml or with one of pandas' engines."""
+    table, output = csv_file(path.with_suffix(suffix), *arrays(path)[:2]), path.with_name("out.h5")
+
+    def with_pandas():
+        import pandas
+
+        frame = pandas.read_csv(table, engine=engine)
+        labels = frame.pop("label").to_numpy().astype(bytes)
+        _write(output, X=frame.to_numpy(), y=labels)
+
+    def check(_):
+        with h5py.File(output) as file:
+            return checks.row_count(file["X"])
+
+    run = with_pandas if engine else partial(command, "import", table, "-o", output)
+    return {"run": Step(run, check)}
+
+
+def import_timit(path):
+    folder = path.with_name("timit")
+    if not folder.exists():
+        with tarfile.open(data_folder() / "timit-sample" / "timit-sample.tar.xz") as archive:
+            archive.extractall(folder, filter="data")
+    arguments = "import", folder, "--format", "timit", "-o", path.with_name("timit-frames")
+    return {"run": Step(partial(command, *arguments))}
+
+
+def whole_process(what, path: Path):
+    """A new Python process from start to end, which reports its own peak memory."""
+    table = csv_file(path.with_suffix(".csv"), *arrays(path)[:2])
+    script, *arguments = {
+        "help": [_DISTML_SCRIPT, "--help"],
+        "train": [_DISTML_SCRIPT, "train", "lmnn", table, "-o", path.with_name("small.model.h5")],
+        "NCA": [_NCA_SCRIPT, table],
+    }[what]
+    line = [sys.executable, "-c", _REPORT_PEAK + script, *arguments]
+    run = partial(subprocess.run, line, check=True, capture_output=True)
+    return {"run": Step(run, lambda done: {"megabytes": int(done.stdout.split()[-1]) / 1024})}
