@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _LABEL_NAMES = frozenset({"label", "labels", "class", "classes", "target", "targets", "y"})
 
@@ -23,10 +24,26 @@ def is_label_name(name: str) -> bool:
     return plain(name) in _LABEL_NAMES
 
 
-def as_text(labels: np.ndarray) -> list[str]:
+def as_text(labels: ArrayLike) -> list[str]:
     """Spell labels of any type."""
     values = np.asarray(labels).tolist()
     return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
+
+
+def decoded(words: np.ndarray) -> np.ndarray:
+    """Decode a vector of UTF-8. ASCII is only widened, which is many times faster."""
+    letters = words.view(np.uint8)
+    if letters.max(initial=0) > 127:
+        return np.char.decode(words, "utf-8")
+    return letters.astype(np.uint32).view(f"U{words.itemsize}")
+
+
+def encoded(words: np.ndarray) -> np.ndarray:
+    """Undo `decoded`."""
+    letters = np.ascontiguousarray(words, words.dtype.newbyteorder("=")).view(np.uint32)
+    if letters.max(initial=0) > 127:
+        return np.char.encode(words, "utf-8")
+    return letters.astype(np.uint8).view(f"S{words.itemsize // 4}")
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:

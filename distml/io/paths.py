@@ -12,6 +12,8 @@ from pathlib import Path
 from tokenize import TokenError
 from uuid import uuid4
 
+from isal import isal_zlib
+
 from distml.errors import ClusterError
 
 PathLike = str | os.PathLike[str]
@@ -20,6 +22,7 @@ PathLike = str | os.PathLike[str]
 _DAMAGE = (
     EOFError,
     zlib.error,
+    isal_zlib.error,
     lzma.LZMAError,
     zipfile.BadZipFile,
     KeyError,

@@ -1,61 +1,79 @@
-"""Audio to the features of Kaldi's TIMIT recipe."""
+"""The features of Kaldi's TIMIT recipe, in single precision as Kaldi computes them."""
 
-import re
-import shlex
-from pathlib import Path
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
-
-from distml.engine.settings import whereabouts
-
-try:
-    import kaldi_native_fbank as kaldi
-    import soundfile
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        f"importing speech needs {error.name}: pip install 'distml[speech]'", name=error.name
-    ) from None
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
 
 N_CEPSTRA = 13
-_FRAME_MS = 25
-_LOWEST_RATE = 4000  # far below it, mel bins are empty and Kaldi ends the process
-_BLOCK_SAMPLES = 2**18
-_INT16_SCALE = 2**15  # Kaldi takes samples as 16-bit integers
-_LOUDEST = 1e15  # beyond it, the power spectrum may overflow single precision
-_SPHERE_HEADER_BYTES = 1024
+_N_MEL_BINS = 23
+_LOWEST_HERTZ = 20
+_EMPHASIS = 0.97
+_LIFTER = 22
+_LEAST_ENERGY = np.finfo(np.float32).eps
+_BATCH_VALUES = 2**17  # a batch of frames and its spectra stay in the cache
 
 
-class Framing(NamedTuple):
-    """How a recording is cut into frames. Every size is in samples."""
+def mel_cepstra(samples: np.ndarray, rate: int, length: int, hop: int) -> np.ndarray:
+    """Return the cepstra of each whole frame of `length` samples, of shape (n_frames, 13)."""
+    size = 1 << (length - 1).bit_length()
+    frames = sliding_window_view(samples, length)[::hop]
+    # The window is 0 at a frame's first sample, so all frames can share one pre-emphasis.
+    emphasised = samples - _EMPHASIS * np.concatenate([samples[:1], samples[:-1]])
+    emphasised = sliding_window_view(emphasised, length)[::hop]
+    offsets = (1 - _EMPHASIS) * frames.mean(axis=1, keepdims=True)
+    energies = np.empty((len(frames), _N_MEL_BINS), np.float32)
+    padded = np.zeros((max(1, _BATCH_VALUES // size), size), np.float32)
+    for first in range(0, len(frames), len(padded)):
+        some = slice(first, first + len(padded))
+        batch = padded[: len(offsets[some])]
+        np.subtract(emphasised[some], offsets[some], out=batch[:, :length])
+        batch *= _povey_window(length, size)
+        energies[some] = _power_spectra(batch) @ _mel_bank(rate, size)
+    return np.log(np.maximum(energies, _LEAST_ENERGY)) @ _liftered_cosines()
 
-    rate: int
-    n_samples: int
-    length: int
-    hop: int
 
-    def centres(self, n_frames: int) -> np.ndarray:
-        return np.arange(n_frames) * self.hop + self.length // 2
+def _power_spectra(frames: np.ndarray) -> np.ndarray:
+    squares = scipy.fft.rfft(frames).view(np.float32)
+    squares *= squares
+    return squares[:, ::2] + squares[:, 1::2]
 
 
-def read_cepstra(path: Path, hop_ms: float, channel: int | None) -> tuple[np.ndarray, Framing]:
-    """Return a recording's cepstra, of shape (n_frames, 13), holding little audio at a time."""
-    promised = _promised_samples(path)
-    try:
-        with path.open("rb") as file, soundfile.SoundFile(file.fileno(), closefd=False) as audio:
-            if audio.frames < promised:
-                raise ValueError(f"it is truncated, with {audio.frames} of {promised} samples")
-            framing = _framing(audio, hop_ms)
-            return _cepstra(audio, framing, _choose_channel(audio, channel)), framing
-    except soundfile.LibsndfileError as error:
-        raise ValueError(f"{path} cannot be read as audio: {error.error_string}") from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+@cache
+def _povey_window(length: int, size: int) -> np.ndarray:
+    return np.pad(np.hanning(length) ** 0.85, (0, size - length)).astype(np.float32)
+
+
+def _mel(hertz: np.ndarray | float) -> np.ndarray:
+    return 1127 * np.log1p(hertz / 700)
+
+
+@cache
+def _mel_bank(rate: int, size: int) -> np.ndarray:
+    """Triangles that overlap by half on the mel scale, of shape (n_frequencies, 23)."""
+    edges, step = np.linspace(_mel(_LOWEST_HERTZ), _mel(rate / 2), _N_MEL_BINS + 2, retstep=True)
+    pitches = _mel(scipy.fft.rfftfreq(size, 1 / rate))
+    return np.maximum(0, 1 - np.abs(pitches[:, None] - edges[1:-1]) / step).astype(np.float32)
+
+
+@cache
+def _liftered_cosines() -> np.ndarray:
+    """The DCT's first 13 outputs, with the higher ones scaled up, of shape (23, 13)."""
+    lifter = 1 + _LIFTER / 2 * np.sin(np.pi * np.arange(N_CEPSTRA) / _LIFTER)
+    cosines = scipy.fft.dct(np.eye(_N_MEL_BINS), norm="ortho")[:, :N_CEPSTRA]
+    return (cosines * lifter).astype(np.float32)
 
 
 def with_deltas(cepstra: np.ndarray) -> np.ndarray:
-    """Append the first and second differences, each a regression over two frames either way."""
-    return kaldi.compute_deltas(kaldi.DeltaOptions(order=2, window=2), cepstra)
+    """Append the first and second differences. The first and last frames repeat at the edges."""
+    deltas = _slopes(cepstra.take(np.arange(-4, len(cepstra) + 4), axis=0, mode="clip"))
+    return np.hstack([cepstra, deltas[2:-2], _slopes(deltas)])
+
+
+def _slopes(values: np.ndarray) -> np.ndarray:
+    """Regress over two frames either way, which leaves out two at each end."""
+    return (values[3:-1] - values[1:-3] + 2 * (values[4:] - values[:-4])) / 10
 
 
 def stack_window(features: np.ndarray, frames: np.ndarray, window: int) -> np.ndarray:
@@ -71,61 +89,3 @@ def feature_names(window: int) -> np.ndarray:
         return np.array(names)
     offsets = range(-(window // 2), window // 2 + 1)
     return np.array([f"{name}[{offset:+}]" for offset in offsets for name in names])
-
-
-def _promised_samples(path: Path) -> int:
-    """Read the length in a SPHERE header, which soundfile ignores. Other files promise none."""
-    if not path.is_file():
-        raise FileNotFoundError(f"{whereabouts()} cannot see the file {path}")
-    with path.open("rb") as file:
-        header = file.read(_SPHERE_HEADER_BYTES)
-    if not header.startswith(b"NIST_1A"):
-        return 0
-    if b"embedded-shorten" in header:
-        command = shlex.join(["sph2pipe", "-f", "wav", str(path), f"{path}.wav"])
-        raise ValueError(f"{path} is shorten-compressed; convert it with: {command}")
-    count = re.search(rb"sample_count -i (\d+)", header)
-    return int(count[1]) if count else 0
-
-
-def _choose_channel(audio: soundfile.SoundFile, channel: int | None) -> int:
-    if channel is None and audio.channels > 1:
-        raise ValueError(f"it has {audio.channels} channels; choose one with the option channel")
-    if channel is not None and channel >= audio.channels:
-        raise ValueError(f"it has no channel {channel}, only {audio.channels} counted from 0")
-    return channel or 0
-
-
-def _framing(audio: soundfile.SoundFile, hop_ms: float) -> Framing:
-    rate = audio.samplerate
-    if rate < _LOWEST_RATE:
-        raise ValueError(f"its rate of {rate} Hz is below the {_LOWEST_RATE} Hz that speech needs")
-    return Framing(rate, audio.frames, rate * _FRAME_MS // 1000, int(rate * hop_ms / 1000))
-
-
-def _recipe(framing: Framing) -> kaldi.MfccOptions:
-    """Kaldi's defaults are the recipe's but for dither, which is random, and energy for C0."""
-    options = kaldi.MfccOptions()
-    options.use_energy = False
-    options.frame_opts.dither = 0
-    options.frame_opts.samp_freq = framing.rate
-    # Kaldi rounds down in single precision: half a sample more makes it land on our sizes.
-    options.frame_opts.frame_length_ms = (framing.length + 0.5) * 1000 / framing.rate
-    options.frame_opts.frame_shift_ms = (framing.hop + 0.5) * 1000 / framing.rate
-    return options
-
-
-def _cepstra(audio: soundfile.SoundFile, framing: Framing, channel: int) -> np.ndarray:
-    mfcc = kaldi.OnlineMfcc(_recipe(framing))
-    blocks, n_done = [np.empty((0, N_CEPSTRA), np.float32)], 0
-    while len(samples := audio.read(_BLOCK_SAMPLES, "float32", always_2d=True)):
-        waveform = samples[:, channel] * _INT16_SCALE
-        if not np.abs(waveform).max() < _LOUDEST:
-            raise ValueError("it holds samples that are not finite, or far beyond full scale")
-        # The binding copies sample by sample, which is fastest from a memoryview.
-        mfcc.accept_waveform(framing.rate, memoryview(waveform))
-        frames = [mfcc.get_frame(index) for index in range(n_done, mfcc.num_frames_ready)]
-        blocks.append(np.array(frames, np.float32).reshape(-1, N_CEPSTRA))
-        mfcc.pop(len(frames))
-        n_done += len(frames)
-    return np.concatenate(blocks)

@@ -16,8 +16,9 @@ from distml.engine.compute import compute
 from distml.engine.graph import Call, Part, Stream
 from distml.engine.partitions import PARTITION_VALUES
 from distml.io.dataset import Dataset
+from distml.speech.audio import read_cepstra
 from distml.speech.corpus import Utterance
-from distml.speech.features import feature_names, read_cepstra, stack_window, with_deltas
+from distml.speech.features import feature_names, stack_window, with_deltas
 from distml.speech.segments import PhoneMap, phones_at, read_segments
 from distml.speech.splits import Splits
 

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from distml.io.names import as_text
+
 PHONES_61 = frozenset(
     """
     aa ae ah ao aw ax ax-h axr ay b bcl ch d dcl dh dx eh el em en eng epi er ey f g gcl h# hh hv
@@ -48,18 +50,14 @@ def is_timit(labels: ArrayLike) -> bool:
     A small sample may lack some phones. But letters such as "b" and "d" are phones too, and
     other English sets share most names, so a phone that is peculiar to TIMIT must occur.
     """
-    names = set(_as_text(labels).ravel().tolist())
+    names = set(as_text(np.unique(labels)))
     return names <= PHONES_48 and not names.isdisjoint({"cl", "vcl", "epi", "ix"})
 
 
 def fold_to_39(labels: ArrayLike) -> np.ndarray:
     """Map each of the 48 training phones to the one of 39 that it is scored as."""
-    names, codes = np.unique(_as_text(labels), return_inverse=True)
-    if unknown := sorted(set(names.tolist()) - PHONES_48):
+    distinct, codes = np.unique(labels, return_inverse=True)
+    names = as_text(distinct)
+    if unknown := sorted(set(names) - PHONES_48):
         raise ValueError(f"{unknown[0]!r} is not one of TIMIT's 48 training phones")
     return np.array([TO_39[name] for name in names], dtype=str)[codes]
-
-
-def _as_text(labels: ArrayLike) -> np.ndarray:
-    array = np.asarray(labels)
-    return np.char.decode(array, "latin-1") if array.dtype.kind == "S" else array.astype(str)

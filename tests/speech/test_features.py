@@ -6,7 +6,7 @@ import soundfile
 from scipy.fft import dct
 
 from distml import import_speech, read_hdf5
-from distml.speech.features import read_cepstra
+from distml.speech.audio import read_cepstra
 
 
 def mel(hertz):

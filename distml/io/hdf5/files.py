@@ -1,7 +1,9 @@
 """Opening HDF5 files: to read them as they are, or to write them atomically."""
 
 import errno
+import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -65,3 +67,13 @@ class Stamp(NamedTuple):
     def verify(self) -> None:
         if Stamp.of(self.path) != self:
             raise OSError(f"{self.path} has changed since it was opened; read it again")
+
+
+@contextmanager
+def sent_to_disk(file: h5py.File) -> Iterator[None]:
+    """Start writing out what is added inside, so that the final sync has little to wait for."""
+    descriptor = file.id.get_vfd_handle()
+    end = os.fstat(descriptor).st_size
+    yield
+    if sys.platform == "linux":  # it keeps these pages cached, as they are not yet written
+        os.posix_fadvise(descriptor, end, 0, os.POSIX_FADV_DONTNEED)

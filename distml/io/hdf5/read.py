@@ -18,7 +18,7 @@ from distml.io.hdf5.files import open_hdf5
 from distml.io.hdf5.rows import dataset_rows, describe, read_span, require_complete, shape_of
 from distml.io.layout import Layout
 from distml.io.members import Member, choose_features, choose_vectors, is_matrix_column
-from distml.io.names import as_text
+from distml.io.names import as_text, decoded
 from distml.io.paths import PathLike, blamed_on, expand
 
 logger = logging.getLogger(__name__)
@@ -130,11 +130,8 @@ def read_vector(dataset: h5py.Dataset) -> np.ndarray:
     if text is None:
         return values.astype(values.dtype.newbyteorder("="), copy=False)
     words = values.astype(bytes)
-    words = words.astype(f"S{np.char.str_len(words).max(initial=1)}")
-    if text.encoding != "utf-8":
-        return words
-    is_ascii = not (words.view(np.uint8) > 127).any()  # then a cast is many times faster
-    return words.astype(str) if is_ascii else np.char.decode(words, "utf-8")
+    words = words.astype(f"S{np.char.str_len(words).max(initial=1)}", copy=False)
+    return decoded(words) if text.encoding == "utf-8" else words
 
 
 def _matlab_text(cell: Any) -> str:

@@ -1,6 +1,9 @@
 """An HDF5 dataset as `Rows` that any worker can read."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,37 +15,59 @@ from distml.engine.graph import Call, Part, Shared
 from distml.engine.rows import Rows
 from distml.engine.settings import fits
 from distml.io.extras import import_extra
+from distml.io.hdf5.chunks import Chunks, filters_of, locate, read_chunks
 from distml.io.hdf5.files import Stamp, open_hdf5
+from distml.io.paths import PathLike
 from distml.limits import check_shape
+
+# A partition decompresses about one chunk more than it needs: this share of it is tolerated.
+_TALL_SHARE = 1 / 8
 
 
 class DatasetReader(NamedTuple):
-    """Opens and closes the file for each read, since h5py's handles do not pickle."""
+    """Opens and closes the file for each read, since handles do not pickle."""
 
     stamp: Stamp
     name: str
+    chunks: Chunks | None
 
     def span(self, start: int, stop: int) -> Part:
-        return Call(read_rows, self, start, stop)
+        if self.chunks is None:
+            return Call(read_rows, self, start, stop)
+        chunks, start, stop = self.chunks.under(start, stop)
+        return Call(read_rows, self._replace(chunks=chunks), start, stop)
 
 
 def read_rows(reader: DatasetReader, start: int, stop: int) -> np.ndarray:
     """Read some rows, each flattened, in this machine's byte order."""
+    path = reader.stamp.path
     reader.stamp.verify()
-    # The writer may be the driver itself, which handed over a dataset from an open file.
-    with open_hdf5(reader.stamp.path, refuse_if_written=False) as file:
-        block = read_span(file[reader.name], start, stop)
-    reader.stamp.verify()
+    try:
+        if reader.chunks is None:
+            # The writer may be the driver itself, which handed over a dataset from an open file.
+            with open_hdf5(path, refuse_if_written=False) as file:
+                block = read_span(file[reader.name], start, stop)
+        else:
+            with path.open("rb") as raw, _damage_reported(reader.name, path):
+                block = read_chunks(raw, reader.chunks, start, stop)
+    finally:  # a change is also the likelier cause of any damage
+        reader.stamp.verify()
     return block.reshape(len(block), -1).astype(block.dtype.newbyteorder("="), copy=False)
 
 
 def read_span(dataset: h5py.Dataset, start: int, stop: int) -> np.ndarray:
-    """Read some rows as they are stored."""
+    """Have HDF5 read some rows as they are stored."""
     _load_filters(dataset)
-    try:
+    with _damage_reported(dataset.name, dataset.file.filename):
         return dataset[..., start:stop].T if _is_by_column(dataset) else dataset[start:stop]
+
+
+@contextmanager
+def _damage_reported(name: str, path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise OSError(f"{describe(dataset)} is damaged: {error}") from error
+        raise OSError(f"dataset {name.lstrip('/')!r} of {path} is damaged: {error}") from error
 
 
 def shape_of(dataset: h5py.Dataset) -> tuple[int, ...]:
@@ -77,9 +102,10 @@ def dataset_rows(dataset: h5py.Dataset) -> Rows:
     if dataset.file.mode != "r":
         dataset.file.flush()
     stamps = [Stamp.of(path), *require_complete(dataset)]
-    reader, dtype = DatasetReader(stamps[0], dataset.name), dataset.dtype.newbyteorder("=")
+    chunks = None if _is_by_column(dataset) else locate(dataset)
+    reader, dtype = DatasetReader(stamps[0], dataset.name, chunks), dataset.dtype.newbyteorder("=")
     guards = tuple(stamp.verify for stamp in stamps)
-    is_filtered = dataset.id.get_create_plist().get_nfilters() > dataset.fletcher32
+    is_filtered = len(filters_of(dataset)) > dataset.fletcher32
     rows = Rows(reader, shape, dtype, in_place=not is_filtered, guards=guards)
     if is_filtered and len(rows):
         return _by_whole_chunks(rows, dataset.chunks[-1 if _is_by_column(dataset) else 0])
@@ -87,13 +113,17 @@ def dataset_rows(dataset: h5py.Dataset) -> Rows:
 
 
 def _by_whole_chunks(rows: Rows, chunk_rows: int) -> Rows:
-    """Decompress a chunk that is taller than a partition once, not once for each partition."""
-    if chunk_rows <= rows.spans[0][1] + 1 or not fits(rows.nbytes * chunk_rows / len(rows)):
+    """Decompress tall chunks once, and not once for each partition that they reach into."""
+    partition_rows = rows.spans[0][1]
+    step = chunk_rows * max(1, partition_rows // chunk_rows)
+    is_tall = _TALL_SHARE * partition_rows < chunk_rows and len(rows.spans) > 1
+    if not is_tall or not fits(rows.nbytes * step / len(rows)):
         return rows
-    spans = [(row, min(row + chunk_rows, len(rows))) for row in range(0, len(rows), chunk_rows)]
-    parts = [Shared(read_rows, rows.source, *span) for span in spans]
+    spans = [(row, min(row + step, len(rows))) for row in range(0, len(rows), step)]
+    reads = (rows.span(*span) for span in spans)
+    parts = [Shared(read.function, *read.arguments) for read in reads]
     whole = Rows.from_parts(parts, spans, rows.shape[1:], rows.dtype)
-    return Rows(whole.source, rows.shape, rows.dtype, guards=rows.guards)
+    return replace(whole, guards=rows.guards)
 
 
 def require_complete(dataset: h5py.Dataset) -> list[Stamp]:

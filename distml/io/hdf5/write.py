@@ -9,11 +9,12 @@ import numpy as np
 
 from distml.engine.rows import Rows
 from distml.io.dataset import VECTORS, Dataset
-from distml.io.hdf5.files import new_hdf5
+from distml.io.hdf5.files import new_hdf5, sent_to_disk
 from distml.io.hdf5.rows import lazy_rows
+from distml.io.names import encoded
 from distml.io.paths import PathLike
 
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES = 2**20
 
 
 def write_hdf5(path: PathLike, data: Dataset) -> None:
@@ -22,7 +23,8 @@ def write_hdf5(path: PathLike, data: Dataset) -> None:
     if rows is None:
         rows = Rows.from_array(np.asarray(data.X))
     with new_hdf5(path) as file:
-        write_rows(file, "X", rows)
+        for block in rows.blocks() if len(rows) else [rows.to_numpy()]:
+            append(file, "X", block)
         _append_facts(file, data)
 
 
@@ -56,36 +58,27 @@ def append_names(file: h5py.File, feature_names: np.ndarray | None, label_name: 
         file.attrs["label_name"] = label_name
 
 
-def write_rows(group: h5py.Group, name: str, rows: Rows, **options: Any) -> None:
-    """Stream rows into a new dataset."""
-    if not len(rows):
-        append(group, name, np.empty(rows.shape, rows.dtype), **options)
-    for block in rows.blocks():
-        append(group, name, block, **options)
-
-
-def append(group: h5py.Group, name: str, values: Any, **options: Any) -> None:
-    """Add rows to the end of a dataset, which the first call creates with h5py's `options`."""
+def append(group: h5py.Group, name: str, values: Any) -> None:
+    """Add rows to the end of a dataset, which the first call creates."""
     block = _storable(np.asarray(values))
     if name not in group:
         tail = block.shape[1:]
         chunk_rows = max(1, _CHUNK_BYTES // (math.prod(tail) * block.itemsize or 1))
         chunks = (min(chunk_rows, max(len(block), 1024)), *tail)
         limit = (None, *tail)
-        group.create_dataset(
-            name, (0, *tail), block.dtype, chunks=chunks, maxshape=limit, **options
-        )
+        group.create_dataset(name, (0, *tail), block.dtype, chunks=chunks, maxshape=limit)
     dataset = group[name]
     n_rows, dtype = len(dataset), dataset.dtype
     if (block.dtype.kind == "S") != (dtype.kind == "S"):
         raise ValueError(f"{name} began as {dtype}, but goes on as {block.dtype}")
     if not np.can_cast(block.dtype, dtype):
-        dataset = _widened(group, name, block.dtype, options)
+        dataset = _widened(group, name, block.dtype)
     dataset.resize(n_rows + len(block), axis=0)
-    dataset[n_rows:] = block.astype(dataset.dtype, copy=False)
+    with sent_to_disk(group.file):
+        dataset[n_rows:] = block.astype(dataset.dtype, copy=False)
 
 
-def _widened(group: h5py.Group, name: str, dtype: np.dtype, options: dict[str, Any]) -> Any:
+def _widened(group: h5py.Group, name: str, dtype: np.dtype) -> Any:
     """Copy a dataset to a type that also holds longer text, or finer numbers."""
     narrow = group.pop(name)
     if dtype.kind == "S":  # with room to spare, so that this happens only a few times
@@ -97,7 +90,7 @@ def _widened(group: h5py.Group, name: str, dtype: np.dtype, options: dict[str, A
         dtype = np.promote_types(narrow.dtype, dtype)
     step = 16 * narrow.chunks[0]
     for row in range(0, len(narrow) or 1, step):
-        append(group, name, narrow[row : row + step].astype(dtype), **options)
+        append(group, name, narrow[row : row + step].astype(dtype))
     return group[name]
 
 
@@ -113,7 +106,6 @@ def _storable(block: np.ndarray) -> np.ndarray:
             raise ValueError(f"values must be all text or all numbers, not {names}")
         block = np.array(block.tolist())
     if block.dtype.kind == "U":
-        is_ascii = np.ascontiguousarray(block).view(np.uint32).max(initial=0) < 128
-        encoded = block.astype(bytes) if is_ascii else np.char.encode(block, "utf-8")
-        return encoded.view(h5py.string_dtype("utf-8", encoded.itemsize))
+        words = encoded(block)
+        return words.view(h5py.string_dtype("utf-8", words.itemsize))
     return block

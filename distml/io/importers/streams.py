@@ -2,7 +2,6 @@
 
 import bz2
 import codecs
-import gzip
 import lzma
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from isal import igzip
 
 from distml.engine.settings import thread_count
 
@@ -18,7 +18,7 @@ BLOCK_BYTES = 2**22
 _MAX_LINE_BYTES = 2**26
 _MAX_THREADS = 8
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
 class Lines(NamedTuple):

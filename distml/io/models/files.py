@@ -13,6 +13,7 @@ import scipy
 import sklearn
 
 from distml import __version__
+from distml.io.hdf5.chunks import filters_of
 from distml.io.hdf5.files import new_hdf5, open_hdf5
 from distml.io.models.tree import read_tree, write_tree
 from distml.io.paths import PathLike
@@ -111,7 +112,7 @@ def _require_self_contained(file: h5py.File) -> None:
         if isinstance(node := file[name], h5py.Dataset):
             if node.is_virtual or node.external:
                 raise ValueError(f"{name!r} refers to another file")
-            if node.id.get_create_plist().get_nfilters() > node.fletcher32:
+            if len(filters_of(node)) > node.fletcher32:
                 raise ValueError(f"{name!r} needs a filter")
             if node.dtype.kind not in "biuf":
                 raise ValueError(f"{name!r} does not hold numbers")

@@ -1,18 +1,20 @@
 """Nested values in an HDF5 file, without pickle: a JSON tree that refers to numeric datasets."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import h5py
 import numpy as np
+from isal import isal_zlib
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from distml.catalog import ESTIMATORS, resolve
 from distml.engine.rows import Rows
 from distml.engine.settings import fits
+from distml.io.hdf5.files import sent_to_disk
 from distml.io.hdf5.rows import dataset_rows
-from distml.io.hdf5.write import write_rows
 
 # These steer a running fit and are no part of its result.
 _TRANSIENT = {"callback": None, "memory": None}  # a Pipeline's `memory` is a folder of pickles
@@ -48,16 +50,12 @@ def _encode(value: Any, arrays: h5py.Group) -> Any:
         case dict():
             return {"dict": _encode([list(item) for item in value.items()], arrays)}
         case np.ndarray() if value.dtype.kind in "biuf" and value.size > 1:
-            name = str(len(arrays))
-            arrays.create_dataset(name, data=value, fletcher32=True)
-            return {"array": name}
+            return _store("array", value, [value], arrays)
         case np.ndarray() if value.dtype.kind in "biufOSU":
             items = _encode(value.ravel().tolist(), arrays)
             return {"items": items, "dtype": value.dtype.str, "shape": value.shape}
         case Rows():
-            name = str(len(arrays))
-            write_rows(arrays, name, value, fletcher32=True)
-            return {"rows": name}
+            return _store("rows", value, value.blocks(), arrays)
         case np.random.RandomState():
             return {"random_state": _encode(value.get_state(), arrays)}
         case BaseEstimator() if _estimator_class(type(value).__name__) is type(value):
@@ -65,6 +63,29 @@ def _encode(value: Any, arrays: h5py.Group) -> Any:
             return {"estimator": type(value).__name__, "state": state}
     kind = f"{type(value).__module__}.{type(value).__name__}"
     raise ValueError(f"cannot save a {kind}: a model file holds distml's estimators and plain data")
+
+
+def _store(kind: str, whole: Any, blocks: Iterable[np.ndarray], arrays: h5py.Group) -> Any:
+    """Stream blocks into a new dataset. HDF5's own checksum would take longer than the writing."""
+    name, row, checksum = str(len(arrays)), 0, 0
+    dataset = arrays.create_dataset(name, whole.shape, whole.dtype)
+    for block in blocks:
+        block = np.ascontiguousarray(block, whole.dtype)
+        with sent_to_disk(arrays.file):
+            dataset[row : row + len(block)] = block
+        row, checksum = row + len(block), isal_zlib.crc32(block.data, checksum)
+    return {kind: name, "crc32": checksum}
+
+
+def _checked(values: Any, node: dict[str, Any]) -> Any:
+    """An entry without a CRC refers to a dataset that HDF5 checks, by Fletcher-32."""
+    if "crc32" in node:
+        checksum = 0
+        for block in values.blocks() if isinstance(values, Rows) else [values]:
+            checksum = isal_zlib.crc32(block.data, checksum)
+        if checksum != node["crc32"]:
+            raise ValueError(f"an array of shape {values.shape} fails its checksum")
+    return values
 
 
 def _decode(node: Any, arrays: dict[str, h5py.Dataset]) -> Any:
@@ -83,12 +104,14 @@ def _decode(node: Any, arrays: dict[str, h5py.Dataset]) -> Any:
         case {"dict": items}:
             return dict(_decode(items, arrays))
         case {"array": name}:
-            return arrays.pop(name)[...]
+            return _checked(arrays.pop(name)[...], node)
         case {"items": items, "dtype": dtype, "shape": shape}:
             return _array(_decode(items, arrays), dtype).reshape(shape)
         case {"rows": name}:
             dataset = arrays.pop(name)
-            return Rows.from_array(dataset[()]) if fits(dataset.nbytes) else dataset_rows(dataset)
+            if fits(dataset.nbytes):
+                return Rows.from_array(_checked(dataset[()], node))
+            return _checked(dataset_rows(dataset), node)
         case {"random_state": state}:
             generator = np.random.RandomState()
             generator.set_state(_decode(state, arrays))
