@@ -2,12 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-cluster bench bench-quick peers
+.PHONY: demo docs test test-cluster bench bench-quick peers
 
 demo: $(VENV)/.installed
 	$(BIN)/python pipelines/demo.py
 
-test: $(VENV)/.installed-test
+docs: $(VENV)/.installed-docs
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs site
+
+test: $(VENV)/.installed-test docs
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
@@ -40,4 +43,8 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-test: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@
+
+$(VENV)/.installed-docs: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[docs]'
 	touch $@
