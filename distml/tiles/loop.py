@@ -1,8 +1,10 @@
 """The blocked search loop: which tiles to visit, and which pairs of a tile pass the screen."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from distml.jit import kernel
 from distml.tiles.screen import Screen, encode
@@ -50,7 +52,7 @@ def make_panels(rows: np.ndarray, labels: np.ndarray, first_row: int, screen: Sc
     n_panels = -(-len(rows) // PANEL_ROWS)
     biases = np.full(n_panels * PANEL_ROWS, _NEVER, np.int32)
     biases[: len(rows)] = -(norms[order] // 2)
-    panels = _zeros_on_cache_lines((n_panels, codes.shape[1], PANEL_ROWS))
+    panels = zeros_on_cache_lines((n_panels, codes.shape[1], PANEL_ROWS), np.int32)
     _interleave(codes, order, panels)
     return Panels(first_row, order, labels[order], panels, biases)
 
@@ -82,11 +84,11 @@ def _queries(
     return Queries(rows, labels, codes, norms, limits, screen.scale, screen.slack)
 
 
-def _zeros_on_cache_lines(shape: tuple[int, int, int]) -> np.ndarray:
-    """A vector load that straddles two cache lines costs two."""
-    size = shape[0] * shape[1] * shape[2]
-    padded = np.zeros(size + 16, np.int32)
-    start = -padded.ctypes.data % 64 // 4
+def zeros_on_cache_lines(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Start an array on a cache line, as a vector load that straddles two costs two."""
+    size = math.prod(shape)
+    padded = np.zeros(size + 64, dtype)
+    start = -padded.ctypes.data % 64 // padded.itemsize
     return padded[start : start + size].reshape(shape)
 
 

@@ -14,7 +14,8 @@ from distml.jit import intrinsic
 
 _OVERRIDE = vars(config)["CPU_FEATURES"]  # set where numba is told to compile for another CPU
 _FEATURES = get_host_cpu_features() if _OVERRIDE is None else _OVERRIDE
-_LANES = 16 if "+avx512bw" in _FEATURES else 8
+WIDE_VECTORS = "+avx512bw" in _FEATURES
+_LANES = 16 if WIDE_VECTORS else 8
 
 # Six queries against two vectors of rows keep twelve sums in registers.
 GROUP_QUERIES = 6
