@@ -16,40 +16,45 @@ from dask.system import CPU_COUNT
 from timing import blas_kernels, peak_megabytes, race, workers
 
 import distml
-from distml.gmm.mixtures import Likelihood
-from distml.gmm.objective import semidefinite, trace_weights
-from distml.gmm.problem import Problem
+from distml.gmm.likelihood.em import Likelihood
+from distml.gmm.margin.objective import semidefinite, trace_weights
+from distml.gmm.margin.training_set import TrainingSet
 from distml.inputs import as_rows
 from distml.labels import encode_labels
 
 
 def prepared(data):
-    """The problem, and forms part of the way through a fit, where a typical pass is made."""
+    """The training set, and matrices part of the way through a fit, where a typical pass is made."""
     rows, codes = as_rows(data.X), encode_labels(data.y, len(data.y))[1]
-    problem = Problem.of(rows, codes, Likelihood(1, 0))
+    training = TrainingSet.of(rows, codes, Likelihood(1, 0))
     model = distml.LargeMarginGMM(0.03, tol=0.1).fit(data.X[::10], codes[::10])
     to_rows = np.block(
-        [[problem.frame.basis, problem.frame.origin[:, None]], [np.zeros(rows.shape[1]), 1]]
+        [
+            [training.coordinates.basis, training.coordinates.origin[:, None]],
+            [np.zeros(rows.shape[1]), 1],
+        ]
     )
-    forms = to_rows.T @ model.matrices_ @ to_rows
-    weights = trace_weights(problem.frame, whiten=True)
+    matrices = to_rows.T @ model.matrices_ @ to_rows
+    weights = trace_weights(training.coordinates, whiten=True)
     # A wide ridge keeps the scores small enough for float32, and changes no margin.
-    return problem, semidefinite(forms, weights, allowance=0.1 * weights.trace() * len(forms))
+    return training, semidefinite(
+        matrices, weights, allowance=0.1 * weights.trace() * len(matrices)
+    )
 
 
-def autograd_pass(problem, forms):
+def autograd_pass(training, matrices):
     """One GEMM with stacked square roots a block, in float32, at PyTorch's best settings."""
     import torch
 
-    vectors = torch.tensor(problem.frame.lift(problem.rows.to_numpy()), dtype=torch.float32)
-    codes = torch.tensor(problem.codes, dtype=torch.int64)[:, None]
-    values, axes = np.linalg.eigh(forms[:, 0])
-    roots = (axes * np.sqrt(np.maximum(values, 0))[:, None]).mT.reshape(-1, forms.shape[-1])
+    vectors = torch.tensor(training.coordinates.lift(training.rows.to_numpy()), dtype=torch.float32)
+    codes = torch.tensor(training.codes, dtype=torch.int64)[:, None]
+    values, axes = np.linalg.eigh(matrices[:, 0])
+    roots = (axes * np.sqrt(np.maximum(values, 0))[:, None]).mT.reshape(-1, matrices.shape[-1])
 
     def share(block_rows, vectors, codes):
         stacked, total = torch.tensor(roots, dtype=torch.float32, requires_grad=True), 0.0
         for block, own in zip(vectors.split(block_rows), codes.split(block_rows), strict=True):
-            scores = (block @ stacked.T).view(len(block), len(forms), -1).square().sum(2)
+            scores = (block @ stacked.T).view(len(block), len(matrices), -1).square().sum(2)
             loss = torch.relu(1 + scores.gather(1, own) - scores).sum() - len(block)
             loss.backward()
             total += loss.item()
@@ -69,9 +74,9 @@ def autograd_pass(problem, forms):
 
 
 def time_pass(data):
-    problem, forms = prepared(data)
-    ours, theirs = partial(problem.loss(), forms, 0.0, False), autograd_pass(problem, forms)
-    losses = {"float64": problem.exact_loss(forms), "distml": ours().exact, "PyTorch": theirs()}
+    training, matrices = prepared(data)
+    ours, theirs = partial(training.loss(), matrices, 0.0, False), autograd_pass(training, matrices)
+    losses = {"float64": training.exact_loss(matrices), "distml": ours().exact, "PyTorch": theirs()}
     print("loss:", losses)
     seconds = race({"distml": ours, "PyTorch": theirs}, repeats=3, warm_up=False)
     print(seconds, f"ratio {seconds['PyTorch'] / seconds['distml']:.1f}")
@@ -90,7 +95,7 @@ def time_fit(data):
 
 
 def time_workers(data):
-    problem, forms = prepared(data)
+    training, matrices = prepared(data)
 
     def on(client, function, *arguments):
         with dask.config.set(scheduler=client):
@@ -99,7 +104,9 @@ def time_workers(data):
     # A client that is already in the config could not be sent to the second cluster's workers.
     with workers(1) as one, dask.config.set(scheduler=None), workers(2) as two:
         passes = {
-            len(client.nthreads()): partial(on, client, on(client, problem.loss), forms, 0.0, False)
+            len(client.nthreads()): partial(
+                on, client, on(client, training.loss), matrices, 0.0, False
+            )
             for client in (one, two)
         }
         seconds = race(passes, repeats=15)

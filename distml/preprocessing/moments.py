@@ -151,25 +151,3 @@ def _merged(left: ClassMoments, right: ClassMoments) -> ClassMoments:
     scatters += left.scatters  # in place, as wide rows make them large
     scatters += right.scatters
     return ClassMoments(counts, left.means + shares * gaps, scatters)
-
-
-def block_moments(block: np.ndarray, diagonal: bool = False) -> Moments:
-    # Measuring from the first row makes the scatter of a constant column exactly zero.
-    origin = block[0].astype(np.float64)
-    deviations = block - origin
-    offset = deviations.mean(axis=0)
-    deviations -= offset
-    scatter = (
-        np.einsum("ij,ij->j", deviations, deviations) if diagonal else deviations.T @ deviations
-    )
-    return Moments(len(block), origin + offset, scatter)
-
-
-def merge_moments(left: Moments, right: Moments) -> Moments:
-    n_rows = left.n_rows + right.n_rows
-    gap = right.mean - left.mean
-    scatter = gap**2 if left.scatter.ndim == 1 else np.outer(gap, gap)
-    scatter *= left.n_rows * right.n_rows / n_rows  # in place, as wide rows make it large
-    scatter += left.scatter
-    scatter += right.scatter
-    return Moments(n_rows, left.mean + gap * (right.n_rows / n_rows), scatter)

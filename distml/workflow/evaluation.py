@@ -71,7 +71,7 @@ class Evaluation:
         """Return the phone error rate of decoded sequences, for TIMIT also on 39 phones."""
         if self.lengths is None:
             return {}
-        from distml.gmm.edits import phone_error_rate
+        from distml.hmm.phone_errors import phone_error_rate
 
         names = {"phone_error": np.arange(len(self.classes))}
         if is_timit(self.classes):

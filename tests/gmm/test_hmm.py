@@ -13,11 +13,11 @@ from scipy.stats import multivariate_normal
 
 from distml import GMMClassifier, LargeMarginHMM
 from distml.engine.rows import Rows
-from distml.gmm.chains import ChainProblem
-from distml.gmm.edits import phone_error_rate
-from distml.gmm.mixtures import Likelihood
-from distml.gmm.paths import rival_paths
-from distml.gmm.sequences import sequence_edges
+from distml.gmm.likelihood.em import Likelihood
+from distml.hmm.forward_backward import rival_paths
+from distml.hmm.phone_errors import phone_error_rate
+from distml.hmm.sequences import sequence_edges
+from distml.hmm.training_set import SequenceSet
 
 LENGTHS = [4, 1, 5, 3, 2, 5, 4, 5, 3, 4]
 
@@ -91,12 +91,14 @@ def test_objective_and_decoding_match_enumerated_paths(short, n_components):
 def test_gradient_matches_finite_differences(short, n_components, smoothing):
     X, y = short
     rows, edges = Rows.from_array(X), sequence_edges(LENGTHS, len(y))
-    problem = ChainProblem.of(rows, y.astype(np.int32), Likelihood(n_components, 0), edges=edges)
-    loss, forms = problem.loss(np.float64), problem.baseline
-    direction = np.random.default_rng(0).normal(size=forms.shape)
+    data = SequenceSet.of(rows, y.astype(np.int32), Likelihood(n_components, 0), edges=edges)
+    loss, matrices = data.loss(np.float64), data.baseline
+    direction = np.random.default_rng(0).normal(size=matrices.shape)
     direction += direction.mT
-    ahead, behind = (loss(forms + h * direction, smoothing, False).smoothed for h in (1e-6, -1e-6))
-    slope = np.vdot(loss(forms, smoothing, False).gradient, direction)
+    ahead, behind = (
+        loss(matrices + h * direction, smoothing, False).smoothed for h in (1e-6, -1e-6)
+    )
+    slope = np.vdot(loss(matrices, smoothing, False).gradient, direction)
     assert slope == pytest.approx((ahead - behind) / 2e-6, rel=1e-6)
 
 

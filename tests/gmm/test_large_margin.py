@@ -8,9 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import distml
 from distml import GMMClassifier, LargeMarginGMM
-from distml.gmm import descent, training
-from distml.gmm.choice import Choice, choose
-from distml.gmm.problem import Problem
+from distml.gmm.margin import solvers, training
+from distml.gmm.margin.selection import Choice, choose
+from distml.gmm.margin.training_set import TrainingSet
 
 
 def scores_of(model, X):
@@ -117,11 +117,11 @@ def test_groups_are_held_out_whole_and_unseen_by_the_baseline(boxes, monkeypatch
     X[:, 2] = groups = np.arange(600) % 10
     seen = []
 
-    def mistakes(held_out, forms, trained_on):
+    def mistakes(held_out, matrices, trained_on):
         seen.append((held_out, trained_on))
         return np.zeros(len(held_out.rows))
 
-    monkeypatch.setattr(Problem, "mistakes", mistakes)
+    monkeypatch.setattr(TrainingSet, "mistakes", mistakes)
     LargeMarginGMM().fit(X, y, groups=groups)
     held_out, trained_on = (set(side.rows.to_numpy()[:, 2]) for side in seen[0])
     assert (len(held_out), len(trained_on), len(held_out | trained_on)) == (2, 8, 10)
@@ -215,7 +215,7 @@ def test_a_file_beyond_the_memory_budget_gives_the_same_model(boxes, tmp_path):
 
 def test_a_resumed_fit_repeats_no_round_and_gives_the_same_bits(boxes, tmp_path, monkeypatch):
     X, y = boxes(600)
-    advance, rounds = descent._advance, []
+    advance, rounds = solvers._advance, []
 
     def interrupted_once(*arguments):
         rounds.append(None)
@@ -223,7 +223,7 @@ def test_a_resumed_fit_repeats_no_round_and_gives_the_same_bits(boxes, tmp_path,
             raise KeyboardInterrupt
         return advance(*arguments)
 
-    monkeypatch.setattr(descent, "_advance", interrupted_once)
+    monkeypatch.setattr(solvers, "_advance", interrupted_once)
     with dask.config.set({"distml.checkpoint-dir": str(tmp_path)}):
         with pytest.raises(KeyboardInterrupt):
             LargeMarginGMM().fit(X, y)

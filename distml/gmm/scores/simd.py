@@ -7,18 +7,15 @@ their number does not change a result.
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
-from numba.cpython.unsafe import numbers
 from numba.extending import models, register_model
 
-# Callers do not pass an intrinsic's first argument, which its annotations do not know.
-intrinsic: Any = extending.intrinsic
-lowest_bit: Any = numbers.trailing_zeros
+from distml.jit import intrinsic
+from distml.tiles.simd import WIDE_VECTORS
 
 # Three sums and an operand, each of this size, must fit in the registers together.
-_BYTES = 256 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 64
+_BYTES = 256 if WIDE_VECTORS else 64
 
 
 class Lanes(types.Type):

@@ -1,17 +1,24 @@
 """The maximum-likelihood classifier."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from distml.gmm.mixtures import Likelihood, fit_mixtures
-from distml.gmm.scoring import QuadraticClassifier
+from distml.engine.rows import Rows
+from distml.gmm.likelihood.em import Likelihood, fit_mixtures
+from distml.gmm.likelihood.gaussians import Mixtures, fit_gaussians, require_model_room
+from distml.gmm.likelihood.whitening import cheapest_coordinates
+from distml.gmm.scores.classifier import QuadraticClassifier
+from distml.gmm.scores.coordinates import Coordinates
 from distml.inputs import deliver, fitting, query_rows
 from distml.labels import encode_labels
 from distml.options import check_count, check_number
+from distml.preprocessing.moments import class_moments
 
 
+@dataclass(eq=False, repr=False)
 class GMMClassifier(QuadraticClassifier):
     """Classify by Bayes' rule, with a mixture of full-covariance Gaussians for each class.
 
@@ -42,47 +49,44 @@ class GMMClassifier(QuadraticClassifier):
     n_iter_ : int
     """
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        prior_rows: float | str = "auto",
-        max_iter: int = 200,
-        tol: float = 1e-3,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.prior_rows = prior_rows
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    n_components: int = 1
+    _: KW_ONLY
+    prior_rows: float | str = "auto"
+    max_iter: int = 200
+    tol: float = 1e-3
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Estimate the Gaussians."""
+        """Estimate the Gaussians from X, of shape (n_rows, n_features), and one label a row."""
         check_count("n_components", self.n_components)
         check_count("max_iter", self.max_iter)
         check_number("tol", self.tol, zero_allowed=True)
-        if self.prior_rows != "auto":
-            check_number('prior_rows, unless "auto",', self.prior_rows)
-        options = Likelihood(**{name: getattr(self, name) for name in Likelihood._fields})
+        check_number("prior_rows", self.prior_rows, also=["auto"])
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
-            rows = rows if self.n_components == 1 else rows.cached()
-            frame, mixtures, self.n_iter_ = fit_mixtures(rows, codes, options)
-            self.classes_, self._frame, self._forms = classes, frame, mixtures.forms()
-            self.priors_ = np.bincount(codes) / len(codes)
-            self.weights_ = mixtures.counts / mixtures.counts.sum(axis=1, keepdims=True)
-            self.means_ = frame.origin + mixtures.means @ frame.basis.T
-            self.covariances_ = frame.basis @ mixtures.covariances @ frame.basis.T
+            require_model_room(len(classes), self.n_components, rows.shape[1])
+            coordinates, mixtures, self.n_iter_ = self._estimate(rows, codes)
+            self._keep(coordinates, mixtures.matrices())
+            self.means_, self.covariances_ = coordinates.leave(mixtures.means, mixtures.covariances)
+        self.classes_, self.priors_ = classes, np.bincount(codes) / len(codes)
+        self.weights_ = mixtures.counts / mixtures.counts.sum(axis=1, keepdims=True)
         return self
 
+    def _estimate(self, rows: Rows, codes: np.ndarray) -> tuple[Coordinates, Mixtures, int]:
+        if self.n_components > 1:
+            options = Likelihood(**{name: getattr(self, name) for name in Likelihood._fields})
+            return fit_mixtures(rows.cached(), codes, options)
+        moments = class_moments(rows, codes)
+        coordinates, pooled = cheapest_coordinates(moments)
+        return coordinates, fit_gaussians(moments, coordinates, pooled, self.prior_rows), 1
+
     def predict_proba(self, X: Any) -> Any:
-        """Return the posterior of each class; lazily for a dask array."""
+        """Return the posteriors, in the shape (n_rows, n_classes); lazily for a dask array."""
         rows = query_rows(self, X)
         return deliver(self._map(rows, _posteriors, softmax, tail=self.classes_.shape), X)
 
     def predict_log_proba(self, X: Any) -> Any:
-        """Return the log of each class's posterior, which stays finite where that underflows."""
+        """Return the log of `predict_proba`, which stays finite where that underflows."""
         rows = query_rows(self, X)
         return deliver(self._map(rows, _posteriors, log_softmax, tail=self.classes_.shape), X)
 

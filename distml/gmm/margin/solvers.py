@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distml.gmm.chart import Chart, principal_whitening
-from distml.gmm.frame import symmetric
-from distml.gmm.objective import Objective, with_ridge
-from distml.gmm.problem import Terms
+from distml.gmm.margin.hinge import Terms
+from distml.gmm.margin.objective import Objective, with_ridge
+from distml.gmm.margin.square_roots import SquareRoots, principal_whitening
+from distml.gmm.scores.coordinates import symmetric
 from distml.optim.lbfgs import lbfgs
 from distml.optim.rounds import RoundState, run_rounds
 from distml.optim.subgradient import projected_subgradient
@@ -41,14 +41,14 @@ class Solver(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Progress(RoundState):
-    forms: np.ndarray
+    matrices: np.ndarray
     smoothing: float = 1.0
     n_steps: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Path(RoundState):
-    """The forms at the end of each stage."""
+    """The matrices at the end of each stage."""
 
     stages: tuple[np.ndarray, ...] = ()
 
@@ -62,7 +62,7 @@ def descend(
 ) -> Progress:
     """Run rounds until one gains less than `solver.tol` of the objective."""
     identity = (identity, objective.trace_weights, objective.C, solver)
-    state = Progress(forms=objective.shrunk_start() if start is None else start)
+    state = Progress(matrices=objective.shrunk_start() if start is None else start)
     advance = partial(_advance, objective, solver)
     return run_rounds(advance, state, name=name, identity=identity, tol=solver.tol)
 
@@ -77,11 +77,11 @@ def follow(
         current = replace(objective, C=values[len(path.stages)])
         start = path.stages[-1] if path.stages else current.shrunk_start()
         end, n_left = (
-            _advance(current, brief, Progress(forms=start)),
+            _advance(current, brief, Progress(matrices=start)),
             len(values) - len(path.stages) - 1,
         )
         return Path(
-            stages=(*path.stages, end.forms),
+            stages=(*path.stages, end.matrices),
             history=(*path.history, end.history[-1] | {"stages left": n_left}),
             stop_reason=None if n_left else "end of path",
         )
@@ -93,29 +93,29 @@ def follow(
 class _Round:
     """The smoothed objective, which remembers the exact value beside each smoothed one."""
 
-    def __init__(self, objective: Objective, forms: np.ndarray, smoothing: float) -> None:
-        self._objective, self._smoothing, self.forms = objective, smoothing, forms
-        self.first = objective(forms, smoothing, True)
+    def __init__(self, objective: Objective, matrices: np.ndarray, smoothing: float) -> None:
+        self._objective, self._smoothing, self.matrices = objective, smoothing, matrices
+        self.first = objective(matrices, smoothing, True)
         self.exact_values = {self.first.smoothed: self.first.exact}
         self.curvature = self.first.curvature + objective.least_curvature
 
-    def __call__(self, forms: np.ndarray) -> Terms:
-        terms = self._objective(forms, self._smoothing)
+    def __call__(self, matrices: np.ndarray) -> Terms:
+        terms = self._objective(matrices, self._smoothing)
         self.exact_values[terms.smoothed] = terms.exact
         return terms
 
 
 def _advance(objective: Objective, solver: Solver, state: Progress) -> Progress:
     # A zero in a square root would never grow again, so each round starts a little inside the cone.
-    mean_eigenvalue = state.forms.diagonal(0, -2, -1)[..., :-1].mean()
-    forms = with_ridge(state.forms, min(solver.tol, _LOOSE_TOL) / 10 * mean_eigenvalue)
-    smoothed = _Round(objective, forms, state.smoothing)
+    mean_eigenvalue = state.matrices.diagonal(0, -2, -1)[..., :-1].mean()
+    matrices = with_ridge(state.matrices, min(solver.tol, _LOOSE_TOL) / 10 * mean_eigenvalue)
+    smoothed = _Round(objective, matrices, state.smoothing)
     length = _STEPS_IN_ROUND[solver.method] / np.clip(solver.tol / _LOOSE_TOL, 0.01, 1) ** 0.5
     n_steps = min(round(length), solver.max_iter - state.n_steps)
     if solver.method == "lbfgs":
-        forms, loss, n_steps = _quasi_newton_steps(smoothed, n_steps, solver.tol)
+        matrices, loss, n_steps = _quasi_newton_steps(smoothed, n_steps, solver.tol)
     else:
-        forms, loss = _projected_steps(smoothed, n_steps)
+        matrices, loss = _projected_steps(smoothed, n_steps)
     value, n_steps = float(smoothed.exact_values[loss]), state.n_steps + max(n_steps, 1)
     gain, blur, stop_reason = smoothed.first.smoothed - loss, loss - value, None
     if max(gain, blur / 4) <= solver.tol * value or value <= objective.negligible:
@@ -123,7 +123,7 @@ def _advance(objective: Objective, solver: Solver, state: Progress) -> Progress:
     elif n_steps >= solver.max_iter:
         stop_reason = "enough" if solver.rough else "max_iter"
     return Progress(
-        forms=forms,
+        matrices=matrices,
         smoothing=state.smoothing / 2 if gain < blur / 2 else state.smoothing,
         n_steps=n_steps,
         history=(*state.history, {"objective": value, "C": objective.C, "steps": n_steps}),
@@ -135,16 +135,16 @@ def _quasi_newton_steps(
     smoothed: _Round, n_steps: int, tol: float
 ) -> tuple[np.ndarray, float, int]:
     """Run L-BFGS on square roots of the metrics, from a step of Newton's length."""
-    chart = Chart(smoothed.forms, smoothed.first.gradient, smoothed.curvature)
+    roots = SquareRoots(smoothed.matrices, smoothed.first.gradient, smoothed.curvature)
 
     def evaluate(displacement: np.ndarray) -> tuple[float, np.ndarray]:
-        terms = smoothed(chart.forms(displacement)) if displacement.any() else smoothed.first
-        return terms.smoothed, chart.pull_back(displacement, terms.gradient)
+        terms = smoothed(roots.matrices(displacement)) if displacement.any() else smoothed.first
+        return terms.smoothed, roots.pull_back(displacement, terms.gradient)
 
-    origin = np.zeros(smoothed.forms.shape)
+    origin = np.zeros(smoothed.matrices.shape)
     newton_step = float(np.linalg.norm(evaluate(origin)[1]))
     end = lbfgs(evaluate, origin, max_steps=n_steps, tol=tol / 100, first_step=newton_step)
-    return chart.forms(end.parameters), end.loss, end.n_steps
+    return roots.matrices(end.parameters), end.loss, end.n_steps
 
 
 def _projected_steps(smoothed: _Round, n_steps: int) -> tuple[np.ndarray, float]:
@@ -152,16 +152,16 @@ def _projected_steps(smoothed: _Round, n_steps: int) -> tuple[np.ndarray, float]
     whiten = principal_whitening(smoothed.curvature, smoothed.first.gradient)[0]
     whiten *= smoothed.curvature[..., -1:, -1:] ** -0.25
     unwhiten = np.linalg.inv(whiten)
-    start = unwhiten.mT @ smoothed.forms @ unwhiten
+    start = unwhiten.mT @ smoothed.matrices @ unwhiten
     headroom = np.zeros(start.shape[-2:])
     headroom[-1, -1] = _HEADROOM * np.abs(start).max()
 
-    def forms(matrices: np.ndarray) -> np.ndarray:
-        return symmetric(whiten.mT @ (matrices - headroom) @ whiten)
+    def matrices(point: np.ndarray) -> np.ndarray:
+        return symmetric(whiten.mT @ (point - headroom) @ whiten)
 
-    def evaluate(matrices: np.ndarray) -> tuple[float, np.ndarray]:
-        terms = smoothed(forms(matrices))
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        terms = smoothed(matrices(point))
         return terms.smoothed, whiten @ terms.gradient @ whiten.mT
 
     walk = projected_subgradient(evaluate, start + headroom, n_steps=n_steps, step_size=0.1)
-    return forms(walk.best), walk.best_loss
+    return matrices(walk.best), walk.best_loss

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from distml.gmm.sequences import sequence_edges
+from distml.hmm.sequences import sequence_edges
 from distml.jit import kernel
 
 # Edit distance takes quadratic time: about ten seconds at this length.

@@ -1,21 +1,22 @@
 """The large-margin hidden Markov model."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score
 
-from distml.gmm.chains import ChainProblem, decode
-from distml.gmm.frame import Frame
-from distml.gmm.margin_model import MarginModel, group_vector
-from distml.gmm.mixtures import require_model_room
-from distml.gmm.sequences import require_room, sequence_edges
+from distml.gmm.likelihood.gaussians import require_model_room
+from distml.gmm.margin.base import MarginModel, group_vector
+from distml.hmm.sequences import require_room, sequence_edges
+from distml.hmm.training_set import SequenceSet
+from distml.hmm.viterbi import decode
 from distml.inputs import deliver, fitting, query_rows
-from distml.labels import Classifier, encode_labels, label_vector
+from distml.labels import encode_labels, label_vector
 
 
-class LargeMarginHMM(MarginModel, Classifier, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class LargeMarginHMM(MarginModel):
     """A hidden Markov model whose true paths beat the others by their Hamming distance.
 
     Each class is a state that emits by a Gaussian mixture. Transitions are counted from the
@@ -50,35 +51,29 @@ class LargeMarginHMM(MarginModel, Classifier, BaseEstimator):
         The probability of going from the row's state to the column's.
     matrices_ : ndarray of shape (n_classes, n_components, n_features + 1, n_features + 1)
         A state's log emission of x is `log sum exp(-v'Av)` over its A, where `v = [x, 1]`.
-    objective_, C_, blend_, history_, n_iter_
+    objective_, C_, blend_ : float
         As in `LargeMarginGMM`.
+    history_ : list of dict
+        The objective, C and step count after each round.
+    n_iter_ : int
+        The steps taken, and 1 for the maximum-likelihood model.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "lengths": True}
     __metadata_request__predict: ClassVar = {"lengths": True}
     __metadata_request__score: ClassVar = {"lengths": True}
 
-    def __init__(
-        self,
-        C: float | str = "auto",
-        *,
-        n_components: int = 1,
-        solver: str = "lbfgs",
-        whiten: bool = True,
-        max_iter: int = 10_000,
-        tol: float | str = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.C = C
-        self.n_components = n_components
-        self.solver = solver
-        self.whiten = whiten
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    C: float | str = "auto"
+    _: KW_ONLY
+    n_components: int = 1
+    solver: str = "lbfgs"
+    whiten: bool = True
+    max_iter: int = 10_000
+    tol: float | str = "auto"
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, lengths: Any = None, groups: Any = None) -> Self:
-        """Learn from one label a row.
+        """Learn from X, of shape (n_rows, n_features), and one label a row.
 
         `lengths` gives the rows of each consecutive sequence; by default they form one. Rows of
         one group, such as a speaker, are held out together.
@@ -89,19 +84,19 @@ class LargeMarginHMM(MarginModel, Classifier, BaseEstimator):
             require_model_room(len(classes), self.n_components, rows.shape[1])
             edges, groups = sequence_edges(lengths, len(rows)), group_vector(groups, len(rows))
             require_room(edges, rows.shape[1] + 4 * len(classes) * self.n_components)
-            problem = ChainProblem.of(rows.cached(), codes, likelihood, edges=edges)
-            self._fit_matrices(problem, groups)
+            data = SequenceSet.of(rows.cached(), codes, likelihood, edges=edges)
+            self._fit_matrices(data, groups)
         self.classes_ = classes
-        self.transmat_, self.startprob_ = problem.transitions[:-1], problem.transitions[-1]
+        self.transmat_, self.startprob_ = data.transitions[:-1], data.transitions[-1]
         return self
 
     def predict(self, X: Any, lengths: Any = None) -> Any:
-        """Return each row's class on its sequence's best path; lazily for a dask array."""
+        """Return the states of the best paths, in the shape (n_rows,); lazily for a dask array."""
         rows = query_rows(self, X)
         edges, classes = sequence_edges(lengths, len(rows)), self.classes_
         require_room(edges, 2 * len(classes))
         transitions = np.vstack([self.transmat_, self.startprob_])
-        states = decode(rows, edges, Frame(*self._frame), self._forms, transitions)
+        states = decode(rows, edges, *self._kept(), transitions)
         spans = states.natural_spans()
         return deliver(states.map(classes.take, tail=(), dtype=classes.dtype, spans=spans), X)
 

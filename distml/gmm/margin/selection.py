@@ -9,7 +9,7 @@ import numpy as np
 
 logger = logging.getLogger("distml.progress")
 
-# Multiples of the starting forms that may be added to the learned ones.
+# Multiples of the starting matrices that may be added to the learned ones.
 _BLENDS = (0.0, 0.02, 0.1)
 
 
@@ -23,8 +23,8 @@ class Choice(NamedTuple):
     blend: float
     is_averaged: bool
 
-    def forms(self, stages: Sequence[np.ndarray], start: np.ndarray) -> np.ndarray:
-        """Combine the forms that the stages ended at."""
+    def matrices(self, stages: Sequence[np.ndarray], start: np.ndarray) -> np.ndarray:
+        """Combine the matrices that the stages ended at."""
         learned = (
             np.mean(stages[: self.n_stages], 0) if self.is_averaged else stages[self.n_stages - 1]
         )
@@ -45,7 +45,7 @@ def choose(
 
     def best_of(is_averaged: bool) -> tuple[Choice, np.ndarray]:
         choices = map(Choice._make, product(range(1, len(stages) + 1), _BLENDS, [is_averaged]))
-        results = ((choice, count_mistakes(choice.forms(stages, start))) for choice in choices)
+        results = ((choice, count_mistakes(choice.matrices(stages, start))) for choice in choices)
         return min(results, key=lambda result: result[1].sum())
 
     best, mistakes = best_of(is_averaged=False)

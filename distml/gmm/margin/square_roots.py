@@ -1,6 +1,6 @@
-"""Unconstrained coordinates for the forms, in which the objective's Hessian is near the identity.
+"""Unconstrained parameters for the matrices, in which the Hessian is near the identity.
 
-A form is `z'Mz + 2b'z + c` with `M = L'L`, where z is the row whitened by the form's own
+A score is `z'Mz + 2b'z + c` with `M = L'L`, where z is the row whitened by that matrix's own
 curvature. The free b and c make this the closure of the semidefinite matrices of eq. 10, up to a
 constant that all scores share. The infimum of eq. 9 usually lies on that closure, where a square
 root of the whole matrix would have to grow without bound.
@@ -8,7 +8,7 @@ root of the whole matrix would have to grow without bound.
 
 import numpy as np
 
-from distml.gmm.frame import affine_matrix, symmetric
+from distml.gmm.scores.coordinates import affine_matrix, symmetric
 
 # Rows of L that are near zero are scaled as if they held this share of the mean eigenvalue.
 _DAMPING = 0.3
@@ -17,30 +17,30 @@ _DAMPING = 0.3
 _LEAST_VARIANCE = 1e-4
 
 
-class Chart:
-    """Maps a displacement, shaped like the forms, to forms. Zero gives the forms it was made at.
+class SquareRoots:
+    """Maps a displacement, shaped like the matrices, to matrices. Zero gives the starting ones.
 
     `gradient` is the objective's there, and `curvature` sums `v v'` times the objective's second
     derivative by each score. L sits where M does, and b in the last column.
     """
 
-    def __init__(self, forms: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> None:
+    def __init__(self, matrices: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> None:
         self._whiten, bends = principal_whitening(curvature, gradient)
         unwhiten = np.linalg.inv(self._whiten)
-        self._origin = unwhiten.mT @ forms @ unwhiten
+        self._origin = unwhiten.mT @ matrices @ unwhiten
         values, vectors = np.linalg.eigh(self._origin[..., :-1, :-1])
         values = np.maximum(values, 0)
         self._origin[..., :-1, :-1] = np.sqrt(values)[..., None] * vectors.mT
         self._origin[..., -1, -1] += values.sum(axis=-1)
         # The Hessian's diagonal. In L it is that of the scores, plus the bend of `L'L` itself.
-        stiffness = np.broadcast_to(curvature[..., -1:, -1:], forms.shape).copy()
+        stiffness = np.broadcast_to(curvature[..., -1:, -1:], matrices.shape).copy()
         stiffness[..., :-1, :] *= 4
         stiffness[..., :-1, :-1] *= values[..., None] + _DAMPING * values.mean()
         stiffness[..., :-1, :-1] += 2 * np.abs(bends)[..., None, :]
         self._scales = stiffness**-0.5
 
-    def forms(self, displacement: np.ndarray) -> np.ndarray:
-        """Return the forms at a displacement."""
+    def matrices(self, displacement: np.ndarray) -> np.ndarray:
+        """Return the matrices at a displacement."""
         local = self._origin + self._scales * displacement
         root = local[..., :-1, :-1].copy()
         local[..., :-1, :-1] = root.mT @ root
@@ -50,7 +50,7 @@ class Chart:
         return symmetric(self._whiten.mT @ local @ self._whiten)
 
     def pull_back(self, displacement: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """Turn a gradient by the forms into the gradient by the displacement."""
+        """Turn a gradient by the matrices into the gradient by the displacement."""
         local = self._whiten @ gradient @ self._whiten.mT
         root = (self._origin + self._scales * displacement)[..., :-1, :-1]
         local[..., :-1, :-1] = 2 * root @ _by_metric(local)

@@ -1,15 +1,17 @@
 """The large-margin classifier."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
-from distml.gmm.margin_model import MarginModel, group_vector
-from distml.gmm.mixtures import require_model_room
-from distml.gmm.problem import Problem
-from distml.gmm.scoring import QuadraticClassifier
+from distml.gmm.likelihood.gaussians import require_model_room
+from distml.gmm.margin.base import MarginModel, group_vector
+from distml.gmm.margin.training_set import TrainingSet
+from distml.gmm.scores.classifier import QuadraticClassifier
 from distml.inputs import fitting
 from distml.labels import encode_labels
 
 
+@dataclass(eq=False, repr=False)
 class LargeMarginGMM(MarginModel, QuadraticClassifier):
     """Gaussian mixtures whose classes are kept apart by a margin.
 
@@ -59,37 +61,29 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
 
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def __init__(
-        self,
-        C: float | str = "auto",
-        *,
-        n_components: int = 1,
-        solver: str = "lbfgs",
-        whiten: bool = True,
-        outlier_weights: bool = False,
-        max_iter: int = 10_000,
-        tol: float | str = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.C = C
-        self.n_components = n_components
-        self.solver = solver
-        self.whiten = whiten
-        self.outlier_weights = outlier_weights
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    C: float | str = "auto"
+    _: KW_ONLY
+    n_components: int = 1
+    solver: str = "lbfgs"
+    whiten: bool = True
+    outlier_weights: bool = False
+    max_iter: int = 10_000
+    tol: float | str = "auto"
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn the matrices. Rows of one group, such as a speaker, are held out together."""
+        """Learn the matrices from X, of shape (n_rows, n_features), and one label a row.
+
+        Rows with the same value in `groups`, such as one speaker's, are held out together.
+        """
         likelihood = self._checked_likelihood()
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
             groups = group_vector(groups, len(rows))
-            problem = Problem.of(
+            data = TrainingSet.of(
                 rows.cached(), codes, likelihood, weighs_outliers=self.outlier_weights
             )
-            self._fit_matrices(problem, groups)
+            self._fit_matrices(data, groups)
             self.classes_ = classes
         return self

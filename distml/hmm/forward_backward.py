@@ -1,8 +1,4 @@
-"""Block maths of state paths: the best one, and the sum over all but the true one.
-
-`transitions` has shape (n_states + 1, n_states), and its last row is for the first state.
-Sequence i is rows `edges[i]` to `edges[i + 1]`.
-"""
+"""Block maths of the sum over every path of states but the true one."""
 
 import numpy as np
 
@@ -10,32 +6,6 @@ from distml.jit import kernel, vector_kernel
 
 # A state this far behind a frame's best counts as no further, so that no sum underflows.
 _LEAST_LOG_WEIGHT = -300.0
-
-
-@kernel
-def best_paths(scores: np.ndarray, edges: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """Return the states of least summed score, less log transitions (Viterbi)."""
-    steps, costs = -np.log(transitions), np.empty_like(scores)
-    states = np.empty(len(scores), np.intp)
-    for sequence in range(len(edges) - 1):
-        start, stop = edges[sequence], edges[sequence + 1]
-        costs[start] = scores[start] + steps[-1]
-        for t in range(start + 1, stop):
-            _cheapest_arrivals(costs[t - 1], steps, costs[t])
-            costs[t] += scores[t]
-        states[stop - 1] = costs[stop - 1].argmin()
-        for t in range(stop - 2, start - 1, -1):
-            states[t] = (costs[t] + steps[:-1, states[t + 1]]).argmin()
-    return states
-
-
-@vector_kernel
-def _cheapest_arrivals(costs: np.ndarray, steps: np.ndarray, arrivals: np.ndarray) -> None:
-    arrivals[:] = np.inf
-    for before in range(len(costs)):
-        cost = costs[before]
-        for state in range(len(costs)):
-            arrivals[state] = min(arrivals[state], cost + steps[before, state])
 
 
 def rival_paths(

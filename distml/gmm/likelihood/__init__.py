@@ -1,0 +1,1 @@
+"""Maximum likelihood: `GMMClassifier`, and the start of the large-margin models."""

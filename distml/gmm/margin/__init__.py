@@ -1,0 +1,1 @@
+"""Large margins: `LargeMarginGMM`, and the training that the HMM shares with it."""

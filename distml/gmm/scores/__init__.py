@@ -1,0 +1,1 @@
+"""The scores `v'Av`, which every model here classifies by."""
