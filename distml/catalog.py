@@ -5,11 +5,16 @@ from typing import Any, NamedTuple
 
 
 class Entry(NamedTuple):
-    """An estimator's module and, if `distml train` offers it, its command and help line."""
+    """An estimator's module and, if `distml train` offers it, its command and help line.
+
+    `baseline` is the estimator that a learner has to beat, unless that is a Euclidean vote. Its
+    own name stands for itself with `max_iter=0`.
+    """
 
     module: str
     command: str | None = None
     summary: str | None = None
+    baseline: str | None = None
 
 
 # These are also the only classes of ours that a model file may name.
@@ -23,12 +28,20 @@ ESTIMATORS = {
     "MultiMetricLMNN": Entry("lmnn.multi_metric", "mmlmnn", "LMNN with one metric a class"),
     "KernelLMNN": Entry("lmnn.kernel", "klmnn", "LMNN in a kernel's feature space"),
     "OASIS": Entry("oasis.estimator", "oasis", "a bilinear similarity, learned online"),
-    "GMMClassifier": Entry("gmm.likelihood", "gmm", "Gaussian mixtures by maximum likelihood"),
-    "LargeMarginGMM": Entry("gmm.large_margin", "lmgmm", "large-margin Gaussian mixtures"),
-    "LargeMarginHMM": Entry("gmm.hmm", "lmhmm", "large-margin hidden Markov models"),
+    "GMMClassifier": Entry(
+        "gmm.likelihood.estimator", "gmm", "Gaussian mixtures by maximum likelihood"
+    ),
+    "LargeMarginGMM": Entry(
+        "gmm.margin.estimator", "lmgmm", "large-margin Gaussian mixtures", baseline="GMMClassifier"
+    ),
+    "LargeMarginHMM": Entry(
+        "hmm.estimator", "lmhmm", "large-margin hidden Markov models", baseline="LargeMarginHMM"
+    ),
     "MEGM": Entry("megm.estimator", "megm", "nearest neighbours under the MEGM metric"),
     "OneVsAllSVC": Entry("svm.one_vs_all", "svm", "one RBF SVM a class"),
-    "GASVM": Entry("svm.gasvm", "gasvm", "one RBF SVM a class, under a learned metric"),
+    "GASVM": Entry(
+        "svm.gasvm", "gasvm", "one RBF SVM a class, under a learned metric", baseline="OneVsAllSVC"
+    ),
 }
 
 PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
@@ -45,7 +58,7 @@ PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
     "show_progress": "progress",
     "evaluate": "workflow.evaluation",
     "write_report": "report.page",
-    "phone_error_rate": "gmm.edits",
+    "phone_error_rate": "hmm.phone_errors",
     "load": "io.models.files",
     "save": "io.models.files",
 }

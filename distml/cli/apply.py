@@ -14,11 +14,11 @@ from distml.cli.inputs import checked_data, model_and_data
 from distml.cli.messages import Result
 from distml.cli.paths import check_paths, layout_of
 from distml.cli.runtime import running
-from distml.engine.compute import compute
 from distml.engine.rows import Rows
-from distml.engine.settings import thread_count
+from distml.engine.streaming import in_waves
 from distml.io.dataset import Dataset
-from distml.io.export import Block, Headings, is_hdf5_name, write_table, writer_for
+from distml.io.export import Headings, is_hdf5_name, write_table, writer_for
+from distml.io.hdf5.write import Block
 from distml.io.layout import Expected
 from distml.io.models.files import is_model_file
 from distml.io.names import as_text
@@ -115,10 +115,8 @@ def _write(
 
 def _side_by_side(results: dict[str, Rows], copied: dict[str, np.ndarray]) -> Iterator[Block]:
     """Compute the same rows of each result in one graph, so that shared work is done once."""
-    spans, batch = next(iter(results.values())).natural_spans(), 4 * thread_count()
-    for first in range(0, len(spans), batch):
-        some = spans[first : first + batch]
-        computed = compute([[rows.span(*span) for rows in results.values()] for span in some])
-        for (start, stop), values in zip(some, computed, strict=True):
-            block = {name: vector[start:stop] for name, vector in copied.items()}
-            yield block | dict(zip(results, values, strict=True))
+    spans = next(iter(results.values())).natural_spans()
+    computed = in_waves([[rows.span(*span) for rows in results.values()] for span in spans])
+    for (start, stop), values in zip(spans, computed, strict=True):
+        block = {name: vector[start:stop] for name, vector in copied.items()}
+        yield block | dict(zip(results, values, strict=True))

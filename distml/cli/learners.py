@@ -47,17 +47,21 @@ def build_learner(arguments: argparse.Namespace) -> list[Any]:
 
 
 def literal(text: str) -> Any:
-    """Read a flag's value: a number, none, a list or dict, an estimator or command, or a word."""
-    estimators = {entry.command: name for name, entry in ESTIMATORS.items()}
-    estimators |= {name.lower(): name for name in ESTIMATORS}
+    """Read a flag's value: a number, none, a list or dict, or a word."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    if text.lower() in estimators and text != "pca":  # "pca" is also a way to start a metric
-        return resolve(estimators[text.lower()])()
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return text
+
+
+def _estimator_or_literal(text: str) -> Any:
+    """An estimator goes by its class or its command."""
+    for name, entry in ESTIMATORS.items():
+        if text.lower() in (name.lower(), entry.command):
+            return resolve(name)()
+    return literal(text)
 
 
 def _kinds(name: str) -> list[Any]:
@@ -72,8 +76,9 @@ def _add_flag(group: Any, flag: str, option: str, default: Any, description: str
     common = {"dest": _PREFIX + option, "default": argparse.SUPPRESS, "help": text}
     if isinstance(default, bool):
         group.add_argument(*names, action=argparse.BooleanOptionalAction, **common)
-    else:
-        group.add_argument(*names, type=literal, metavar="VALUE", **common)
+    else:  # an option that takes words, such as "pca", takes no estimator
+        read = literal if isinstance(default, str) else _estimator_or_literal
+        group.add_argument(*names, type=read, metavar="VALUE", **common)
 
 
 def _descriptions(kind: type) -> dict[str, str]:

@@ -12,6 +12,8 @@ from distml.cli.learners import build_learner
 from distml.cli.messages import Result
 from distml.cli.paths import check_paths, data_title, layout_of, require_hdf5_name
 from distml.cli.runtime import running
+from distml.engine.rows import Rows
+from distml.engine.settings import fits
 from distml.io.dataset import Dataset
 from distml.io.layout import Layout
 from distml.io.models.files import save
@@ -34,17 +36,16 @@ def train(arguments: Namespace) -> Result:
     require_hdf5_name(arguments.output)
     layout, learner = layout_of(arguments), build_learner(arguments)
     with running(arguments), checked_data(arguments.data, layout) as data:
-        classes = encode_labels(data.y, len(data.X))[0]
         if isinstance(k := getattr(learner[-1], "n_neighbors", 0), int) and k > len(data.X):
             raise ValueError(f"-k is {k}, but there are only {len(data.X)} rows")
-        preparation = _fit_preparation(arguments, data)
-        rows = through(preparation, data.X).cached() if preparation else data.X
+        preparation = _preparation(arguments, data.X.shape)
+        rows = _prepared(preparation, data, arguments) if preparation else data.X
         fit_steps(learner, rows, data)
         baseline = None
         if not arguments.no_baseline and (plain := baseline_to_fit(learner)):
             fit_steps(plain, rows, data)
             baseline = _model([*preparation, *plain], data)
-        facts = _facts(arguments, data, len(classes), learner) | {"seconds": _since(started)}
+        facts = _facts(arguments, data, learner) | {"seconds": _since(started)}
         model = _model([*preparation, *learner], data)
         save(model, arguments.output, baseline=baseline, notes=_notes(facts, layout, data))
     line = "trained {learner} on {rows:,} rows, {columns:,} columns and {classes} classes"
@@ -54,25 +55,30 @@ def train(arguments: Namespace) -> Result:
     )
 
 
-def _fit_preparation(arguments: Namespace, data: Dataset) -> list[Any]:
+def _preparation(arguments: Namespace, shape: tuple[int, ...]) -> list[Any]:
     steps: list[Any] = [StandardScaler()] if arguments.standardize else []
-    n_columns, wanted = data.X.shape[1], arguments.pca
-    if wanted is None and n_columns > _WIDE_COLUMNS:
-        wanted = _KEPT_VARIANCE
+    wanted = _KEPT_VARIANCE if arguments.pca is None and shape[1] > _WIDE_COLUMNS else arguments.pca
     if wanted:
-        _check_pca(wanted, min(data.X.shape))
+        _check_pca(wanted, min(shape))
         steps.append(PCA(wanted))
-    if steps:
-        fit_steps(steps, data.X, data)
-    if wanted:
+    return steps
+
+
+def _prepared(steps: list[Any], data: Dataset, arguments: Namespace) -> Rows:
+    """Fit the steps, and return what they make of the rows."""
+    encode_labels(data.y, len(data.X))  # a bad label need not wait for these passes
+    is_worth_holding = not data.X.in_place and fits(data.X.nbytes)  # decompress it once
+    rows = data.X.cached() if is_worth_holding else data.X
+    fit_steps(steps, rows, data)
+    if isinstance(pca := steps[-1], PCA):
         logger.info(
             "keeping %d principal components of %d columns, with %.1f%% of the variance%s",
-            steps[-1].n_components_,
-            n_columns,
-            100 * steps[-1].explained_variance_ratio_.sum(),
+            pca.n_components_,
+            rows.shape[1],
+            100 * pca.explained_variance_ratio_.sum(),
             "" if arguments.pca else "; --pca 0 turns this off",
         )
-    return steps
+    return through(steps, rows).cached()
 
 
 def _check_pca(wanted: Any, most: int) -> None:
@@ -90,15 +96,14 @@ def _model(steps: list[Any], data: Dataset) -> Any:
     return joined(steps)
 
 
-def _facts(
-    arguments: Namespace, data: Dataset, n_classes: int, learner: list[Any]
-) -> dict[str, Any]:
+def _facts(arguments: Namespace, data: Dataset, learner: list[Any]) -> dict[str, Any]:
     facts: dict[str, Any] = {
         "learner": arguments.learner,
         "rows": len(data.X),
         "columns": data.X.shape[1],
+        "classes": len(learner[-1].classes_),
+        "data": data_title(arguments),
     }
-    facts |= {"classes": n_classes, "data": data_title(arguments)}
     for name in ("objective", "n_iter", "stop_reason"):
         if np.isscalar(value := getattr(learner[0], f"{name}_", None)):
             facts[name] = np.asarray(value).item()

@@ -1,22 +1,23 @@
 """Stream results to HDF5, CSV or Parquet."""
 
-import csv
-import gzip
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from isal import igzip
 
+from distml.engine.streaming import map_ahead
 from distml.io.formulas import inert
-from distml.io.hdf5.files import new_hdf5
-from distml.io.hdf5.write import append
+from distml.io.hdf5.write import Block, write_blocks
+from distml.io.names import as_text
 from distml.io.paths import PathLike, replacing
 
-# Some consecutive rows of each of a result's vectors and matrices.
-Block = dict[str, np.ndarray]
 Headings = Mapping[str, Sequence[str]]
 
 
@@ -26,7 +27,7 @@ def write_table(path: PathLike | None, blocks: Iterable[Block], headings: Headin
     HDF5 gets a dataset for each name. The others get columns, which `headings` may name.
     """
     if path is None:
-        _write_rows(sys.stdout, ",", blocks, headings)
+        sys.stdout.writelines(str(text, "utf-8") for text in _lines(",", blocks, headings))
     else:
         writer_for(path)(path, blocks, headings)
 
@@ -36,7 +37,7 @@ def writer_for(path: PathLike) -> Any:
     writers: dict[str, Any] = {".h5": _write_hdf5, ".hdf5": _write_hdf5, ".parquet": _write_parquet}
     for extension, delimiter in ((".csv", ","), (".tsv", "\t")):
         writers[extension] = partial(_write_text, open, delimiter)
-        writers[f"{extension}.gz"] = partial(_write_text, gzip.open, delimiter)
+        writers[f"{extension}.gz"] = partial(_write_text, igzip.open, delimiter)
     for extension, writer in writers.items():
         if Path(path).name.lower().endswith(extension):
             return writer
@@ -48,54 +49,53 @@ def is_hdf5_name(path: PathLike) -> bool:
 
 
 def _write_hdf5(path: PathLike, blocks: Iterable[Block], headings: Headings) -> None:
-    with new_hdf5(path) as file:
-        for block in blocks:
-            for name, values in block.items():
-                append(file, name, values)
-        for name, columns in headings.items():
-            if name in file and file[name].ndim == 2:
-                append(file, "feature_names" if name == "X" else f"{name}_names", list(columns))
+    first = next(blocks := iter(blocks))
+    names = {
+        "feature_names" if name == "X" else f"{name}_names": list(columns)
+        for name, columns in headings.items()
+        if np.ndim(first.get(name, 0)) == 2
+    }
+    write_blocks(path, chain([first], blocks, [names]))
 
 
 def _write_parquet(path: PathLike, blocks: Iterable[Block], headings: Headings) -> None:
     import pyarrow.parquet
 
-    tables = (pyarrow.table(dict(_columns(block, headings))) for block in blocks)
+    tables = (pa.table(dict(_columns(block, headings))) for block in blocks)
     first = next(tables)
     with (
         replacing(path) as unfinished,
         pyarrow.parquet.ParquetWriter(unfinished, first.schema) as out,
     ):
-        out.write_table(first)
-        for table in tables:
+        for table in chain([first], tables):
             out.write_table(table)
 
 
 def _write_text(
     opener: Any, delimiter: str, path: PathLike, blocks: Iterable[Block], headings: Headings
 ) -> None:
-    with (
-        replacing(path) as unfinished,
-        opener(unfinished, "wt", encoding="utf-8", newline="") as out,
-    ):
-        _write_rows(out, delimiter, blocks, headings)
+    with replacing(path) as unfinished, opener(unfinished, "wb") as out:
+        out.writelines(_lines(delimiter, blocks, headings))
 
 
-def _write_rows(out: IO[str], delimiter: str, blocks: Iterable[Block], headings: Headings) -> None:
-    # All text is quoted, for spreadsheets that would split it at a semicolon.
-    writer = csv.writer(out, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    for index, block in enumerate(blocks):
-        names, columns = zip(*_columns(block, headings), strict=True)
-        if index == 0:
-            writer.writerow(map(inert, names))
-        writer.writerows(zip(*map(_cells, columns), strict=True))
+def _lines(delimiter: str, blocks: Iterable[Block], headings: Headings) -> Iterator[pa.Buffer]:
+    """Arrow quotes all text, which keeps spreadsheets from splitting it at a semicolon."""
+
+    def spell(numbered: tuple[int, Block]) -> pa.Buffer:
+        index, block = numbered
+        table = pa.table({inert(name): _cells(v) for name, v in _columns(block, headings)})
+        options = pyarrow.csv.WriteOptions(include_header=index == 0, delimiter=delimiter)
+        pyarrow.csv.write_csv(table, text := pa.BufferOutputStream(), options)
+        return text.getvalue()
+
+    return map_ahead(spell, enumerate(blocks))
 
 
 def _columns(block: Block, headings: Headings) -> Iterator[tuple[str, np.ndarray]]:
     taken: set[str] = set()
     for name, values in block.items():
         if values.dtype.kind == "S":
-            values = np.char.decode(values, "utf-8", "replace")
+            values = np.array(as_text(values))
         columns = values.reshape(len(values), -1).T
         numbered = [f"{name}_{number}" for number in range(1, len(columns) + 1)]
         titles = headings.get(name, numbered if values.ndim == 2 else [name])
@@ -106,6 +106,9 @@ def _columns(block: Block, headings: Headings) -> Iterator[tuple[str, np.ndarray
             yield title, column
 
 
-def _cells(column: np.ndarray) -> list[Any]:
-    values = column.tolist()
-    return values if column.dtype.kind in "biuf" else [inert(str(value)) for value in values]
+def _cells(column: np.ndarray) -> pa.Array:
+    """Floats are spelled so that they read back as the same float64."""
+    if column.dtype.kind in "iuf":
+        return pa.array(column.astype(np.float64) if column.dtype.kind == "f" else column)
+    coded = pa.table([column], ["words"])[0].combine_chunks().dictionary_encode()
+    return pa.array([inert(str(word)) for word in coded.dictionary.to_pylist()]).take(coded.indices)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ def look_of(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+@lru_cache(2**14)  # each of a wide table's names is asked about several times
 def plain(name: str) -> str:
     """Leave out what people do not count as part of a name: case, and how words are joined."""
     return re.sub(r"[\s_-]+", "", look_of(name))
@@ -24,10 +26,14 @@ def is_label_name(name: str) -> bool:
     return plain(name) in _LABEL_NAMES
 
 
+def text_of(label: object) -> str:
+    """Spell a label of any type."""
+    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+
+
 def as_text(labels: ArrayLike) -> list[str]:
-    """Spell labels of any type."""
-    values = np.asarray(labels).tolist()
-    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
+    """Spell each of a vector's labels."""
+    return list(map(text_of, np.asarray(labels).tolist()))
 
 
 def decoded(words: np.ndarray) -> np.ndarray:

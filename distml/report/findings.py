@@ -111,7 +111,7 @@ def relevance(model: Any, sample: np.ndarray) -> Relevance | None:
 
 def _is_linear(step: Any) -> bool:
     """Tell whether a step scales or projects its columns, or measures them as they are."""
-    if type(step).__name__ == "GASVM":
+    if hasattr(step, "metric_learner_"):  # which is None if no metric was worth learning
         return step.metric_learner_ is not None
     is_vote = type(step).__name__ == "KNeighborsClassifier"
     return is_vote or is_preparation(step) or isinstance(step, LinearMetric)

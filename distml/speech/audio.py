@@ -82,12 +82,19 @@ def _cepstra(audio: Any, framing: Framing, channel: int) -> np.ndarray:
     rate, _, length, hop = framing
     blocks, held = [np.empty((0, N_CEPSTRA), np.float32)], np.empty(0, np.float32)
     next_frame = 0  # where it starts in `held`; past the end, if frames leave gaps
-    while len(more := audio.read(_BLOCK_SAMPLES, "float32", always_2d=True)[:, channel]):
-        if not np.abs(more).max() < _LOUDEST / _INT16_SCALE:
-            raise ValueError("it holds samples that are not finite, or far beyond full scale")
+    while len(more := _read_block(audio, channel)):
         n_used = min(next_frame, len(held))
-        held, next_frame = np.concatenate([held[n_used:], more * _INT16_SCALE]), next_frame - n_used
+        held, next_frame = np.concatenate([held[n_used:], more]), next_frame - n_used
         if len(held) - next_frame >= length:
             blocks.append(mel_cepstra(held[next_frame:], rate, length, hop))
             next_frame += len(blocks[-1]) * hop
     return np.concatenate(blocks)
+
+
+def _read_block(audio: Any, channel: int) -> np.ndarray:
+    if audio.subtype == "PCM_16":  # the usual kind needs no conversion and no check
+        return audio.read(_BLOCK_SAMPLES, "int16", always_2d=True)[:, channel]
+    samples = audio.read(_BLOCK_SAMPLES, "float32", always_2d=True)[:, channel]
+    if not np.abs(samples).max(initial=0) < _LOUDEST / _INT16_SCALE:
+        raise ValueError("it holds samples that are not finite, or far beyond full scale")
+    return samples * _INT16_SCALE

@@ -3,13 +3,14 @@
 from functools import cache
 
 import numpy as np
-import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import dct, rfft, rfftfreq
+
+from distml.jit import vector_kernel
 
 N_CEPSTRA = 13
 _N_MEL_BINS = 23
 _LOWEST_HERTZ = 20
-_EMPHASIS = 0.97
+_EMPHASIS = np.float32(0.97)
 _LIFTER = 22
 _LEAST_ENERGY = np.finfo(np.float32).eps
 _BATCH_VALUES = 2**17  # a batch of frames and its spectra stay in the cache
@@ -18,31 +19,40 @@ _BATCH_VALUES = 2**17  # a batch of frames and its spectra stay in the cache
 def mel_cepstra(samples: np.ndarray, rate: int, length: int, hop: int) -> np.ndarray:
     """Return the cepstra of each whole frame of `length` samples, of shape (n_frames, 13)."""
     size = 1 << (length - 1).bit_length()
-    frames = sliding_window_view(samples, length)[::hop]
-    # The window is 0 at a frame's first sample, so all frames can share one pre-emphasis.
-    emphasised = samples - _EMPHASIS * np.concatenate([samples[:1], samples[:-1]])
-    emphasised = sliding_window_view(emphasised, length)[::hop]
-    offsets = (1 - _EMPHASIS) * frames.mean(axis=1, keepdims=True)
-    energies = np.empty((len(frames), _N_MEL_BINS), np.float32)
+    energies = np.empty(((len(samples) - length) // hop + 1, _N_MEL_BINS), np.float32)
     padded = np.zeros((max(1, _BATCH_VALUES // size), size), np.float32)
-    for first in range(0, len(frames), len(padded)):
-        some = slice(first, first + len(padded))
-        batch = padded[: len(offsets[some])]
-        np.subtract(emphasised[some], offsets[some], out=batch[:, :length])
-        batch *= _povey_window(length, size)
-        energies[some] = _power_spectra(batch) @ _mel_bank(rate, size)
+    for first in range(0, len(energies), len(padded)):
+        frames = padded[: len(energies) - first]
+        _cut_frames(samples[first * hop :], hop, _povey_window(length), frames)
+        energies[first : first + len(frames)] = _powers(rfft(frames)) @ _mel_bank(rate, size)
     return np.log(np.maximum(energies, _LEAST_ENERGY)) @ _liftered_cosines()
 
 
-def _power_spectra(frames: np.ndarray) -> np.ndarray:
-    squares = scipy.fft.rfft(frames).view(np.float32)
-    squares *= squares
-    return squares[:, ::2] + squares[:, 1::2]
+@vector_kernel
+def _cut_frames(samples: np.ndarray, hop: int, window: np.ndarray, frames: np.ndarray) -> None:
+    """Remove each frame's mean, emphasise it and taper it. The window is 0 at the first sample."""
+    taper = window[1:]
+    for index in range(len(frames)):
+        frame, out = samples[index * hop : index * hop + len(window)], frames[index, 1:]
+        total = np.float32(0)
+        for at in range(len(frame)):
+            total += frame[at]
+        mean, later = total / np.float32(len(frame)), frame[1:]
+        for at in range(len(taper)):
+            out[at] = (later[at] - mean - _EMPHASIS * (frame[at] - mean)) * taper[at]
+
+
+@vector_kernel
+def _powers(spectra: np.ndarray) -> np.ndarray:
+    powers, values = np.empty(spectra.size, np.float32), spectra.ravel()
+    for at in range(len(values)):
+        powers[at] = values[at].real * values[at].real + values[at].imag * values[at].imag
+    return powers.reshape(spectra.shape)
 
 
 @cache
-def _povey_window(length: int, size: int) -> np.ndarray:
-    return np.pad(np.hanning(length) ** 0.85, (0, size - length)).astype(np.float32)
+def _povey_window(length: int) -> np.ndarray:
+    return (np.hanning(length) ** 0.85).astype(np.float32)
 
 
 def _mel(hertz: np.ndarray | float) -> np.ndarray:
@@ -53,7 +63,7 @@ def _mel(hertz: np.ndarray | float) -> np.ndarray:
 def _mel_bank(rate: int, size: int) -> np.ndarray:
     """Triangles that overlap by half on the mel scale, of shape (n_frequencies, 23)."""
     edges, step = np.linspace(_mel(_LOWEST_HERTZ), _mel(rate / 2), _N_MEL_BINS + 2, retstep=True)
-    pitches = _mel(scipy.fft.rfftfreq(size, 1 / rate))
+    pitches = _mel(rfftfreq(size, 1 / rate))
     return np.maximum(0, 1 - np.abs(pitches[:, None] - edges[1:-1]) / step).astype(np.float32)
 
 
@@ -61,7 +71,7 @@ def _mel_bank(rate: int, size: int) -> np.ndarray:
 def _liftered_cosines() -> np.ndarray:
     """The DCT's first 13 outputs, with the higher ones scaled up, of shape (23, 13)."""
     lifter = 1 + _LIFTER / 2 * np.sin(np.pi * np.arange(N_CEPSTRA) / _LIFTER)
-    cosines = scipy.fft.dct(np.eye(_N_MEL_BINS), norm="ortho")[:, :N_CEPSTRA]
+    cosines = dct(np.eye(_N_MEL_BINS), norm="ortho")[:, :N_CEPSTRA]
     return (cosines * lifter).astype(np.float32)
 
 

@@ -15,18 +15,16 @@ from distml.engine.cache import keep_pieces
 from distml.engine.compute import compute
 from distml.engine.graph import Call, Part, Stream
 from distml.engine.partitions import PARTITION_VALUES
-from distml.io.dataset import Dataset
+from distml.engine.streaming import in_waves
+from distml.io.hdf5.write import Block
 from distml.speech.audio import read_cepstra
 from distml.speech.corpus import Utterance
 from distml.speech.features import feature_names, stack_window, with_deltas
 from distml.speech.segments import PhoneMap, phones_at, read_segments
 from distml.speech.splits import Splits
 
-_TASK_BYTES = 2**22  # two minutes of audio, and a tenth of a second of work
-_TASKS_PER_FETCH = 8
+_TASK_BYTES = 2**22  # two minutes of audio
 _ROUNDING_SECONDS = 0.01  # aligners round the last label up to their own hop
-
-_Run = tuple[np.ndarray, np.ndarray, np.ndarray]  # X, y and groups of consecutive frames
 
 
 class Recipe(NamedTuple):
@@ -42,7 +40,7 @@ class Recipe(NamedTuple):
 class Frames(NamedTuple):
     """A split's rows, how many each utterance has, and how many frames were left out."""
 
-    pieces: Iterator[Dataset]
+    blocks: Iterator[Block]
     lengths: np.ndarray
     n_unlabelled: int
 
@@ -76,7 +74,7 @@ def labelled_frames(splits: Splits, recipe: Recipe) -> dict[str, Frames]:
         parts = [part for (name, _), part in zip(batches, kept, strict=True) if name == split]
         found = [summaries[utterance] for utterance in splits[split]]
         return Frames(
-            pieces=_pieces(splits[split], parts, means, recipe.window),
+            blocks=_blocks(splits[split], parts, means, recipe.window),
             lengths=np.array([summary.n_labelled for summary in found]),
             n_unlabelled=sum(summary.n_frames - summary.n_labelled for summary in found),
         )
@@ -133,33 +131,28 @@ def _speaker_means(summaries: dict[Utterance, _Summary]) -> dict[str, np.ndarray
     }
 
 
-def _fetch(parts: list[Part]) -> Iterator[_Analysed]:
-    for first in range(0, len(parts), _TASKS_PER_FETCH):
-        wave = parts[first : first + _TASKS_PER_FETCH]
-        yield from chain(*compute([Call(list, part) for part in wave]))
-
-
-def _pieces(
+def _blocks(
     utterances: list[Utterance], parts: list[Part], means: dict[str, np.ndarray], window: int
-) -> Iterator[Dataset]:
-    """Yield pieces of about one partition: short utterances are joined, and long ones cut."""
+) -> Iterator[Block]:
+    """Yield blocks of about one partition: short utterances are joined, and long ones cut."""
     names = feature_names(window)
     n_rows = max(1, PARTITION_VALUES // len(names))
-    waiting: list[_Run] = []
+    waiting: list[Block] = []
     n_waiting = 0
-    for utterance, analysed in zip(utterances, _fetch(parts), strict=True):
-        features = with_deltas((analysed.cepstra - means[utterance.speaker]).astype(np.float32))
+    fetched = chain.from_iterable(in_waves([Call(list, part) for part in parts]))
+    for utterance, analysed in zip(utterances, fetched, strict=True):
+        features = with_deltas(analysed.cepstra - means[utterance.speaker].astype(np.float32))
         for first in range(0, len(analysed.labelled), n_rows):
             if n_waiting >= n_rows:
-                yield _joined(waiting, names)
+                yield _joined(waiting)
                 waiting, n_waiting = [], 0
             span = slice(first, first + n_rows)
             X = stack_window(features, analysed.labelled[span], window)
-            waiting.append((X, analysed.phones[span], np.full(len(X), utterance.group)))
+            groups = np.full(len(X), utterance.group)
+            waiting.append({"X": X, "y": analysed.phones[span], "groups": groups})
             n_waiting += len(X)
-    yield _joined(waiting, names)
+    yield _joined(waiting) | {"feature_names": names}
 
 
-def _joined(runs: list[_Run], names: np.ndarray) -> Dataset:
-    X, y, groups = map(np.concatenate, zip(*runs, strict=True))
-    return Dataset(X, y, groups, feature_names=names)
+def _joined(blocks: list[Block]) -> Block:
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

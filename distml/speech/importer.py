@@ -4,9 +4,10 @@ import logging
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
-from distml.io.hdf5.write import write_pieces
+from distml.io.hdf5.write import write_blocks
 from distml.io.paths import PathLike, replacing
 from distml.options import check_choice, check_count, check_number
 from distml.speech.corpus import Utterance
@@ -123,7 +124,8 @@ def _write(splits: Splits, recipe: Recipe, out: Path) -> dict[str, Path]:
         partial = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
         frames = labelled_frames(splits, recipe)
         for name in splits:
-            write_pieces(partial[name], frames[name].pieces, frames[name].lengths)
+            blocks, lengths, _ = frames[name]
+            write_blocks(partial[name], chain(blocks, [{"lengths": lengths}]))
     for name, utterances in splits.items():
         logger.info("%s: %s", name, _counts(utterances, frames[name]))
     return paths

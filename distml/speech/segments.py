@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,7 +86,7 @@ def _parse_festival(
     start = 0
     for line in lines[marks[0] + 1 :]:
         # Festival writes further features of a segment after a semicolon.
-        match list(takewhile(lambda field: field != ";", line.fields)):
+        match line.fields[: line.fields.index(";")] if ";" in line.fields else line.fields:
             case [seconds, colour, phone] if _is_time(seconds) and _COLOUR.fullmatch(colour):
                 end = round(float(seconds) * rate)
                 yield line, start, end, phone

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from distml.catalog import resolve
+from distml.catalog import ESTIMATORS, resolve
 from distml.workflow.steps import joined, steps_of
 
 _TITLES = {
@@ -12,25 +12,25 @@ _TITLES = {
     "GMMClassifier": "Maximum likelihood",
     "OneVsAllSVC": "Plain SVM",
 }
-# For learners that are no vote of neighbours: the baseline, and the options that carry over.
-_BASELINES = {
-    "LargeMarginGMM": ("GMMClassifier", ["n_components", "random_state"]),
-    "LargeMarginHMM": ("LargeMarginHMM", ["n_components", "random_state"]),
-    "GASVM": ("OneVsAllSVC", ["class_weight"]),
-}
+# What a learner is with `max_iter=0`, where its start has a name.
+_START_TITLES = {"LargeMarginHMM": "Maximum likelihood"}
+_CARRIED_OVER = {"n_components", "random_state", "class_weight"}
 
 
 def baseline_to_fit(learner: list[Any]) -> list[Any]:
     """Return the steps of a fitted learner's baseline, unless it has none or implies it."""
     if len(learner) > 1:  # a transformer, then a vote
         return [clone(learner[-1])]
-    if (first := type(learner[0]).__name__) not in _BASELINES:
+    own_name = type(learner[0]).__name__
+    if (name := ESTIMATORS[own_name].baseline) is None:
         return []
-    name, shared = _BASELINES[first]
-    options = {key: value for key, value in learner[-1].get_params().items() if key in shared}
-    options |= {"max_iter": 0} if name == first else {}  # the start is the baseline
+    plain, options = resolve(name)(), learner[0].get_params()
+    shared = _CARRIED_OVER & options.keys() & plain.get_params().keys()
+    plain.set_params(**{key: options[key] for key in shared})
+    if name == own_name:
+        plain.set_params(max_iter=0)
     is_scaled = getattr(learner[0], "scaling_", None) == "standard"
-    return [resolve("StandardScaler")()] * is_scaled + [resolve(name)(**options)]
+    return [resolve("StandardScaler")()] * is_scaled + [plain]
 
 
 def implied_baseline(model: Any) -> Any:
@@ -45,7 +45,7 @@ def implied_baseline(model: Any) -> Any:
 def baseline_title(baseline: Any) -> str:
     """Name a baseline for what it stands for."""
     names = [type(step).__name__ for step in steps_of(baseline)]
-    if getattr(steps_of(baseline)[-1], "max_iter", None) == 0 and names[-1] == "LargeMarginHMM":
-        names[-1] = "GMMClassifier"
-    is_plain = names[-1] in _TITLES and set(names[:-1]) <= {"StandardScaler", "PCA"}
-    return _TITLES[names[-1]] if is_plain else f"Baseline: {' + '.join(names)}"
+    is_start = getattr(steps_of(baseline)[-1], "max_iter", None) == 0
+    title = _TITLES.get(names[-1]) or (is_start and _START_TITLES.get(names[-1], "Before learning"))
+    is_plain = set(names[:-1]) <= {"StandardScaler", "PCA"}
+    return title if title and is_plain else f"Baseline: {' + '.join(names)}"

@@ -21,13 +21,18 @@ from distml.catalog import ESTIMATORS, resolve
 from distml.cli.parser import build_parser
 
 LEARNERS = {entry.command: name for name, entry in ESTIMATORS.items() if entry.command}
-BASELINES = {"lmgmm": "gmm", "lmhmm": "lmhmm --max-iter 0", "gasvm": "svm"}
-BASELINES |= dict.fromkeys(["knn", "gmm", "svm"])
 COMMANDS = ["train", "evaluate", "report", "predict", "transform", "neighbors", "import", "info"]
 
 
 def features(table):
     return table.drop(columns="grape").to_numpy()
+
+
+def baseline_command(command, last_step):
+    if name := ESTIMATORS[LEARNERS[command]].baseline:
+        return ESTIMATORS[name].command + " --max-iter 0" * (name == LEARNERS[command])
+    is_vote = command != "knn" and hasattr(last_step, "n_neighbors")
+    return f"knn -k {last_step.n_neighbors}" if is_vote else None
 
 
 def printed(outcome):
@@ -50,7 +55,7 @@ def test_every_learner_trains_evaluates_and_reports_as_the_library_does(run, win
     assert report["error"] == result["error"]
     assert LEARNERS[command] in run("info m.h5 --json").json["steps"]
 
-    plain = BASELINES.get(command, f"knn -k {getattr(steps[-1], 'n_neighbors', 0)}")
+    plain = baseline_command(command, steps[-1])
     if plain:
         run(f"train {plain} train.csv -o plain.h5 --standardize")
     expected = plain and run("evaluate plain.h5 test.csv --json").json["error"]

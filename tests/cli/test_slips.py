@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import distml
-from distml.cli.learners import literal
+from distml.cli.learners import build_learner
+from distml.cli.parser import build_parser
 
 
 @pytest.mark.parametrize(
@@ -34,9 +35,15 @@ def test_too_many_components_are_blamed_on_the_flag(run):
     assert "--pca must be a count up to 13" in run("train knn train.csv --pca 20 -o model.h5").err
 
 
+def learner(line):
+    return build_learner(build_parser().parse_args(f"train {line} in.csv -o m.h5".split()))[0]
+
+
 def test_a_learner_is_named_by_its_class_or_command():
-    kinds = [type(literal(word)) for word in ("lmnn", "mmlmnn", "klmnn", "KernelLMNN")]
+    words = ("lmnn", "mmlmnn", "klmnn", "KernelLMNN")
+    kinds = [type(learner(f"gasvm --metric-learner {word}").metric_learner) for word in words]
     assert kinds == [distml.LMNN, distml.MultiMetricLMNN, distml.KernelLMNN, distml.KernelLMNN]
+    assert learner("lmnn --init pca").init == "pca"
 
 
 @pytest.mark.parametrize("extension", ["pgm", "png", "jpg", "bmp", "gif", "tiff", "webp"])

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import distml
 from distml import Dataset, read_hdf5, write_hdf5
 from distml.io.hdf5 import rows as source
-from distml.io.hdf5.write import write_pieces
+from distml.io.hdf5.write import write_blocks
 
 X = np.random.default_rng(0).normal(size=(40, 6))
 Y = np.arange(40) % 3
@@ -44,13 +44,13 @@ def test_every_field_comes_back():
 def test_later_pieces_may_have_longer_labels_and_finer_numbers():
     labels = ["a", "bb", "chèvre", "d"]
     rows = [np.uint8([[1]]), np.float32([[0.5]]), np.float64([[0.1]]), np.uint8([[2]])]
-    write_pieces("data.h5", (Dataset(x, np.array([y])) for x, y in zip(rows, labels, strict=True)))
+    write_blocks("data.h5", ({"X": x, "y": [y]} for x, y in zip(rows, labels, strict=True)))
     data = read_hdf5("data.h5")
     assert (data.X.compute().ravel().tolist(), data.y.tolist()) == ([1, 0.5, 0.1, 2], labels)
 
 
 def test_pieces_may_cut_sequences():
-    write_pieces("data.h5", [Dataset(X[:9], Y[:9]), Dataset(X[9:], Y[9:])], np.array([20, 20]))
+    write_blocks("data.h5", [{"X": X[:9], "y": Y}, {"X": X[9:], "lengths": [20, 20]}])
     distml.import_data("data.h5", "copy.h5")
     data = read_hdf5("copy.h5")
     assert_array_equal(data.X, X)
@@ -235,12 +235,12 @@ def test_files_of_other_programs(read, real_data):
 
 def test_an_interrupt_leaves_the_old_file_and_nothing_else():
     def pieces():
-        yield Dataset(X + 1)
+        yield {"X": X + 1}
         raise KeyboardInterrupt
 
     written(X=X)
     with pytest.raises(KeyboardInterrupt):
-        write_pieces("data.h5", pieces())
+        write_blocks("data.h5", pieces())
     assert_array_equal(read_hdf5("data.h5").X, X)
     assert [path.name for path in Path().iterdir()] == ["data.h5"]
 

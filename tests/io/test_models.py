@@ -98,6 +98,18 @@ def test_a_changed_byte_is_an_error_or_changes_nothing(model):
     assert n_errors > 60
 
 
+@pytest.mark.parametrize("budget", ["100B", "1GB"])
+def test_changed_rows_are_an_error_wherever_they_would_stay(model, budget):
+    with h5py.File("model.h5", "r+") as file:
+        [rows] = (array for array in file["arrays"].values() if array.shape == (30, 3))
+        rows[29, 2] += 1
+    with (
+        dask.config.set({"distml.memory-budget": budget}),
+        pytest.raises(ValueError, match="checksum"),
+    ):
+        distml.load("model.h5")
+
+
 def virtual(group):
     layout = h5py.VirtualLayout((2,), "f8")
     layout[:] = h5py.VirtualSource("other.h5", "X", (2,))

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from distml.io.importers.text.numbers import bare_numbers, to_number
 from distml.io.importers.text.scan import ENDING, scan
 
 
@@ -72,3 +75,14 @@ def test_real_tables_match_numpys_reading(read, real_data):
         data = read(path)
         assert_array_equal(data.X, cells[:, :-1].astype(float))
         assert_array_equal(data.y.astype(str), cells[:, -1])
+
+
+@given(st.lists(st.text("0123456789.eE+-_ nif\N{ARABIC-INDIC DIGIT ONE}", max_size=5), max_size=2))
+@example(["1_0"])
+@example(["inf"])
+@example(["9e999"])
+@example(["\N{ARABIC-INDIC DIGIT ONE}"])
+@example(["1.e2", "-.5"])
+def test_cells_read_at_once_are_as_if_read_one_by_one(cells):
+    singly = [to_number(cell, ".", False) for cell in cells]
+    assert bare_numbers(cells) == (None if None in singly else singly)

@@ -26,6 +26,21 @@ def test_tables_hold_every_block_exactly(name):
     assert_array_equal(table[["X_1", "X_2"]].to_numpy().astype(float), VALUES)
 
 
+@pytest.mark.parametrize(
+    ("labels", "cells"),
+    [
+        (np.array([b"a", b"\xc3\xa9", b"a"]), ['"a"', '"é"', '"a"']),
+        (np.array(["b", "a"], object), ['"b"', '"a"']),
+        (np.array([True, False]), ['"True"', '"False"']),
+        (np.array([-7, 2**60]), ["-7", str(2**60)]),
+        (np.float32([0.1]), [repr(float(np.float32(0.1)))]),
+    ],
+)
+def test_values_of_every_type_are_printed(capsys, labels, cells):
+    write_table(None, [{"y": labels}], {})
+    assert capsys.readouterr().out.split() == ['"y"', *cells]
+
+
 def test_hdf5_has_a_dataset_for_each_result():
     write_table("out.h5", iter(BLOCKS), {"X": ["p", "q"]})
     with h5py.File("out.h5") as file:

@@ -1,37 +1,27 @@
-"""The features against Kaldi's recipe, written out here in float64 from its definition."""
+"""The features against Kaldi's own code, as the package kaldi-native-fbank has it."""
 
+import kaldi_native_fbank as kaldi
 import numpy as np
 import pytest
 import soundfile
-from scipy.fft import dct
 
 from distml import import_speech, read_hdf5
 from distml.speech.audio import read_cepstra
 
 
-def mel(hertz):
-    return 1127 * np.log1p(hertz / 700)
-
-
 def reference_cepstra(samples, rate, length, hop):
-    frames = np.lib.stride_tricks.sliding_window_view(samples.astype(float), length)[::hop]
-    frames = frames - frames.mean(axis=1, keepdims=True)
-    frames = frames - 0.97 * np.c_[frames[:, 0], frames[:, :-1]]
-    size = 2 ** int(np.ceil(np.log2(length)))
-    power = np.abs(np.fft.rfft(frames * np.hanning(length) ** 0.85, size)) ** 2
-    edges = np.linspace(mel(20), mel(rate / 2), 25)
-    pitches = mel(np.fft.rfftfreq(size, 1 / rate))
-    bank = np.array([np.interp(pitches, edges[i : i + 3], [0, 1, 0]) for i in range(23)])
-    lifter = 1 + 11 * np.sin(np.pi * np.arange(13) / 22)
-    return dct(np.log(power @ bank.T), norm="ortho")[:, :13] * lifter
+    options = kaldi.MfccOptions()
+    options.use_energy, options.frame_opts.dither, options.frame_opts.samp_freq = False, 0, rate
+    # Kaldi rounds down in single precision: half a sample more makes it land on our sizes.
+    options.frame_opts.frame_length_ms = (length + 0.5) * 1000 / rate
+    options.frame_opts.frame_shift_ms = (hop + 0.5) * 1000 / rate
+    mfcc = kaldi.OnlineMfcc(options)
+    mfcc.accept_waveform(rate, memoryview(samples.astype(np.float32)))
+    return np.array([mfcc.get_frame(index) for index in range(mfcc.num_frames_ready)])
 
 
 def reference_deltas(cepstra):
-    def slope(x):
-        return (x[3:-1] - x[1:-3] + 2 * (x[4:] - x[:-4])) / 10
-
-    padded = np.pad(cepstra, ((4, 4), (0, 0)), "edge")
-    return np.c_[cepstra, slope(padded)[2:-2], slope(slope(padded))]
+    return kaldi.compute_deltas(kaldi.DeltaOptions(order=2, window=2), cepstra)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +41,27 @@ def test_cepstra_across_blocks_of_audio(tmp_path, record, rate, hop_ms, length, 
     cepstra, framing = read_cepstra(tmp_path / "a.wav", hop_ms, None)
     assert (framing.length, framing.hop) == (length, hop)
     np.testing.assert_allclose(cepstra, reference_cepstra(samples, rate, length, hop), atol=5e-3)
+
+
+@pytest.mark.parametrize("hop_ms", [10, 25, 70])
+@pytest.mark.parametrize("block", [97, 400, 1121])
+def test_any_cut_of_the_audio_gives_the_same_frames(tmp_path, record, monkeypatch, block, hop_ms):
+    monkeypatch.setattr("distml.speech.audio._BLOCK_SAMPLES", block)
+    samples = record(tmp_path / "a.wav", n_samples=5000)
+    expected = reference_cepstra(samples, 16000, 400, 16 * hop_ms)
+    np.testing.assert_allclose(
+        read_cepstra(tmp_path / "a.wav", hop_ms, None)[0], expected, atol=5e-3
+    )
+
+
+@pytest.mark.parametrize("level", [0, 20_000])
+def test_silence_and_a_constant_offset_are_as_in_kaldi(tmp_path, level):
+    samples = (level + np.r_[np.zeros(800), np.random.default_rng(0).normal(0, 9, 800)]).astype(
+        np.int16
+    )
+    soundfile.write(tmp_path / "a.wav", samples, 16000)
+    expected = reference_cepstra(samples, 16000, 400, 160)
+    np.testing.assert_allclose(read_cepstra(tmp_path / "a.wav", 10, None)[0], expected, atol=5e-3)
 
 
 def test_each_speaker_loses_their_own_mean(tmp_path, record):
@@ -103,9 +114,7 @@ def test_the_chosen_channel_is_read(tmp_path, record):
             read_cepstra(tmp_path / "stereo.wav", 10, channel)
 
 
-def test_digital_silence_is_finite_and_nan_is_refused(tmp_path):
-    soundfile.write(tmp_path / "a.wav", np.zeros(800), 16000)
-    assert np.isfinite(read_cepstra(tmp_path / "a.wav", 10, None)[0]).all()
+def test_nan_is_refused(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.r_[np.zeros(400), np.nan, np.zeros(400)], 16000, "FLOAT")
     with pytest.raises(ValueError, match=r"a\.wav.*not finite"):
         read_cepstra(tmp_path / "a.wav", 10, None)

@@ -107,7 +107,7 @@ def test_a_converted_copy_stands_in_for_a_compressed_file(tmp_path, record):
 def test_a_full_disk_at_the_last_split_replaces_none(tmp_path, record, monkeypatch):
     for name in ("a.wav", "b.wav"):
         record(tmp_path / name)
-    out, write = tmp_path / "out", importer.write_pieces
+    out, write = tmp_path / "out", importer.write_blocks
     before = {
         path: path.read_bytes() for path in import_speech(tmp_path, out, test_every=2).values()
     }
@@ -117,7 +117,7 @@ def test_a_full_disk_at_the_last_split_replaces_none(tmp_path, record, monkeypat
         if "test.h5" in path.name:
             raise OSError("No space left on device")
 
-    monkeypatch.setattr(importer, "write_pieces", fill_up)
+    monkeypatch.setattr(importer, "write_blocks", fill_up)
     with pytest.raises(OSError, match="No space"):
         import_speech(tmp_path, out, test_every=2, window=3)
     assert {path: path.read_bytes() for path in out.iterdir()} == before

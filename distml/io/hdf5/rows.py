@@ -20,9 +20,6 @@ from distml.io.hdf5.files import Stamp, open_hdf5
 from distml.io.paths import PathLike
 from distml.limits import check_shape
 
-# A partition decompresses about one chunk more than it needs: this share of it is tolerated.
-_TALL_SHARE = 1 / 8
-
 
 class DatasetReader(NamedTuple):
     """Opens and closes the file for each read, since handles do not pickle."""
@@ -113,11 +110,15 @@ def dataset_rows(dataset: h5py.Dataset) -> Rows:
 
 
 def _by_whole_chunks(rows: Rows, chunk_rows: int) -> Rows:
-    """Decompress tall chunks once, and not once for each partition that they reach into."""
+    """Decompress each chunk once, in tasks of their own, so that even a cheap pass uses all cores.
+
+    A pass may hold many of these at once, so rows that do not fit are read partition by partition,
+    unless a chunk is taller than that.
+    """
     partition_rows = rows.spans[0][1]
     step = chunk_rows * max(1, partition_rows // chunk_rows)
-    is_tall = _TALL_SHARE * partition_rows < chunk_rows and len(rows.spans) > 1
-    if not is_tall or not fits(rows.nbytes * step / len(rows)):
+    n_held = step if chunk_rows > partition_rows + 1 else len(rows)
+    if len(rows.spans) == 1 or not fits(rows.nbytes * n_held / len(rows)):
         return rows
     spans = [(row, min(row + step, len(rows))) for row in range(0, len(rows), step)]
     reads = (rows.span(*span) for span in spans)

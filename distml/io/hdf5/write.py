@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import h5py
 import numpy as np
 
-from distml.engine.rows import Rows
 from distml.io.dataset import VECTORS, Dataset
 from distml.io.hdf5.files import new_hdf5, sent_to_disk
 from distml.io.hdf5.rows import lazy_rows
@@ -16,71 +16,64 @@ from distml.io.paths import PathLike
 
 _CHUNK_BYTES = 2**20
 
+# The next rows of some datasets, by their names.
+Block = dict[str, Any]
+
 
 def write_hdf5(path: PathLike, data: Dataset) -> None:
-    """Write a `Dataset` atomically, holding a few blocks of a lazy `X` at a time."""
-    rows = lazy_rows(data.X)
-    if rows is None:
-        rows = Rows.from_array(np.asarray(data.X))
-    with new_hdf5(path) as file:
-        for block in rows.blocks() if len(rows) else [rows.to_numpy()]:
-            append(file, "X", block)
-        _append_facts(file, data)
+    """Write a `Dataset` atomically, holding a few blocks of a lazy `X` at a time.
 
-
-def write_pieces(
-    path: PathLike, pieces: Iterable[Dataset], lengths: np.ndarray | None = None
-) -> None:
-    """Write consecutive pieces of one data set atomically, without knowing how many will come.
-
-    `lengths` are of sequences that may run across pieces.
+    Parameters
+    ----------
+    path : path
+    data : Dataset
+        Each field that it has is stored under its own name, for `read_hdf5`.
     """
+    rows = lazy_rows(data.X)
+    blocks = rows.blocks() if rows else _slices(np.asarray(data.X))
+    vectors = {name: getattr(data, name) for name in (*VECTORS, "feature_names")}
+    write_blocks(path, chain(({"X": block} for block in blocks), [vectors]), data.label_name)
+
+
+def _slices(X: np.ndarray) -> list[np.ndarray]:
+    """The disk can write one slice while the next is copied."""
+    return np.array_split(X, max(1, min(len(X), X.nbytes // (8 * _CHUNK_BYTES))))
+
+
+def write_blocks(path: PathLike, blocks: Iterable[Block], label_name: str | None = None) -> None:
+    """Write atomically, without knowing how many blocks will come."""
     with new_hdf5(path) as file:
-        for piece in pieces:
-            append(file, "X", piece.X)
-            _append_facts(file, piece)
-        if lengths is not None:
-            append(file, "lengths", lengths)
+        for block in blocks:
+            for name, values in block.items():
+                if values is not None:
+                    append(file, name, values)
+        if label_name is not None:
+            file.attrs["label_name"] = label_name
 
 
-def _append_facts(file: h5py.File, data: Dataset) -> None:
-    for name in VECTORS:
-        if (values := getattr(data, name)) is not None:
-            append(file, name, values)
-    append_names(file, data.feature_names, data.label_name)
-
-
-def append_names(file: h5py.File, feature_names: np.ndarray | None, label_name: str | None) -> None:
-    """Store the names of the columns, the first time that they are given."""
-    if feature_names is not None and "feature_names" not in file:
-        append(file, "feature_names", feature_names)
-    if label_name is not None and "label_name" not in file.attrs:
-        file.attrs["label_name"] = label_name
-
-
-def append(group: h5py.Group, name: str, values: Any) -> None:
+def append(file: h5py.File, name: str, values: Any) -> None:
     """Add rows to the end of a dataset, which the first call creates."""
     block = _storable(np.asarray(values))
-    if name not in group:
+    if name not in file:
         tail = block.shape[1:]
         chunk_rows = max(1, _CHUNK_BYTES // (math.prod(tail) * block.itemsize or 1))
         chunks = (min(chunk_rows, max(len(block), 1024)), *tail)
         limit = (None, *tail)
-        group.create_dataset(name, (0, *tail), block.dtype, chunks=chunks, maxshape=limit)
-    dataset = group[name]
+        file.create_dataset(name, (0, *tail), block.dtype, chunks=chunks, maxshape=limit)
+    dataset = file[name]
     n_rows, dtype = len(dataset), dataset.dtype
     if (block.dtype.kind == "S") != (dtype.kind == "S"):
         raise ValueError(f"{name} began as {dtype}, but goes on as {block.dtype}")
     if not np.can_cast(block.dtype, dtype):
-        dataset = _widened(group, name, block.dtype)
+        dataset = _widened(file, name, block.dtype)
     dataset.resize(n_rows + len(block), axis=0)
-    with sent_to_disk(group.file):
+    with sent_to_disk(file):
         dataset[n_rows:] = block.astype(dataset.dtype, copy=False)
 
 
-def _widened(group: h5py.Group, name: str, dtype: np.dtype) -> Any:
+def _widened(file: h5py.File, name: str, dtype: np.dtype) -> Any:
     """Copy a dataset to a type that also holds longer text, or finer numbers."""
-    narrow = group.pop(name)
+    narrow = file.pop(name)
     if dtype.kind == "S":  # with room to spare, so that this happens only a few times
         dtype = np.dtype(
             f"S{max(dtype.itemsize, 2 * narrow.dtype.itemsize)}",
@@ -90,8 +83,8 @@ def _widened(group: h5py.Group, name: str, dtype: np.dtype) -> Any:
         dtype = np.promote_types(narrow.dtype, dtype)
     step = 16 * narrow.chunks[0]
     for row in range(0, len(narrow) or 1, step):
-        append(group, name, narrow[row : row + step].astype(dtype))
-    return group[name]
+        append(file, name, narrow[row : row + step].astype(dtype))
+    return file[name]
 
 
 def _storable(block: np.ndarray) -> np.ndarray:

@@ -12,9 +12,9 @@ import numpy as np
 from distml.io.columns import kept_columns
 from distml.io.dataset import VECTORS, Dataset
 from distml.io.hdf5.files import new_hdf5
-from distml.io.hdf5.write import append, append_names
+from distml.io.hdf5.write import append
 from distml.io.layout import Layout
-from distml.io.names import look_of
+from distml.io.names import look_of, text_of
 from distml.io.paths import PathLike
 from distml.limits import check_shape
 
@@ -96,8 +96,10 @@ def join_pieces(path: PathLike, pieces: Iterable[Piece]) -> tuple[int, ...]:
     with new_hdf5(path) as file:
         for piece in pieces:
             append(file, "X", piece.X)
-            if not n_rows:
-                append_names(file, piece.feature_names, piece.label_name)
+            if not n_rows and piece.feature_names is not None:
+                append(file, "feature_names", piece.feature_names)
+            if not n_rows and piece.label_name is not None:
+                file.attrs["label_name"] = piece.label_name
             n_rows += len(piece.X)
             check_shape((n_rows, piece.X.shape[1]), piece.X.itemsize, "the data")
             for name in (*VECTORS, "sequences"):
@@ -117,7 +119,7 @@ def join_pieces(path: PathLike, pieces: Iterable[Piece]) -> tuple[int, ...]:
 def _run_lengths(parts: list[Coded]) -> np.ndarray:
     """Count the rows of each run of one value, also across parts."""
     numbers: dict[str, int] = {}
-    tables = ([numbers.setdefault(_text(v), len(numbers)) for v in part.values] for part in parts)
+    tables = ([numbers.setdefault(text_of(v), len(numbers)) for v in part.values] for part in parts)
     codes = np.concatenate([np.take(t, part.codes) for t, part in zip(tables, parts, strict=True)])
     return np.diff(np.flatnonzero(np.diff(codes, prepend=-1, append=-1)))
 
@@ -126,19 +128,15 @@ def _write_vector(file: h5py.File, name: str, parts: list[Coded]) -> None:
     distinct = {value for part in parts for value in part.values}
     if not any(isinstance(value, str | bytes) for value in distinct):
         dtype, convert = np.array(list(distinct)).dtype, lambda value: value
-    elif all(_INTEGER.fullmatch(_text(value)) for value in distinct):
+    elif all(_INTEGER.fullmatch(text_of(value)) for value in distinct):
         dtype, convert = np.dtype(np.int64), int
     else:
-        longest = max(len(_text(value).encode()) for value in distinct)
-        dtype, convert = h5py.string_dtype("utf-8", longest or 1), lambda v: _text(v).encode()
+        longest = max(len(text_of(value).encode()) for value in distinct)
+        dtype, convert = h5py.string_dtype("utf-8", longest or 1), lambda v: text_of(v).encode()
         if name == "y":
-            _warn_of_twins({_text(value) for value in distinct})
+            _warn_of_twins({text_of(value) for value in distinct})
     for part in parts:
         append(file, name, np.array([convert(value) for value in part.values], dtype)[part.codes])
-
-
-def _text(value: Any) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _warn_of_twins(labels: set[str]) -> None:

@@ -3,22 +3,22 @@
 import bz2
 import codecs
 import lzma
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from isal import igzip
 
-from distml.engine.settings import thread_count
-
 BLOCK_BYTES = 2**22
 _MAX_LINE_BYTES = 2**26
-_MAX_THREADS = 8
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPENERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": igzip.open,
+    rb"BZh[1-9]": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
 
 
 class Lines(NamedTuple):
@@ -32,7 +32,7 @@ def open_bytes(path: Path) -> IO[bytes]:
     """Open a file that may be compressed, whatever its name."""
     with path.open("rb") as file:
         start = file.read(8)
-    return next((v for magic, v in _OPENERS.items() if start.startswith(magic)), open)(path, "rb")
+    return next((v for magic, v in _OPENERS.items() if re.match(magic, start)), open)(path, "rb")
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[Lines]:
@@ -51,11 +51,18 @@ def read_lines(path: Path, encoding: str) -> Iterator[Lines]:
         yield Lines(first, rest + b"\n")
 
 
+def top_of(lines: Lines, n_lines: int, least_bytes: int) -> Lines:
+    """Return about the first `n_lines` lines, or more if they are short."""
+    n_bytes = max(least_bytes, n_lines * len(lines.text) // max(1, count_lines(lines.text)))
+    end = _last_line_end(lines.text[:n_bytes], 0) if n_bytes < len(lines.text) else 0
+    return Lines(lines.first, lines.text[: end or None])
+
+
 def count_lines(text: bytes) -> int:
     return _count(text, b"\n") or _count(text, b"\r")
 
 
-def _count(text: bytes, letter: bytes) -> int:
+def _count(text: bytes | memoryview, letter: bytes) -> int:
     """Several times faster than `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(letter)))
 
@@ -78,21 +85,8 @@ def _last_line_end(chunk: bytes, quotes_before: int) -> int:
     """Find the last end of a line outside quotes, or the last of all after a stray quote."""
     newline = b"\n" if b"\n" in chunk else b"\r"
     last = end = chunk.rfind(newline, 0, -1) + 1
-    n_quotes = quotes_before + (_count(chunk[:end], b'"') if b'"' in chunk else 0)
+    n_quotes = quotes_before + (_count(memoryview(chunk)[:end], b'"') if b'"' in chunk else 0)
     while n_quotes % 2 and end:
         end, stop = chunk.rfind(newline, 0, end - 1) + 1, end
         n_quotes -= chunk.count(b'"', end, stop)
     return end or last
-
-
-def map_ahead(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """Map in order on this process's threads, with only a few items in memory at once."""
-    n_threads = min(_MAX_THREADS, thread_count())
-    pending: deque[Future[Any]] = deque()
-    with ThreadPoolExecutor(n_threads) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * n_threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -31,7 +31,7 @@ class Row(NamedTuple):
         return sum(map(is_number, self.cells))
 
     def fits(self, width: int) -> bool:
-        return self.n_used <= width <= len(self.cells)
+        return width <= len(self.cells) and not any(self.cells[width:])
 
     def misfit(self, width: int) -> str:
         count = self.n_used if self.n_used > width else len(self.cells)
@@ -50,7 +50,7 @@ def split_rows(lines: Lines, delimiter: str) -> Iterator[Row]:
     line = lines.first
     try:
         for cells in reader:
-            row = Row(line, lines.first + reader.line_num - 1, [cell.strip() for cell in cells])
+            row = Row(line, lines.first + reader.line_num - 1, list(map(str.strip, cells)))
             line = row.last_line + 1
             if any(row.cells):
                 yield row

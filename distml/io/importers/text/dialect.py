@@ -11,15 +11,22 @@ from statistics import median
 from typing import NamedTuple
 
 from distml.io.columns import Kind
-from distml.io.importers.streams import Lines
+from distml.io.importers.streams import Lines, top_of
 from distml.io.importers.text.cells import Row, split_rows
 from distml.io.importers.text.header import split_top
-from distml.io.importers.text.numbers import DECIMAL_ADVICE, is_ambiguous, kind_of, mark_of
+from distml.io.importers.text.numbers import (
+    DECIMAL_ADVICE,
+    bare_numbers,
+    is_ambiguous,
+    kind_of,
+    mark_of,
+)
 from distml.io.layout import Layout
 
 _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _FEWEST_ROWS, _SAMPLE_ROWS, _SAMPLE_CELLS = 12, 500, 10_000
+_SAMPLE_BYTES = 2**18
 
 
 class Dialect(NamedTuple):
@@ -37,6 +44,7 @@ class Dialect(NamedTuple):
 
 def sniff(head: Lines, layout: Layout) -> Dialect:
     """Work out the dialect from a table's first lines."""
+    head = top_of(head, 3 * _FEWEST_ROWS, _SAMPLE_BYTES)
     delimiter = _delimiter(head, layout)
     rows = _first_rows(head, delimiter)
     if not rows:
@@ -82,6 +90,8 @@ def decimal_mark(dialect: Dialect, features: list[int], layout: Layout) -> str:
     if layout.decimal is not None:
         return layout.decimal
     rows = [row for row in dialect.sample if row.fits(dialect.width)]
+    if dialect.delimiter != ";" and bare_numbers([r.cells[i] for r in rows for i in features]):
+        return "."
     cells = [(row.line, index, row.cells[index]) for row in rows for index in features]
     if votes := Counter(filter(None, (mark_of(cell) for _, _, cell in cells))):
         return votes.most_common(1)[0][0]

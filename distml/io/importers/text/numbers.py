@@ -14,12 +14,14 @@ _GROUPED = {
     mark: re.compile(_SIGN + rf"[1-9][0-9]{{0,2}}([{other}'\s][0-9]{{3}})+([{mark}][0-9]+)?")
     for mark, other in (".,", ",.")
 }
+_ANY = re.compile("|".join(form.pattern for form in (_PLAIN, *_GROUPED.values())))
+_BARE_LETTERS = re.compile("[-+.0-9eE]*")
 _EITHER = re.compile(_SIGN + r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is one number, under either decimal mark."""
-    return any(pattern.fullmatch(cell) for pattern in (_PLAIN, *_GROUPED.values()))
+    return _ANY.fullmatch(cell) is not None
 
 
 def is_ambiguous(cell: str) -> bool:
@@ -38,6 +40,17 @@ def to_number(cell: str, mark: str, is_mark_certain: bool) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def bare_numbers(cells: Sequence[str]) -> list[float] | None:
+    """Return the values at once, if every cell is a finite number as programs write them."""
+    try:
+        values = list(map(float, cells))
+    except ValueError:
+        return None
+    return (
+        values if _BARE_LETTERS.fullmatch("".join(cells)) and math.isfinite(sum(values)) else None
+    )
+
+
 def mark_of(cell: str) -> str | None:
     """Return the only decimal mark under which a cell is a number, if there is just one."""
     marks = [mark for mark in ".," if to_number(cell, mark, True) is not None]
@@ -52,7 +65,7 @@ def _any_reading(cell: str) -> float | None:
 def kind_of(cells: Sequence[str]) -> Kind:
     """A column with a few words among its numbers is of numbers, so that the words are reported."""
     filled = [cell for cell in cells if cell]
-    readings = (_any_reading(cell) for cell in filled)
+    readings = bare_numbers(filled) or map(_any_reading, filled)
     values = [value for value in readings if value is not None]
     if not filled:
         return "empty"

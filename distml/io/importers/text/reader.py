@@ -14,20 +14,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from distml.engine.streaming import map_ahead
 from distml.io.columns import Columns, choose_columns
 from distml.io.formulas import unescaped
 from distml.io.importers.pieces import Coded, Piece
-from distml.io.importers.streams import Lines, count_lines, map_ahead, read_lines
+from distml.io.importers.streams import Lines, count_lines, read_lines
 from distml.io.importers.text.cells import Row, split_rows
 from distml.io.importers.text.dialect import Dialect, decimal_mark, sniff
-from distml.io.importers.text.numbers import DECIMAL_ADVICE, to_number
+from distml.io.importers.text.numbers import DECIMAL_ADVICE, bare_numbers, to_number
 from distml.io.layout import Layout
 from distml.io.names import Names
 from distml.limits import check_shape
 from distml.options import check_count
 
 # Python is through less than this before the compiled code is loaded.
-_SMALL_BYTES = 2**18
+_SMALL_BYTES = 2**17
 _UNTIDY = re.compile('["\\r\\n\\0\N{REPLACEMENT CHARACTER}]')
 
 
@@ -98,11 +99,16 @@ class _Parser:
         for row in split_rows(lines, self.dialect.delimiter):
             if not row.fits(self.dialect.width):
                 raise ValueError(f"{row.misfit(self.dialect.width)}{self._advice(row)}")
-            numbers.append([self._number(row, index) for index in self.columns.features])
+            numbers.append(self._numbers(row))
             for field, index in self.columns.vectors.items():
                 words[field].append(self._word(row, index, field))
         X = np.array(numbers, np.float64).reshape(len(numbers), len(self.columns.features))
         return X, {field: Coded.of(np.array(v, str)) for field, v in words.items()}
+
+    def _numbers(self, row: Row) -> list[float]:
+        features = self.columns.features
+        values = self.decimal == "." and bare_numbers([row.cells[index] for index in features])
+        return values or [self._number(row, index) for index in features]
 
     def _number(self, row: Row, index: int) -> float:
         cell = row.cells[index]
@@ -114,15 +120,20 @@ class _Parser:
             fault = f"{cell!r} does not fit the decimal mark {self.decimal!r}; {DECIMAL_ADVICE}"
         else:
             fault = f"{cell[:40]!r} is not a finite number; mend it, or --drop the column"
-        raise ValueError(f"line {row.line}, {self.columns.names.title(index)}: {fault}")
+        raise self._error(row, index, fault)
 
     def _word(self, row: Row, index: int, field: str) -> str:
-        cell, place = row.cells[index], f"line {row.line}, {self.columns.names.title(index)}"
+        cell = row.cells[index]
         if "\n" in cell or "\r" in cell:
-            raise ValueError(f"{place}: the cell goes on to line {row.last_line}; check its quotes")
-        if not cell and field != "ids" and (field != "y" or self.needs_label):
-            raise ValueError(f"{place}: the {'label' if field == 'y' else field[:-1]} is missing")
-        return unescaped(cell)
+            fault = f"the cell goes on to line {row.last_line}; check its quotes"
+        elif not cell and field != "ids" and (field != "y" or self.needs_label):
+            fault = f"the {'label' if field == 'y' else field[:-1]} is missing"
+        else:
+            return unescaped(cell)
+        raise self._error(row, index, fault)
+
+    def _error(self, row: Row, index: int, fault: str) -> ValueError:
+        return ValueError(f"line {row.line}, {self.columns.names.title(index)}: {fault}")
 
     def _advice(self, row: Row) -> str:
         if row.n_used > self.dialect.width:

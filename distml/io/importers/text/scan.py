@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
-from distml.jit import kernel
+from distml.jit import intrinsic, kernel
 
 # A column's role is its place among the features, or one of these.
 SKIPPED, WORD = -1, -2
@@ -32,8 +32,7 @@ _EXACT = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)]
 _POWERS = np.array([(float(power), float(power - Fraction(float(power)))) for power in _EXACT])
 
 _inlined = register_jitable(forceinline=True, error_model="numpy")
-# mypy would ask their callers for the typing context.
-_intrinsic: Any = intrinsic
+# mypy would ask its callers for the typing context.
 _trailing_zeros: Any = trailing_zeros
 
 
@@ -92,7 +91,7 @@ def scan(
     return row
 
 
-@_intrinsic
+@intrinsic
 def _eight_bytes(context: Any, address: Any) -> Any:
     """Read from an address. Handing on an array would count references at every cell."""
 
