@@ -1,6 +1,10 @@
 """The MEGM estimator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from itertools import chain
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +18,12 @@ from distml.inputs import fitting, query_rows
 from distml.labels import encode_labels
 from distml.megm.objective import Deformation, LeaveOneOut
 from distml.megm.sampling import stratified_sample
-from distml.megm.training import Progress, Training
 from distml.metric import LinearMetric, initial_components
-from distml.optim.rounds import run_rounds
+from distml.optim.minimize import Minimum, minimize
 from distml.options import check_count, check_number
 
 
+@dataclass(eq=False, repr=False)
 class MEGM(LinearMetric, BaseEstimator):
     """Learn a linear map A under which a Gaussian vote of the other rows predicts each label.
 
@@ -44,7 +48,7 @@ class MEGM(LinearMetric, BaseEstimator):
     n_restarts : int
         Further descents from random starts. The lowest objective wins.
     max_iter : int
-        The most solver steps from each start.
+        The most solver steps from each start. 0 keeps the best start as it is.
     tol : float
         Stop when three steps together gain less than this share of the objective.
     warm_start : bool
@@ -60,42 +64,37 @@ class MEGM(LinearMetric, BaseEstimator):
     objective_ : float
         The summed squared error of the training rows, among the voters, without the penalty.
     n_iter_ : int
-    stop_reason_ : {"converged", "max_iter", "callback"}
+    stop_reason_ : {"converged", "max_iter", "callback", "start"}
     history_ : list of dict
         For each round: the "objective" with its penalty, the number of the "start", and "steps".
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        alpha: float = 1.0,
-        diagonal: bool = False,
-        sparsity: float = 0.0,
-        init: Any = "auto",
-        max_voters: int | None = 5000,
-        n_restarts: int = 0,
-        max_iter: int = 300,
-        tol: float = 2e-3,
-        warm_start: bool = False,
-        callback: Callable[[np.ndarray, int], Any] | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.alpha = alpha
-        self.diagonal = diagonal
-        self.sparsity = sparsity
-        self.init = init
-        self.max_voters = max_voters
-        self.n_restarts = n_restarts
-        self.max_iter = max_iter
-        self.tol = tol
-        self.warm_start = warm_start
-        self.callback = callback
-        self.random_state = random_state
+    n_components: int | None = None
+    _: KW_ONLY
+    alpha: float = 1.0
+    diagonal: bool = False
+    sparsity: float = 0.0
+    init: Any = "auto"
+    max_voters: int | None = 5000
+    n_restarts: int = 0
+    max_iter: int = 300
+    tol: float = 2e-3
+    warm_start: bool = False
+    callback: Callable[[np.ndarray, int], Any] | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn the metric."""
+        """Learn the metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        self
+        """
         with fitting(self, X) as rows:
             self._check_options()
             codes = encode_labels(y, len(rows))[1]
@@ -108,54 +107,62 @@ class MEGM(LinearMetric, BaseEstimator):
         rows = query_rows(self, X).cached()
         codes = encode_labels(y, len(rows))[1]
         with single_blas_thread():
-            return LeaveOneOut(rows, codes, np.arange(len(rows)))(self.components_, precise=True)[0]
+            return LeaveOneOut(rows, codes, np.arange(len(rows))).error(self.components_, True)
 
     def _learn(self, rows: Rows, codes: np.ndarray) -> None:
         random = check_random_state(self.random_state)
         start = initial_components(self.init, self.n_components, rows, codes)
         voting = stratified_sample(codes, self.max_voters, random)
-        error = LeaveOneOut(rows, codes, voting)
+        votes = LeaveOneOut(rows, codes, voting)
         space = Deformation(
-            error.best_multiple(start), self.diagonal, self.alpha, self.sparsity, len(rows)
+            votes.best_multiple(start), self.diagonal, self.alpha, self.sparsity, len(rows)
         )
-        seeds = random.randint(2**31, size=self.n_restarts).tolist()
-        first = space.parameters(self._first_components(space.start))
-
-        def notify(state: Progress) -> Any:
-            return self.callback and self.callback(space.components(state.best), _n_steps(state))
-
-        state = run_rounds(
-            Training(error, space, seeds, self.max_iter, self.tol).advance,
-            Progress(parameters=first, best=first),
-            name="MEGM",
-            identity=(self, rows, codes, voting, seeds),
-            callback=notify,
-            tol=self.tol,
+        last = self._last_components(start.shape)
+        starts = chain(
+            [space.parameters(space.start if last is None else last)],
+            map(space.random_parameters, random.randint(2**31, size=self.n_restarts).tolist()),
         )
-        self.components_ = space.components(state.best)
-        self.objective_ = error(self.components_, precise=True)[0]
-        self.n_iter_, self.stop_reason_ = _n_steps(state), state.stop_reason
-        self.history_ = list(state.history)
+        best = self._descend(space, votes, starts, identity=(self, rows, codes, voting))
+        self.components_, self.stop_reason_ = space.components(best.parameters), best.stop_reason
+        self.objective_ = votes.error(self.components_, precise=True)
+        self.n_iter_, self.history_ = best.n_steps, list(best.history)
 
-    def _first_components(self, start: np.ndarray) -> np.ndarray:
-        if not (self.warm_start and hasattr(self, "components_")):
-            return start
-        if self.components_.shape != start.shape:
-            raise ValueError(
-                f"warm_start needs components of shape {start.shape}, "
-                f"but the last fit's are {self.components_.shape}"
+    def _descend(
+        self, space: Deformation, votes: LeaveOneOut, starts: Iterable[np.ndarray], identity: tuple
+    ) -> Minimum:
+        """Return the lowest end of a descent from each start, with the steps and rounds of all."""
+        best, n_steps, history = Minimum(parameters=np.empty(0)), 0, []
+
+        def notify(state: Minimum) -> Any:
+            lowest = min(state, best, key=attrgetter("loss")).parameters
+            return self.callback and self.callback(
+                space.components(lowest), n_steps + state.n_steps
             )
-        return self.components_
+
+        for number, start in enumerate(starts):
+            end = minimize(
+                partial(space.objective, votes),
+                start,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                name="MEGM",
+                identity=identity,
+                callback=notify,
+            )
+            best, n_steps = min(end, best, key=attrgetter("loss")), n_steps + end.n_steps
+            history += [record | {"start": number} for record in end.history]
+            if end.stop_reason == "callback":
+                best = replace(best, stop_reason="callback")
+                break
+        return replace(best, n_steps=n_steps, history=tuple(history))
 
     def _check_options(self) -> None:
         for name in ("alpha", "sparsity", "tol"):
             check_number(name, getattr(self, name), zero_allowed=True)
         check_count("n_restarts", self.n_restarts, minimum=0)
         check_count("max_iter", self.max_iter, minimum=0)
-        if self.max_voters is not None:
-            check_count("max_voters", self.max_voters, minimum=2)
-        if self.n_components is not None:
-            check_count("n_components", self.n_components)
+        check_count("max_voters", self.max_voters, minimum=2, also=[None])
+        check_count("n_components", self.n_components, also=[None])
 
     def _check_size(self, n_rows: int, n_columns: int) -> None:
         given = n_columns if isinstance(self.init, str) else len(np.atleast_1d(self.init))
@@ -168,12 +175,3 @@ class MEGM(LinearMetric, BaseEstimator):
             driver=8 * n_columns * (n_maps * n_components + n_voters),
             task=8 * n_columns * (3 * n_components + 2 * n_voters),
         )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
-
-
-def _n_steps(state: Progress) -> int:
-    return sum(record["steps"] for record in state.history)

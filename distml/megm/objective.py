@@ -1,12 +1,15 @@
 """MEGM's objective: the leave-one-out error summed over all rows, and the pull to the start."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
-from distml.megm.votes import vote_error
+from distml.megm.votes import Voters, gradient, vote_error, vote_slopes
 from distml.optim.lbfgs import Objective
-from distml.tiles.dense import central_point, kernel_flops
+from distml.tiles.dense import MOST_FLOPS_PER_ROW, central_point, kernel_flops
 
 # Squared distances that are off by this much change no vote by more than 0.1%.
 _TRAINING_TOLERANCE = 1e-3
@@ -19,33 +22,50 @@ class LeaveOneOut:
     """The error E of a vote among the rows at the increasing indices `voting`."""
 
     def __init__(self, rows: Rows, codes: np.ndarray, voting: np.ndarray) -> None:
-        order = np.argsort(codes[voting], kind="stable")
-        self.voters = rows.select(voting).to_numpy()[order]
-        self._kept_voters = Rows.from_array(self.voters).cached()
-        self._class_edges = np.searchsorted(codes[voting][order], np.arange(codes.max() + 2))
-        self._rows, self._codes = rows, codes
+        voters = rows.select(voting).to_numpy()
+        self._origin = central_point(voters)
+        self._voters = voters - self._origin
+        self._rounded_voters = self._voters.astype(np.float32)
+        self._rows, self._codes, self._voter_codes = rows, codes, codes[voting]
         self._seats = np.full(len(rows), -1, np.int32)
-        self._seats[voting[order]] = np.arange(len(voting))
+        self._seats[voting] = np.arange(len(voting))
 
     def __call__(self, components: np.ndarray, precise: bool = False) -> tuple[float, np.ndarray]:
         """Return E and dE/dA. Unless `precise`, tiles may be float32."""
-        loss, gradient = sum_over(
-            self._rows,
-            vote_error,
-            self._kept_voters.span(0, len(self.voters)),
-            self._class_edges,
-            components,
-            0.0 if precise else _TRAINING_TOLERANCE,
-            along=[self._codes, self._seats],
-            flops_per_row=2 * kernel_flops(*self.voters.shape),
-        )
-        return float(loss), gradient
+        voters = self._under(components, precise)
+        loss, *sums = self._sum(vote_slopes, voters)
+        return float(loss), gradient(voters, *sums)
+
+    def error(self, components: np.ndarray, precise: bool = False) -> float:
+        """Return E alone."""
+        return float(self._sum(vote_error, self._under(components, precise)))
 
     def best_multiple(self, components: np.ndarray) -> np.ndarray:
         """Scale a map to the least error, over mean squared distances from 1 to 128."""
-        unit = components / np.sqrt(typical_squared_distance(self.voters @ components.T))
-        multiples = [unit * 2 ** (power / 2) for power in range(8)]
-        return min(multiples, key=lambda multiple: self(multiple)[0])
+        unit = components / np.sqrt(typical_squared_distance(self._voters @ components.T))
+        return min((unit * 2 ** (power / 2) for power in range(8)), key=self.error)
+
+    def _under(self, components: np.ndarray, precise: bool) -> Voters:
+        if not precise:
+            with np.errstate(over="ignore", invalid="ignore"):  # which fail the test below
+                rough = Voters.under(
+                    components, self._rounded_voters, self._origin, self._voter_codes
+                )
+            if rough.points.float32_error() < _TRAINING_TOLERANCE:
+                return rough
+        return Voters.under(components, self._voters, self._origin, self._voter_codes)
+
+    def _sum(self, function: Callable[..., Any], voters: Voters) -> Any:
+        (n_voters, n_columns), n_values = voters.rows.shape, voters.components.size
+        flops = 2 * kernel_flops(n_voters, n_columns) + 8 * n_values
+        return sum_over(
+            self._rows,
+            function,
+            voters,
+            along=[self._codes, self._seats],
+            flops_per_row=min(flops, MOST_FLOPS_PER_ROW),
+            term_bytes=8 * n_values,
+        )
 
 
 def typical_squared_distance(points: np.ndarray) -> float:

@@ -6,90 +6,128 @@ With `z = A x`, one-hot labels `y` and voters j other than row i itself:
     yhat_i = sum_j p_ij y_j
     E      = sum_i |y_i - yhat_i|^2
     w_ij   = p_ij (y_i - yhat_i) . (y_j - yhat_i)
-    dE/dA  = 4 A sum_ij w_ij (x_i - x_j) (x_i - x_j)'
+    dE/dA  = 4 sum_ij w_ij (z_i - z_j) (x_i - x_j)'
 
-Each row of w sums to zero, so the last sum needs only `w X` and the sums of w's columns.
+Each row of w sums to zero, so the last sum needs only `w X` and each voter's sum of w. A tile has
+a row for each voter, so that its loops run along the rows being voted on, whatever the classes.
 """
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from distml.jit import vector_kernel
-from distml.tiles.dense import distance_tiles, exponentiate, pack
+from distml.tiles.dense import Points, decay
+
+# A tile aims for the cache, but vector lanes and GEMM need some width to reach their speed.
+_CACHED_VALUES, _MOST_VALUES = 2**17, 2**23
+_NARROWEST, _AMPLE_WIDTH = 64, 512
 
 
-def vote_error(
-    block: np.ndarray,
-    codes: np.ndarray,
-    seats: np.ndarray,
-    voters: np.ndarray,
-    class_edges: np.ndarray,
-    components: np.ndarray,
-    tolerance: float,
-) -> tuple[float, np.ndarray]:
-    """Return this block's share of E and of dE/dA.
+class Voters(NamedTuple):
+    """The voters' x from `origin`, their classes, A and their points, all in one precision."""
 
-    Voters of class c are `voters[class_edges[c] : class_edges[c + 1]]`. `seats` gives each
-    row's own index among them, or -1. `tolerance` is the rounding allowed in a distance.
-    """
-    packed = pack(voters, components, tolerance)
-    rows, voters = block - packed.origin, voters - packed.origin
-    rounded_voters = voters.astype(packed.factors.dtype, copy=False)
-    loss, pulls, column_sums = 0.0, np.empty_like(rows), np.zeros(len(voters))
-    for strip, tile in distance_tiles(block, packed):
-        _measure_from_nearest(tile, seats[strip])
-        loss += _votes_to_weights(exponentiate(tile), codes[strip], class_edges, column_sums)
-        pulls[strip] = tile @ rounded_voters
-    scatter = (
-        (voters @ components.T).T @ (voters * column_sums[:, None])
-        - (rows @ components.T).T @ pulls
-        - (pulls @ components.T).T @ rows
-    )
-    return loss, 4 * scatter
+    rows: np.ndarray
+    origin: np.ndarray
+    codes: np.ndarray
+    components: np.ndarray
+    points: Points
+
+    @classmethod
+    def under(
+        cls, components: np.ndarray, rows: np.ndarray, origin: np.ndarray, codes: np.ndarray
+    ) -> "Voters":
+        components = components.astype(rows.dtype, copy=False)
+        return cls(rows, origin, codes, components, Points.at(rows @ components.T))
+
+    def place(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return other rows' x from the origin, and their points' coordinates."""
+        rows = (block - self.origin).astype(self.rows.dtype, copy=False)
+        return rows, Points.at(rows @ self.components.T).coordinates
 
 
-def _measure_from_nearest(tile: np.ndarray, seats: np.ndarray) -> None:
-    """Silence each row's own vote, and scale the rest so that they cannot all underflow."""
-    voting = np.flatnonzero(seats >= 0)
-    tile[voting, seats[voting]] = -np.inf
-    tile -= tile.max(axis=1, keepdims=True)
+def vote_error(block: np.ndarray, codes: np.ndarray, seats: np.ndarray, voters: Voters) -> float:
+    """Return this block's share of E. `seats` has each row's index among the voters, or -1."""
+    strips = _votes(voters.place(block)[1], seats, voters)
+    return sum(_error(totals, codes[strip])[0] for strip, _, totals in strips)
+
+
+def vote_slopes(
+    block: np.ndarray, codes: np.ndarray, seats: np.ndarray, voters: Voters
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Return this block's share of E, and of the two sums that `gradient` needs."""
+    rows, coordinates = voters.place(block)
+    loss, pulls, voter_sums = 0.0, np.empty_like(rows), np.zeros(len(voters.rows))
+    for strip, tile, totals in _votes(coordinates, seats, voters):
+        error, factors = _error(totals, codes[strip])
+        _votes_to_weights(tile, factors.astype(tile.dtype), voters.codes, voter_sums)
+        np.matmul(tile.T, voters.rows, out=pulls[strip])
+        loss += error
+    crossed = coordinates.T @ pulls + Points.at(pulls @ voters.components.T).coordinates.T @ rows
+    return loss, voter_sums, crossed
+
+
+def gradient(voters: Voters, voter_sums: np.ndarray, crossed: np.ndarray) -> np.ndarray:
+    """Return dE/dA from `sum_i w_ij` and `sum_ij w_ij (z_i x_j' + z_j x_i')`."""
+    weighted = voters.points.coordinates * voter_sums.astype(voters.rows.dtype)[:, None]
+    return 4 / 2**0.5 * np.subtract(weighted.T @ voters.rows, crossed, dtype=np.float64)
+
+
+def _votes(
+    coordinates: np.ndarray, seats: np.ndarray, voters: Voters
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Yield strips of rows, the votes on them in one buffer, and each class's total of those."""
+    n_voters, n_columns = voters.rows.shape
+    wanted = max(_CACHED_VALUES // n_voters, min(2 * n_columns, _AMPLE_WIDTH))
+    width = max(1, min(-(-wanted // _NARROWEST) * _NARROWEST, _MOST_VALUES // n_voters))
+    buffer = np.empty(n_voters * min(width, len(seats)), coordinates.dtype)
+    for start in range(0, len(seats), width):
+        strip = slice(start, start + width)
+        tile = buffer[: n_voters * len(seats[strip])].reshape(n_voters, -1)
+        np.matmul(voters.points.coordinates, coordinates[strip].T, out=tile)
+        yield strip, tile, _products_to_votes(tile, voters.points.norms, voters.codes, seats[strip])
+
+
+def _error(totals: np.ndarray, codes: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return some rows' E, and for each class and row the factor that turns a vote into w."""
+    total = totals.sum(axis=0, dtype=np.float64)
+    shares = totals / total
+    residuals = -shares
+    residuals[codes, np.arange(len(codes))] += 1
+    expected = np.einsum("ci,ci->i", residuals, shares)
+    return float(np.vdot(residuals, residuals)), (residuals - expected) / total
+
+
+@vector_kernel
+def _products_to_votes(
+    tile: np.ndarray, norms: np.ndarray, codes: np.ndarray, seats: np.ndarray
+) -> np.ndarray:
+    """Weigh each voter against a row's nearest, so that the votes cannot all underflow."""
+    for i, seat in enumerate(seats):
+        if seat >= 0:
+            tile[seat, i] = -np.inf
+    nearest = np.full(len(seats), -np.inf, tile.dtype)
+    for j in range(len(tile)):
+        products, norm = tile[j], norms[j]
+        for i in range(len(seats)):
+            nearest[i] = max(nearest[i], products[i] - norm)
+    totals = np.zeros((codes.max() + 1, len(seats)), tile.dtype)
+    for j in range(len(tile)):
+        votes, norm, own_totals = tile[j], norms[j], totals[codes[j]]
+        for i in range(len(seats)):
+            votes[i] = vote = decay(votes[i] - norm - nearest[i])
+            own_totals[i] += vote
+    return totals
 
 
 @vector_kernel
 def _votes_to_weights(
-    tile: np.ndarray, codes: np.ndarray, class_edges: np.ndarray, column_sums: np.ndarray
-) -> float:
-    """Replace votes by w, add its columns to `column_sums`, and return the rows' share of E."""
-    n_classes = len(class_edges) - 1
-    shares, sums = np.empty(n_classes), np.zeros(tile.shape[1], tile.dtype)
-    loss = 0.0
-    for i in range(len(tile)):
-        for c in range(n_classes):
-            shares[c] = _sum(tile[i, class_edges[c] : class_edges[c + 1]])
-        total = shares.sum()
-        shares /= total
-        expected = 0.0  # (y_i - yhat_i) . yhat_i
-        for c in range(n_classes):
-            residual = (c == codes[i]) - shares[c]
-            loss += residual * residual
-            expected += residual * shares[c]
-        for c in range(n_classes):
-            first, last = class_edges[c], class_edges[c + 1]
-            factor = ((c == codes[i]) - shares[c] - expected) / total
-            _scale_and_add(tile[i, first:last], tile.dtype.type(factor), sums[first:last])
-    column_sums += sums
-    return loss
-
-
-@vector_kernel
-def _sum(values: np.ndarray) -> float:
-    total = values.dtype.type(0)
-    for index in range(len(values)):
-        total += values[index]
-    return total
-
-
-@vector_kernel
-def _scale_and_add(values: np.ndarray, factor: float, sums: np.ndarray) -> None:
-    for index in range(len(values)):
-        values[index] *= factor
-        sums[index] += values[index]
+    tile: np.ndarray, factors: np.ndarray, codes: np.ndarray, voter_sums: np.ndarray
+) -> None:
+    for j in range(len(tile)):
+        votes, own_factors, total = tile[j], factors[codes[j]], tile.dtype.type(0)
+        for i in range(len(votes)):
+            votes[i] *= own_factors[i]
+            total += votes[i]
+        voter_sums[j] += total

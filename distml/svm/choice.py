@@ -14,8 +14,10 @@ from distml.megm.objective import typical_squared_distance
 from distml.megm.sampling import stratified_sample, turns
 from distml.optim.rounds import RoundState, run_rounds
 from distml.svm.metrics import Recipe
-from distml.svm.solver import Settings, libsvm
-from distml.tiles.dense import embed, gaussian_kernel
+from distml.svm.outputs import by_class
+from distml.svm.pools import Settings, gram_of
+from distml.svm.solver import solve
+from distml.tiles.dense import Frame, central_point, embed, kernel_between
 
 _SAMPLE_ROWS, _SAMPLE_CLASSES, _FOLDS = 2000, 50, 4
 
@@ -123,7 +125,9 @@ def _fold_errors(judge: Judge, recipe: Recipe, fold: int) -> np.ndarray:
     for labels, own in groups:
         A, _ = recipe.learn(rows[~held], labels[~held])
         outputs.append(_held_out_outputs(judge, embed(rows, A), own, held))
-    errors = smoothed_errors(np.concatenate(outputs, axis=-1), codes[held])
+    errors = np.array(
+        [smoothed_errors(one, codes[held]) for one in np.concatenate(outputs, axis=1)]
+    )
     # Each row counts by its cost in its own class's machine.
     weights = np.abs(stakes[0]) if len(stakes) == 1 else stakes.max(axis=0)
     return errors @ weights[held] / weights[folds >= 0].sum()
@@ -132,28 +136,28 @@ def _fold_errors(judge: Judge, recipe: Recipe, fold: int) -> np.ndarray:
 def _held_out_outputs(
     judge: Judge, points: np.ndarray, stakes: np.ndarray, held: np.ndarray
 ) -> np.ndarray:
-    """Train on the other points, and return outputs of shape (shapes, held rows, machines)."""
-    training = points[~held]
-    spread = typical_squared_distance(training)
+    """Train on the other points, and return outputs of shape (shapes, machines, held rows)."""
+    training, settings = points[~held], judge.settings
+    spread, origin = typical_squared_distance(training), central_point(training)
     gammas = np.array([shape.gamma_for(spread) for shape in judge.shapes])
-    outputs = np.empty((len(gammas), held.sum(), len(stakes)))
+    outputs = np.empty((len(gammas), len(stakes), held.sum()))
     for gamma in np.unique(gammas):
-        kernel = gaussian_kernel(training, training, gamma**0.5)
-        across = gaussian_kernel(points[held], training, gamma**0.5)
+        frame = Frame(origin, gamma**0.5)
+        gram = gram_of(training, frame, settings, filled=True)
+        across = kernel_between(gram.points, frame.place(points[held], gram.points.dtype))
         for index in np.flatnonzero(gammas == gamma).tolist():
-            for column, own in enumerate(stakes[:, ~held] * judge.shapes[index].C):
-                support, weights, intercept = libsvm(kernel, own, judge.settings, "precomputed")
-                outputs[index, :, column] = across[:, support] @ weights + intercept
+            for row, own in enumerate(stakes[:, ~held] * judge.shapes[index].C):
+                support, weights, intercept, _ = solve(gram, own, settings.tol)
+                outputs[index, row] = weights @ across[support] + intercept
     return outputs
 
 
 def smoothed_errors(outputs: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Score outputs of shape (..., rows, machines): near 1 for a clear error, near 0 for none.
+    """Score outputs of shape (machines, rows): near 1 for a clear error, near 0 for none.
 
     A count of errors is too coarse to choose by on a few hundred rows.
     """
-    if outputs.shape[-1] == 1:
-        outputs = np.concatenate([-outputs, outputs], axis=-1)
-    is_own = codes[:, None] == np.arange(outputs.shape[-1])
-    lead = outputs[..., is_own] - np.where(is_own, -np.inf, outputs).max(axis=-1)
+    outputs = by_class(outputs).T
+    is_own = codes[:, None] == np.arange(outputs.shape[1])
+    lead = outputs[is_own] - np.where(is_own, -np.inf, outputs).max(axis=1)
     return expit(-_STEEPNESS * lead)

@@ -1,5 +1,6 @@
 """GASVM: one RBF SVM a class, under a learned metric."""
 
+from dataclasses import KW_ONLY, dataclass
 from operator import attrgetter
 from typing import Any, Self
 
@@ -25,6 +26,7 @@ from distml.tiles.dense import embed
 _MOST_LEARNED_COLUMNS = 1000
 
 
+@dataclass(eq=False, repr=False)
 class GASVM(KernelMachines):
     """One exact SVM a class, with the kernel `exp(-gamma |A a - A b|^2)` for a learned map A.
 
@@ -51,7 +53,7 @@ class GASVM(KernelMachines):
     tol : float
         How far a row's margin may be from its optimality condition.
     cache_size : float
-        Megabytes of kernel for each class that is being solved.
+        Megabytes of kernel that each thread may keep.
     random_state : int, RandomState or None
         Seeds the samples and the folds.
 
@@ -76,33 +78,30 @@ class GASVM(KernelMachines):
         As in `OneVsAllSVC`.
     """
 
-    def __init__(
-        self,
-        metric_learner: Any = None,
-        *,
-        per_class: bool = False,
-        C: float | str = "auto",
-        gamma: float | str = "auto",
-        scaling: str = "auto",
-        max_metric_rows: int | None = 4000,
-        class_weight: str | dict[Any, float] | None = None,
-        tol: float = 1e-3,
-        cache_size: float = 512.0,
-        random_state: Any = 0,
-    ) -> None:
-        self.metric_learner = metric_learner
-        self.per_class = per_class
-        self.C = C
-        self.gamma = gamma
-        self.scaling = scaling
-        self.max_metric_rows = max_metric_rows
-        self.class_weight = class_weight
-        self.tol = tol
-        self.cache_size = cache_size
-        self.random_state = random_state
+    metric_learner: Any = None
+    _: KW_ONLY
+    per_class: bool = False
+    C: float | str = "auto"
+    gamma: float | str = "auto"
+    scaling: str = "auto"
+    max_metric_rows: int | None = 4000
+    class_weight: str | dict[Any, float] | None = None
+    tol: float = 1e-3
+    cache_size: float = 512.0
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Choose the options, learn the metrics, and train the classes side by side."""
+        """Choose the options, learn the metrics, and train the classes side by side.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        self
+        """
         self._check_options()
         seed = int(check_random_state(self.random_state).randint(2**31))
         with fitting(self, X) as rows:
@@ -168,14 +167,10 @@ class GASVM(KernelMachines):
         return np.array(values * repeats) if self.per_class else values[0]
 
     def _check_options(self) -> None:
-        for name, value in (("C", self.C), ("gamma", self.gamma)):
-            if isinstance(value, str):
-                check_choice(name, value, ("auto",))
-            else:
-                check_number(name, value)
+        check_number("C", self.C, also=["auto"])
+        check_number("gamma", self.gamma, also=["auto"])
         check_choice("scaling", self.scaling, ("auto", "standard", "none"))
-        if self.max_metric_rows is not None:
-            check_count("max_metric_rows", self.max_metric_rows, minimum=2)
+        check_count("max_metric_rows", self.max_metric_rows, minimum=2, also=[None])
         if self.metric_learner is not None and not hasattr(self.metric_learner, "transform"):
             raise not_a_linear_metric(self.metric_learner)
 

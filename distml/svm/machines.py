@@ -1,21 +1,27 @@
 """What both SVM estimators share: costs, the fitted machines, and prediction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from distml.engine.blas import single_blas_thread
 from distml.engine.partitions import task_spans
 from distml.engine.rows import Rows
 from distml.engine.settings import memory_budget, setting
 from distml.inputs import deliver, query_rows
 from distml.labels import Classifier
 from distml.options import check_number
-from distml.svm.solver import Settings, kernel_sums
-from distml.svm.training import Problem, train
-from distml.tiles.dense import Metric, kernel_flops
+from distml.svm.outputs import Predictor, decision_values, winners
+from distml.svm.pools import Settings
+from distml.svm.training import train
+from distml.tiles.dense import MOST_FLOPS_PER_ROW, Metric
+
+# Made at a model's first prediction, and kept apart so that they are never saved or pickled.
+_predictors: WeakKeyDictionary["KernelMachines", Predictor] = WeakKeyDictionary()
 
 
 class KernelMachines(Classifier, BaseEstimator):
@@ -27,35 +33,47 @@ class KernelMachines(Classifier, BaseEstimator):
     classes_: np.ndarray
 
     def decision_function(self, X: Any) -> Any:
-        """Return each class's output, lazily for a dask array.
+        """Return each class's output, computed in float64.
 
-        The shape is (n_samples, n_classes), or for two classes (n_samples,), where a positive
-        value means `classes_[1]`.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
+            With two classes, a positive value means `classes_[1]`. Lazy for a dask array.
         """
-        return deliver(self._outputs(query_rows(self, X)), X)
+        rows = query_rows(self, X)
+        tail = self.intercept_.shape if len(self.classes_) > 2 else ()
+        return deliver(self._applied(rows, decision_values, tail=tail, dtype=np.float64), X)
 
     def predict(self, X: Any) -> Any:
-        """Return the class with the highest output, lazily for a dask array."""
-        outputs = self._outputs(query_rows(self, X))
-        spans, dtype = outputs.natural_spans(), self.classes_.dtype
-        return deliver(outputs.map(_winners, self.classes_, tail=(), dtype=dtype, spans=spans), X)
+        """Return the class with the highest output.
 
-    def _outputs(self, rows: Rows) -> Rows:
-        n_machines = len(self.intercept_)
-        if len(self._metrics) == 1:
-            flops = kernel_flops(len(self.support_), rows.shape[1] + n_machines)
-        else:
-            flops = kernel_flops(int(np.count_nonzero(self.dual_coef_)), rows.shape[1])
-        return rows.map(
-            _block_outputs,
-            self.support_vectors_,
-            self.dual_coef_,
-            self.intercept_,
-            self._metrics,
-            tail=(n_machines,) if n_machines > 1 else (),
-            dtype=np.float64,
-            spans=list(chain.from_iterable(task_spans(rows.shape, flops))),
-        )
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Lazy for a dask array.
+        """
+        rows, classes = query_rows(self, X), self.classes_
+        return deliver(self._applied(rows, winners, classes, tail=(), dtype=classes.dtype), X)
+
+    def _applied(self, rows: Rows, function: Callable, *arguments: Any, **result: Any) -> Rows:
+        if self not in _predictors:
+            with single_blas_thread():
+                _predictors[self] = Predictor.of(
+                    self.support_vectors_, self.dual_coef_, self.intercept_, self._metrics
+                )
+        predictor = _predictors[self]
+        widest = (len(rows), max(rows.shape[1], len(self.intercept_)))
+        flops = min(predictor.flops_per_row, MOST_FLOPS_PER_ROW)
+        spans = list(chain.from_iterable(task_spans(widest, flops)))
+        return rows.map(function, predictor, *arguments, spans=spans, **result)
 
     def _settings(self) -> Settings:
         """Check the solver's options. Only a budget that the user has set may change the bits."""
@@ -78,12 +96,9 @@ class KernelMachines(Classifier, BaseEstimator):
         self, rows: Rows, codes: np.ndarray, stakes: np.ndarray, metrics: Sequence[Metric]
     ) -> None:
         """Train with the kernels `exp(-|A a - A b|^2)`, given one A for all or one a machine."""
-        settings, self._metrics = self._settings(), list(metrics)
-        problems = [
-            Problem(own_stakes, metrics[index % len(metrics)], settings)
-            for index, own_stakes in enumerate(stakes)
-        ]
-        machines = train(rows, codes, problems)
+        self._metrics = list(metrics)
+        machines = train(rows, codes, stakes, self._metrics, self._settings())
+        _predictors.pop(self, None)
         self.support_ = np.unique(np.concatenate([machine.support for machine in machines]))
         self.support_vectors_ = rows.select(self.support_).to_numpy()
         self.intercept_ = np.array([machine.intercept for machine in machines])
@@ -105,24 +120,3 @@ def _class_weights(class_weight: Any, classes: np.ndarray) -> np.ndarray:
     for label, weight in class_weight.items():
         check_number(f"class_weight[{label!r}]", weight)
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
-
-
-def _block_outputs(
-    block: np.ndarray,
-    vectors: np.ndarray,
-    weights: np.ndarray,
-    intercepts: np.ndarray,
-    metrics: list[Metric],
-) -> np.ndarray:
-    if len(metrics) == 1:
-        sums = kernel_sums(block, vectors, weights.T, metrics[0])
-    else:
-        machines = zip(weights, metrics, strict=True)
-        sums = np.column_stack(
-            [kernel_sums(block, vectors[own != 0], own[own != 0], A) for own, A in machines]
-        )
-    return sums + intercepts if len(intercepts) > 1 else sums[:, 0] + intercepts
-
-
-def _winners(outputs: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    return classes[outputs.argmax(axis=1) if outputs.ndim == 2 else (outputs > 0).astype(np.intp)]

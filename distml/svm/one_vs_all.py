@@ -1,5 +1,6 @@
 """Exact RBF SVMs, one a class."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -7,11 +8,12 @@ import numpy as np
 from distml.engine.rows import Rows
 from distml.inputs import fitting
 from distml.labels import encode_labels
-from distml.options import check_choice, check_number
+from distml.options import check_number
 from distml.preprocessing.moments import moments
 from distml.svm.machines import KernelMachines
 
 
+@dataclass(eq=False, repr=False)
 class OneVsAllSVC(KernelMachines):
     """One exact SVM a class against the rest, with the kernel `exp(-gamma |a - b|^2)`.
 
@@ -20,15 +22,15 @@ class OneVsAllSVC(KernelMachines):
     C : float
         The cost of a row inside the margin.
     gamma : float, "scale" or "auto"
-        How fast the kernel falls. "scale" is 1 / (n_features * X.var()), and "auto" is
-        1 / n_features.
+        How fast the kernel falls. "scale" is `1 / (n_features * X.var())`, and "auto" is
+        `1 / n_features`.
     class_weight : "balanced", dict or None
         "balanced" gives a class and the rest the same total cost in each SVM. A dict from label
         to weight multiplies C for that class's rows.
     tol : float
         How far a row's margin may be from its optimality condition.
     cache_size : float
-        Megabytes of kernel for each class that is being solved.
+        Megabytes of kernel that each thread may keep.
 
     Attributes
     ----------
@@ -42,24 +44,27 @@ class OneVsAllSVC(KernelMachines):
     intercept_ : ndarray of shape (n_machines,)
     """
 
-    def __init__(
-        self,
-        C: float = 10.0,
-        *,
-        gamma: float | str = "scale",
-        class_weight: str | dict[Any, float] | None = None,
-        tol: float = 1e-3,
-        cache_size: float = 512.0,
-    ) -> None:
-        self.C = C
-        self.gamma = gamma
-        self.class_weight = class_weight
-        self.tol = tol
-        self.cache_size = cache_size
+    C: float = 10.0
+    _: KW_ONLY
+    gamma: float | str = "scale"
+    class_weight: str | dict[Any, float] | None = None
+    tol: float = 1e-3
+    cache_size: float = 512.0
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train the classes side by side."""
+        """Train the classes side by side.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        self
+        """
         check_number("C", self.C)
+        check_number("gamma", self.gamma, also=["scale", "auto"])
         with fitting(self, X) as rows:
             self.classes_, codes = encode_labels(y, len(rows))
             stakes, rows = self.C * self._unit_stakes(codes), rows.cached()
@@ -69,9 +74,7 @@ class OneVsAllSVC(KernelMachines):
 
     def _gamma(self, rows: Rows) -> float:
         if not isinstance(self.gamma, str):
-            check_number("gamma", self.gamma)
             return float(self.gamma)
-        check_choice("gamma", self.gamma, ("scale", "auto"))
         if self.gamma == "auto":
             return 1 / rows.shape[1]
         n_rows, means, scatters = moments(rows, diagonal=True)

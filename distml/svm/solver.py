@@ -1,123 +1,119 @@
-"""One exact binary SVM on rows in memory, by LIBSVM on a working set that a sweep corrects.
+"""One exact binary SVM on rows in memory. `smo.py` states the dual and names its terms.
 
-A row's *stake* is its cost C, positive if it is in the class and negative if it is not.
+SMO improves a working set: the rows on the margin, and the worst violators. The weights that it
+changed then update every row's residual, and the two alternate until the gap has closed.
 """
 
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import config_context
-from sklearn.svm import SVC
 
-from distml.tiles.dense import Metric, distance_tiles, exponentiate, gaussian_kernel, pack
+from distml.jit import vector_kernel
+from distml.svm.gram import Gram
+from distml.svm.smo import MOST_ROWS, barriers, smo
 
-# Up to this many rows, LIBSVM is quicker on them all than in several rounds.
-_FIRST_ROWS = 400
+_FEWEST_WORKING = 384
 
-# Rows this little beyond the margin often end up on it.
-_NEAR_MARGIN = 1.3
+# A working set is solved to this share of the whole gap, as the other rows will upset it again.
+_SHARE_OF_GAP = 0.1
 
-# A solution only serves to pick rows, and may be rough, until the violators left are this small
-# a share of its support vectors.
-_ROUGH_TOL, _FEW_VIOLATORS = 0.2, 0.1
+# Between so many steps a row, Python sees an interrupt.
+_STEPS_PER_ROW = 50
 
-# Later rounds only add rows, so that they cannot go round in circles.
-FORGETFUL_ROUNDS = 8
-
-
-class Settings(NamedTuple):
-    """LIBSVM's tolerance, and the room for one class's kernel."""
-
-    tol: float
-    kernel_bytes: int
+# A smaller gap is lost in rounding, and a larger one may leave no support vector.
+_TOL_RANGE = (1e-9, 1.0)
 
 
 class Machine(NamedTuple):
-    """The function `sum_j weights[j] k(x, row support[j]) + intercept`."""
+    """The function `sum_j weights[j] k(x, row support[j]) + intercept`, and its objective."""
 
     support: np.ndarray
     weights: np.ndarray
     intercept: float
+    objective: float
 
 
-def kernel_sums(
-    queries: np.ndarray,
-    vectors: np.ndarray,
-    weights: np.ndarray,
-    metric: Metric = 1.0,
-    tol: float = 0.0,
-) -> np.ndarray:
-    """Return `kernel(queries, vectors) @ weights`, in float32 if that is good to about `tol`."""
-    packed = pack(vectors, metric, tol / (float(np.linalg.norm(weights)) or 1.0))
-    weights = weights.astype(packed.factors.dtype, copy=False)
-    sums = np.empty((len(queries), *weights.shape[1:]))
-    for strip, tile in distance_tiles(queries, packed):
-        sums[strip] = exponentiate(tile) @ weights
-    return sums
-
-
-def margins(
-    rows: np.ndarray,
-    stakes: np.ndarray,
-    vectors: np.ndarray,
-    machine: Machine,
-    metric: Metric,
-    tol: float,
-) -> np.ndarray:
-    """Return each row's output, signed so that it is 1 or more where the row costs nothing."""
-    outputs = kernel_sums(rows, vectors, machine.weights, metric, tol) + machine.intercept
-    return outputs * np.sign(stakes)
-
-
-def dual_objective(vectors: np.ndarray, weights: np.ndarray, tol: float) -> float:
-    """Return `sum |w| - w'Kw / 2`, which at the optimum equals the primal objective."""
-    sums = kernel_sums(vectors, vectors, weights, 1.0, tol)
-    return float(np.abs(weights).sum() - weights @ sums / 2)
-
-
-def libsvm(values: np.ndarray, stakes: np.ndarray, settings: Settings, kernel: str) -> Machine:
-    """Solve the whole dual, given a "precomputed" kernel or the points of an "rbf" one."""
-    spare_bytes = settings.kernel_bytes - (values.nbytes if kernel == "precomputed" else 0)
-    svc = SVC(
-        kernel=kernel,
-        gamma=1.0,
-        tol=settings.tol,
-        cache_size=max(spare_bytes, 1) / 2**20,
-        random_state=0,  # unused, but None would draw from NumPy's global generator
-    )
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        svc.fit(values, stakes > 0, sample_weight=np.abs(stakes))
-    return Machine(svc.support_.astype(np.intp), svc.dual_coef_[0], float(svc.intercept_[0]))
-
-
-def solve(
-    points: np.ndarray, stakes: np.ndarray, settings: Settings, machine: Machine | None = None
-) -> Machine:
-    """Separate the points of a class from the rest, under the kernel `exp(-|a - b|^2)`.
-
-    An earlier `machine` on some of the same points gives a head start.
-    """
-    rough = settings._replace(tol=max(settings.tol, _ROUGH_TOL))
-    if machine is None:
-        working = spread_rows(stakes > 0, _FIRST_ROWS)
-        if len(working) == len(points):
-            return _solve_subset(points, stakes, working, settings)
-        machine = _solve_subset(points, stakes, working, rough)
-    working, current = machine.support, rough
-    for n_rounds in count():
-        scores = margins(points, stakes, points[machine.support], machine, 1.0, current.tol)
-        n_violators = int(np.count_nonzero(np.delete(scores, working) < 1 - current.tol))
-        if current is settings and not n_violators:
+def solve(gram: Gram, stakes: np.ndarray, tol: float, start: Machine | None = None) -> Machine:
+    """Separate a class from the rest. An earlier machine on some of the rows gives a head start."""
+    dual, tol = _Dual(gram, stakes, start), float(np.clip(tol, *_TOL_RANGE))
+    is_whole = gram.is_filled and len(stakes) <= MOST_ROWS
+    size = len(stakes) if is_whole else min(_FEWEST_WORKING, gram.most_working)
+    working = spread_rows(stakes > 0, size)
+    if start is None:
+        dual.improve(working, tol if len(working) == len(stakes) else _SHARE_OF_GAP)
+    else:
+        working = start.support
+    while True:
+        rising, falling = dual.movable()
+        if (gap := rising.max() - falling.min()) <= tol:
             break
-        kept = machine.support if n_rounds < FORGETFUL_ROUNDS else working
-        working = _next_working_set(kept, scores, n_violators, settings)
-        if len(working) == len(points):
-            return _solve_subset(points, stakes, working, settings)
-        if n_violators <= _FEW_VIOLATORS * len(kept) or not _kernel_fits(len(working), settings):
-            current = settings
-        machine = _solve_subset(points, stakes, working, current)
-    return machine
+        working = _next_working_set(working, rising, falling, gram.most_working)
+        if not dual.improve(working, max(tol / 2, _SHARE_OF_GAP * gap)):
+            break
+    return dual.machine()
+
+
+class _Dual:
+    """Every row's weight and residual."""
+
+    def __init__(self, gram: Gram, stakes: np.ndarray, start: Machine | None) -> None:
+        self.gram, self.stakes = gram, stakes
+        self.weights, self.residuals = np.zeros(len(stakes)), np.sign(stakes)
+        if start is not None:
+            self.weights[start.support] = start.weights
+            self.residuals -= gram.times(start.support, start.weights)
+
+    def improve(self, working: np.ndarray, tol: float) -> bool:
+        """Narrow the gap among some rows towards `tol`, and tell whether anything moved."""
+        stakes, weights, residuals = (
+            v[working] for v in (self.stakes, self.weights, self.residuals)
+        )
+        kernel = self.gram.among(working)
+        n_steps = smo(kernel, stakes, weights, residuals, tol, _STEPS_PER_ROW * len(working))
+        if len(working) < len(self.stakes):
+            changes = weights - self.weights[working]
+            self.residuals -= self.gram.times(working[changes != 0], changes[changes != 0])
+        self.weights[working], self.residuals[working] = weights, residuals
+        return n_steps > 0
+
+    def movable(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the residuals twice: -inf where a weight cannot rise, inf where it cannot fall."""
+        return _masked_residuals(self.stakes, self.weights, self.residuals)
+
+    def machine(self) -> Machine:
+        """The intercept is the residual of the rows on the margin, or else is midway in the gap."""
+        rising, falling = self.movable()
+        on_margin = self.residuals[rising == falling]
+        intercept = on_margin.mean() if len(on_margin) else (rising.max() + falling.min()) / 2
+        objective = self.weights @ (np.sign(self.stakes) + self.residuals) / 2
+        support = np.flatnonzero(self.weights)
+        return Machine(support, self.weights[support], float(intercept), float(objective))
+
+
+@vector_kernel
+def _masked_residuals(
+    stakes: np.ndarray, weights: np.ndarray, residuals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    rising, falling = np.empty_like(residuals), np.empty_like(residuals)
+    for row in range(len(stakes)):
+        no_rise, no_fall = barriers(weights[row], stakes[row])
+        rising[row], falling[row] = residuals[row] - no_rise, residuals[row] + no_fall
+    return rising, falling
+
+
+def _next_working_set(
+    last: np.ndarray, rising: np.ndarray, falling: np.ndarray, most: int
+) -> np.ndarray:
+    """Keep the last set's rows on the margin, against zigzags, and add the worst violators."""
+    on_margin = last[rising[last] == falling[last]]
+    size = min(max(2 * len(on_margin), _FEWEST_WORKING), most, len(rising))
+    kept = _evenly(on_margin, min(len(on_margin), 3 * size // 4))
+    rising[kept], falling[kept] = -np.inf, np.inf
+    count = max(1, (size - len(kept)) // 2)
+    worst = [np.argpartition(values, count)[:count] for values in (-rising, falling)]
+    is_working = np.zeros(len(rising), bool)
+    is_working[np.concatenate([kept, *worst])] = True
+    return np.flatnonzero(is_working)
 
 
 def spread_rows(inside: np.ndarray, size: int) -> np.ndarray:
@@ -126,45 +122,8 @@ def spread_rows(inside: np.ndarray, size: int) -> np.ndarray:
         return np.arange(len(inside))
     few, many = sorted((np.flatnonzero(inside), np.flatnonzero(~inside)), key=len)
     n_few = min(len(few), max(1, size // 4, size * len(few) // len(inside)))
-    return np.union1d(_evenly(few, n_few), _evenly(many, size - n_few))
+    return np.sort(np.concatenate([_evenly(few, n_few), _evenly(many, size - n_few)]))
 
 
 def _evenly(indices: np.ndarray, size: int) -> np.ndarray:
     return indices[np.arange(size) * len(indices) // size]
-
-
-def _next_working_set(
-    kept: np.ndarray, scores: np.ndarray, n_violators: int, settings: Settings
-) -> np.ndarray:
-    """Add the rows that are inside the margin or near it, worst first.
-
-    If there are too many, they are taken evenly by rank, as the very worst tend to lie together.
-    """
-    candidates = np.setdiff1d(np.flatnonzero(scores < _NEAR_MARGIN), kept, assume_unique=True)
-    room = max(_FIRST_ROWS, min(2 * len(kept), len(kept) // 4 + 2 * n_violators))
-    ranked = candidates[np.argsort(scores[candidates], kind="stable")]
-    added = _evenly(ranked[:n_violators], room) if n_violators > room else ranked[:room]
-    working = np.union1d(kept, added)
-    if _kernel_fits(len(working), settings):
-        return working
-    # LIBSVM's own kernel is slow, so leave no cause for another round.
-    working = np.union1d(kept, candidates)
-    return working if 2 * len(working) < len(scores) else np.arange(len(scores))
-
-
-def _kernel_fits(n_rows: int, settings: Settings) -> bool:
-    """Count a float64 kernel, and half of it again in LIBSVM's float32 cache."""
-    return 10 * n_rows**2 <= settings.kernel_bytes
-
-
-def _solve_subset(
-    points: np.ndarray, stakes: np.ndarray, working: np.ndarray, settings: Settings
-) -> Machine:
-    subset, stakes = points[working], stakes[working]
-    if _kernel_fits(len(subset), settings):
-        tolerance = settings.tol / float(np.linalg.norm(stakes))  # no weight exceeds its stake
-        kernel = gaussian_kernel(subset, subset, 1.0, tolerance)
-        machine = libsvm(kernel, stakes, settings, "precomputed")
-    else:
-        machine = libsvm(subset, stakes, settings, "rbf")
-    return machine._replace(support=working[machine.support])

@@ -1,34 +1,95 @@
-"""Every squared distance between some queries and some points, a strip of queries at a time.
+"""The Gaussian kernel `exp(-|A a - A b|^2)` between all pairs of two sets of rows, tile by tile.
 
-The norms ride along as two more columns, so one GEMM gives a whole tile of `-|q - p|^2`.
+A row x becomes the point `z = sqrt(2) A (x - origin)`, so that the exponent is
+`z . z' - |z|^2 / 2 - |z'|^2 / 2`: one GEMM, and one pass over its result.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from distml.jit import vector_kernel
 
 # A linear map of rows: a number, one factor a column, or a matrix of shape (k, n_columns).
 Metric = float | np.ndarray
 
-# A tile aims for the cache, but GEMM needs some rows to reach its speed.
-_CACHED_VALUES, _MOST_VALUES = 2**18, 2**22
-_FEWEST_ROWS, _AMPLE_ROWS = 64, 256
+# A tile aims for the cache, but GEMM needs a larger one to reach its speed on wide rows.
+_SMALLEST_SIDE, _LARGEST_SIDE = 384, 1024
 
 _ORIGIN_SAMPLE = 31
 
 # An exponential and the passes around it take as long as this many operations in BLAS.
-_FLOPS_PER_EXPONENTIAL = 100
+_FLOPS_PER_EXPONENTIAL = 50
+
+# A task reads all the points, which only some hundreds of queries repay. So in cutting work into
+# tasks, no query counts for more than this.
+MOST_FLOPS_PER_ROW = 8e6
+
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
 
 
-class Packed(NamedTuple):
-    """Points as rows `[2 z, -|z|^2, -1]`, where `z = embed(point - origin, metric)`."""
+class Points(NamedTuple):
+    """The points z, of shape (n, k), and each one's `|z|^2 / 2`."""
 
-    factors: np.ndarray
+    coordinates: np.ndarray
+    norms: np.ndarray
+
+    @classmethod
+    def at(cls, embedded: np.ndarray) -> "Points":
+        """Make the points of rows `A (x - origin)`, in their precision."""
+        return cls(2**0.5 * embedded, np.einsum("ij,ij->i", embedded, embedded))
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.coordinates.dtype
+
+    def take(self, index: slice | np.ndarray) -> "Points":
+        return Points(self.coordinates[index], self.norms[index])
+
+    def astype(self, dtype: DTypeLike) -> "Points":
+        return Points(*(values.astype(dtype, copy=False) for values in self))
+
+    def float32_error(self) -> float:
+        """Estimate the share by which float32 could miss a kernel value of one of these points."""
+        return float(np.finfo(np.float32).eps) * (1 + float(self.norms.max()))
+
+    def rounded(self, tolerance: float) -> "Points":
+        """Return the points in float32, if kernel values then err by less than `tolerance`."""
+        return self.astype(np.float32) if self.float32_error() < tolerance else self
+
+
+class Frame(NamedTuple):
+    """Turns rows into points. An origin among the rows keeps an offset from costing precision."""
+
     origin: np.ndarray
     metric: Metric
+
+    def place(self, rows: np.ndarray, dtype: DTypeLike = np.float64) -> Points:
+        """Return the rows' points, which are worked out in float64 and then rounded."""
+        if np.ndim(self.metric) == 2:
+            with np.errstate(over="ignore"):  # an infinitely far point has a kernel of zero
+                return Points.at(embed(rows - self.origin, self.metric)).astype(dtype)
+        factors = np.full(rows.shape[1], 2**0.5 * self.metric)
+        points = Points(np.empty(rows.shape, dtype), np.empty(len(rows), dtype))
+        _shift_and_scale(rows, self.origin, factors, *points)
+        return points
+
+
+class Terms(NamedTuple):
+    """A sparse matrix of weights: `weights[t]` is that of `points[t]` in output `outputs[t]`."""
+
+    points: np.ndarray
+    outputs: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, weights: np.ndarray) -> "Terms":
+        """List, point by point, what is not zero in shape (n_outputs, n_points)."""
+        points, outputs = np.divmod(np.flatnonzero((weights != 0).T), len(weights))
+        return cls(points, outputs, weights[outputs, points])
 
 
 def embed(rows: np.ndarray, metric: Metric) -> np.ndarray:
@@ -42,76 +103,114 @@ def central_point(points: np.ndarray) -> np.ndarray:
     return sample[len(sample) // 2].astype(np.float64)
 
 
-def pack(points: np.ndarray, metric: Metric = 1.0, tolerance: float = 0.0) -> Packed:
-    """Prepare points: in float32, if that rounds their squared distances by under `tolerance`."""
-    origin = central_point(points)
-    embedded = embed(points - origin, metric)
-    norms = np.einsum("ij,ij->i", embedded, embedded)
-    rounding = np.finfo(np.float32).eps * (1 + norms.max())
-    dtype = np.float32 if rounding < tolerance else np.float64
-    factors = np.empty((len(points), embedded.shape[1] + 2), dtype)
-    factors[:, :-2], factors[:, -2], factors[:, -1] = 2 * embedded, -norms, -1
-    return Packed(factors, origin, metric)
+def gaussian_kernel(queries: np.ndarray, rows: np.ndarray, metric: Metric = 1.0) -> np.ndarray:
+    """Return the float64 kernel between rows, of shape (len(queries), len(rows))."""
+    frame = Frame(central_point(rows), metric)
+    return kernel_between(frame.place(queries), frame.place(rows))
 
 
-def distance_tiles(queries: np.ndarray, points: Packed) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield strips of queries and their negated squared distances, each in the same buffer."""
-    n_points, width = points.factors.shape
-    wanted = max(_CACHED_VALUES // n_points, _FEWEST_ROWS, min(2 * width, _AMPLE_ROWS))
-    height = max(1, min(wanted, _MOST_VALUES // n_points, len(queries)))
-    buffer = np.empty((height, n_points), points.factors.dtype)
-    group_rows = height * max(1, _CACHED_VALUES // (height * max(width, queries.shape[1])))
-    for first in range(0, len(queries), group_rows):
-        factors = _query_factors(queries[first : first + group_rows], points)
-        for start in range(0, len(factors), height):
-            strip = factors[start : start + height]
-            tile = np.matmul(strip, points.factors.T, out=buffer[: len(strip)])
-            yield slice(first + start, first + start + len(strip)), tile
+def kernel_between(left: Points, right: Points, out: np.ndarray | None = None) -> np.ndarray:
+    """Return the kernel with a row for each left point, in the points' precision."""
+    products = np.matmul(left.coordinates, right.coordinates.T, out=out)
+    _products_to_kernel(products, left.norms, right.norms)
+    return products
 
 
-def _query_factors(queries: np.ndarray, points: Packed) -> np.ndarray:
-    """Return rows `[z, 1, |z|^2]`."""
-    embedded = embed(queries - points.origin, points.metric)
-    factors = np.ones((len(queries), points.factors.shape[1]), points.factors.dtype)
-    factors[:, :-2], factors[:, -1] = embedded, np.einsum("ij,ij->i", embedded, embedded)
-    return factors
+def kernel_among(points: Points) -> np.ndarray:
+    """Return the kernel between points and themselves, for half the work."""
+    n_points = len(points.norms)
+    matrix = np.empty((n_points, n_points), points.dtype)
+    strips = list(_strips(n_points, _SMALLEST_SIDE))
+    for count, rows in enumerate(strips, start=1):
+        for columns in strips[:count]:
+            tile = kernel_between(points.take(rows), points.take(columns))
+            matrix[rows, columns], matrix[columns, rows] = tile, tile.T
+    np.fill_diagonal(matrix, 1)
+    return matrix
 
 
-def exponentiate(tile: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """Turn negated squared distances into Gaussian weights, by default in place.
-
-    Weights stop at the square of the rounding error, since underflow is ten times slower.
-    """
-    if tile.dtype == np.float64:
-        return np.exp(tile.clip(-72, 0, out=tile), out=tile if out is None else out)
-    _exponentiate_float32(tile.reshape(-1))
-    return tile if out is None else np.positive(tile, out=out)
-
-
-@vector_kernel
-def _exponentiate_float32(values: np.ndarray) -> None:
-    """As `2^n exp(r)` with a Taylor series for small r: a third of the time of clip and exp."""
-    single = np.float32
-    for index in range(len(values)):
-        value = min(max(values[index], single(-32)), single(0))
-        n = np.int32(value * single(1 / np.log(2)) - single(0.5))
-        r = value - single(n) * single(np.log(2))
-        series = single(1 / 5040)
-        for factorial in (720, 120, 24, 6, 2, 1, 1):
-            series = series * r + single(1 / factorial)
-        values[index] = series * np.int32((n + 127) << 23).view(np.float32)
-
-
-def gaussian_kernel(
-    queries: np.ndarray, points: np.ndarray, metric: Metric = 1.0, tolerance: float = 0.0
-) -> np.ndarray:
-    """Return `exp(-|A q - A p|^2)` for every pair, as float64 that is good to `tolerance`."""
-    kernel = np.empty((len(queries), len(points)))
-    for strip, tile in distance_tiles(queries, pack(points, metric, tolerance)):
-        exponentiate(tile, out=kernel[strip])
-    return kernel
+def kernel_sums(points: Points, terms: Terms, queries: Points) -> np.ndarray:
+    """Return `weights @ kernel(points, queries)`, summed in float64: (n_outputs, n_queries)."""
+    (n_points, n_columns), n_queries = points.coordinates.shape, len(queries.norms)
+    side = min(max(_SMALLEST_SIDE, 2 * n_columns), _LARGEST_SIDE)
+    height = min(n_points, side**2 // min(side, n_queries))
+    width = min(n_queries, side**2 // height)
+    sums = np.zeros((terms.outputs.max() + 1, n_queries))
+    buffer = np.empty(height * width, points.dtype)
+    for rows in _strips(n_points, height):
+        own = slice(*np.searchsorted(terms.points, [rows.start, rows.stop]))
+        left = points.take(rows)
+        local = terms.points[own] - rows.start, terms.outputs[own], terms.weights[own]
+        for columns in _strips(n_queries, width):
+            tile = buffer[: len(left.norms) * (columns.stop - columns.start)]
+            tile = kernel_between(left, queries.take(columns), tile.reshape(len(left.norms), -1))
+            add_rows(sums, columns.start, tile, *local)
+    return sums
 
 
 def kernel_flops(n_points: int, n_columns: int) -> float:
-    """Estimate the work of one query's Gaussian weights."""
+    """Estimate the work of one query's kernel values."""
     return n_points * (2.0 * n_columns + _FLOPS_PER_EXPONENTIAL)
+
+
+def _strips(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+@vector_kernel
+def add_rows(
+    sums: np.ndarray,
+    first: int,
+    tile: np.ndarray,
+    rows: np.ndarray,
+    outputs: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Add each `weights[t] tile[rows[t]]` to `sums[outputs[t], first:]`."""
+    for term in range(len(rows)):
+        target, values, weight = sums[outputs[term], first:], tile[rows[term]], weights[term]
+        for column in range(len(values)):
+            target[column] += weight * values[column]
+
+
+@vector_kernel
+def decay(exponent: float) -> float:
+    """Return `exp(exponent)`, at most 1, as `2^n exp(r)`: unlike libm's, this uses vector lanes.
+
+    It stops at the square of the rounding error, since underflow is ten times slower.
+    """
+    if isinstance(exponent, np.float32):
+        n, series = _split_exponential(exponent, np.float32, -32, 7)
+        return series * np.int32((n + 127) << 23).view(np.float32)
+    n, series = _split_exponential(exponent, np.float64, -72, 12)
+    return series * np.int64((n + 1023) << 52).view(np.float64)
+
+
+@vector_kernel
+def _split_exponential(exponent: float, real: type, lowest: int, degree: int) -> tuple[int, float]:
+    exponent = min(exponent, real(0)) if exponent > real(lowest) else real(lowest)
+    n = np.int32(exponent * real(1 / np.log(2)) - real(0.5))
+    r, series = exponent - real(n) * real(np.log(2)), real(_TAYLOR[degree])
+    for power in range(degree - 1, -1, -1):
+        series = series * r + real(_TAYLOR[power])
+    return n, series
+
+
+@vector_kernel
+def _products_to_kernel(tile: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray) -> None:
+    for row in range(len(tile)):
+        values, norm = tile[row], row_norms[row]
+        for column in range(len(values)):
+            values[column] = decay(values[column] - norm - column_norms[column])
+
+
+@vector_kernel
+def _shift_and_scale(
+    rows: np.ndarray, origin: np.ndarray, factors: np.ndarray, out: np.ndarray, norms: np.ndarray
+) -> None:
+    for row in range(len(rows)):
+        total = 0.0
+        for column in range(len(origin)):
+            out[row, column] = value = (rows[row, column] - origin[column]) * factors[column]
+            total += value * value
+        norms[row] = total / 2

@@ -34,13 +34,17 @@ def test_neighbours_improve_on_new_rows(options):
 
 def test_alpha_trades_the_error_against_the_distance_from_the_start():
     X, y = slanted(100)
-    start = MEGM(max_iter=0)
-    with pytest.warns(ConvergenceWarning):
-        start.fit(X, y)
+    start = MEGM(max_iter=0).fit(X, y)
     models = [MEGM(alpha=alpha).fit(X, y) for alpha in (0.1, 1, 1e4)]
     assert models[0].objective_ < models[1].objective_ < models[2].objective_
     assert_allclose(models[2].components_, start.components_, atol=0.01)
     assert models[1].objective(X, y) == pytest.approx(models[1].objective_)
+
+
+def test_running_out_of_steps_warns():
+    with pytest.warns(ConvergenceWarning):
+        model = MEGM(max_iter=2).fit(*slanted(100))
+    assert (model.stop_reason_, model.n_iter_) == ("max_iter", 2)
 
 
 def test_sparsity_drops_columns_of_noise():

@@ -14,7 +14,6 @@ from scipy.special import softmax
 from distml.engine.rows import Rows
 from distml.megm.objective import Deformation, LeaveOneOut, typical_squared_distance
 from distml.megm.sampling import stratified_sample
-from distml.tiles.dense import gaussian_kernel
 
 seeds = st.integers(0, 10_000)
 
@@ -48,9 +47,10 @@ def test_error_and_gradient_match_a_loop(seed, n_components, max_voters, partiti
     X, codes, random = problem(seed)
     A, voting = random.normal(size=(n_components, 3)), stratified_sample(codes, max_voters, random)
     with dask.config.set({"distml.partition-rows": partition_rows}):
-        loss, gradient = LeaveOneOut(Rows.from_array(X), codes, voting)(A, precise=True)
+        votes = LeaveOneOut(Rows.from_array(X), codes, voting)
+        (loss, gradient), alone = votes(A, precise=True), votes.error(A, precise=True)
     loop = partial(error_by_loop, X, codes, voting)
-    assert loss == pytest.approx(loop(A), rel=1e-10)
+    assert loss == alone == pytest.approx(loop(A), rel=1e-10)
     assert_allclose(gradient, finite_differences(loop, A), atol=1e-6)
 
 
@@ -96,17 +96,6 @@ def test_a_twin_with_another_label_votes_and_the_row_itself_does_not():
     with dask.config.set({"distml.partition-rows": 1}):
         loss, _ = LeaveOneOut(Rows.from_array(X), codes, np.arange(4))(np.eye(1))
     assert loss == pytest.approx(2 + 2)
-
-
-@given(seeds, st.sampled_from([(), (4,), (2, 4)]), st.sampled_from([0.0, 1e-3]))
-def test_kernel_matches_scipy_for_each_kind_of_metric(seed, shape, tolerance):
-    random = np.random.default_rng(seed)
-    queries, points = 1e4 + random.normal(size=(2, 400, 4))
-    metric = random.uniform(0.1, 1, shape)
-    A = metric if len(shape) == 2 else metric * np.eye(4)
-    expected = np.exp(-cdist(queries @ A.T, points @ A.T, "sqeuclidean"))
-    found = gaussian_kernel(queries, points, metric, tolerance)
-    assert_allclose(found, expected, atol=max(tolerance, 1e-10))
 
 
 @given(seeds, st.lists(st.integers(1, 200), min_size=2, max_size=6))

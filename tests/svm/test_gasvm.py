@@ -118,8 +118,8 @@ def test_the_sample_is_bounded_and_every_class_trains_in_every_fold():
 
 def test_smoothed_error_looks_at_the_lead_over_the_best_rival():
     outputs = np.array([[1.0, 0.5, -9.0], [-2.0, -1.0, -3.0]])
-    assert_allclose(smoothed_errors(outputs, np.array([0, 2])), expit([-2.0, 8.0]))
-    assert_allclose(smoothed_errors(np.array([[0.5], [0.5]]), np.array([1, 0])), expit([-4, 4]))
+    assert_allclose(smoothed_errors(outputs.T, np.array([0, 2])), expit([-2.0, 8.0]))
+    assert_allclose(smoothed_errors(np.array([[0.5, 0.5]]), np.array([1, 0])), expit([-4, 4]))
 
 
 @pytest.mark.parametrize("per_class", [False, True])

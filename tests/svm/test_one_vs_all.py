@@ -90,6 +90,36 @@ def test_labels_come_back_and_agree_with_the_outputs(names, tmp_path):
     assert_array_equal(model.predict(X), np.unique(y)[peer.predict(X)])
 
 
+def test_close_calls_are_settled_as_in_float64():
+    X, y = blobs(400)
+    model = OneVsAllSVC(1000).fit(X, y)
+    near, far = X[y == 0][:50], X[y == 1][:50]
+    for _ in range(32):  # each pair closes in on a boundary, far below float32's precision
+        middle = (near + far) / 2
+        is_near = (model.decision_function(middle).argmax(axis=1) == 0)[:, None]
+        near, far = np.where(is_near, middle, near), np.where(is_near, far, middle)
+    rows = np.vstack([near, far, np.full(5, 1e30)])
+    assert_array_equal(model.predict(rows), model.decision_function(rows).argmax(axis=1))
+
+
+def test_a_second_fit_forgets_the_first_ones_predictions():
+    X, y = blobs(100, 2)
+    model = OneVsAllSVC()
+    first = model.fit(X, y).decision_function(X)
+    assert_allclose(model.fit(X, 1 - y).decision_function(X), -first, atol=0.01)
+
+
+@pytest.mark.parametrize(("n_columns", "cache_size"), [(5, 512), (60, 512), (60, 1)])
+def test_classes_get_the_same_bits_however_they_share_tasks(n_columns, cache_size):
+    X, y = make_classification(700, n_columns, n_informative=3, n_classes=4, random_state=0)
+    model, found = OneVsAllSVC(cache_size=cache_size), []
+    for n_threads in (1, 3):
+        with dask.config.set({"num_workers": n_threads}):
+            found.append(model.fit(X, y).dual_coef_)
+    assert_array_equal(*found)
+    assert_matches_scikit_learn(model, X, y)
+
+
 def test_shared_support_vectors_are_stored_once():
     X, y = blobs(300)
     model = OneVsAllSVC().fit(X, y)
@@ -111,10 +141,8 @@ def test_a_kernel_past_the_budget_is_never_built(options, budget):
 
 
 def test_one_machine_is_swept_in_as_many_tasks_as_there_are_partitions(monkeypatch):
-    sizes, sweep = [], training._lowest_margins
-    monkeypatch.setattr(
-        training, "_lowest_margins", lambda *a: sizes.append(len(a[0])) or sweep(*a)
-    )
+    sizes, sweep = [], training.lowest_margins
+    monkeypatch.setattr(training, "lowest_margins", lambda *a: sizes.append(len(a[0])) or sweep(*a))
     with partitioned(100):
         OneVsAllSVC().fit(*blobs(800, 2))
     assert len(sizes) >= 8
