@@ -45,22 +45,23 @@ ESTIMATORS = {
 }
 
 PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
-    "ClusterError": "errors",
     "Dataset": "io.dataset",
     "read_hdf5": "io.hdf5.read",
     "write_hdf5": "io.hdf5.write",
-    "find_impostors": "neighbors.margins",
-    "target_neighbors": "neighbors.margins",
+    "import_data": "io.importers.formats",
     "import_speech": "speech.importer",
     "import_timit": "speech.importer",
-    "open_cluster": "engine.clusters",
-    "import_data": "io.importers.formats",
-    "show_progress": "progress",
+    "save": "io.models.files",
+    "load": "io.models.files",
+    "target_neighbors": "neighbors.margins",
+    "find_impostors": "neighbors.margins",
     "evaluate": "workflow.evaluation",
+    "Evaluation": "workflow.evaluation",
     "write_report": "report.page",
     "phone_error_rate": "hmm.phone_errors",
-    "load": "io.models.files",
-    "save": "io.models.files",
+    "open_cluster": "engine.clusters",
+    "show_progress": "progress",
+    "ClusterError": "errors",
 }
 
 

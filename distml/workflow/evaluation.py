@@ -40,10 +40,12 @@ class Evaluation:
 
     @property
     def is_wrong(self) -> np.ndarray:
+        """Whether each row was misclassified, of shape (n_rows,)."""
         return self.truth != self.predicted
 
     @property
     def error(self) -> float:
+        """The share of the rows that were misclassified."""
         return float(self.is_wrong.mean())
 
     @property
@@ -105,7 +107,16 @@ class Evaluation:
 def evaluate(model: Any, data: Dataset) -> Evaluation:
     """Predict labelled rows, and set the result against their labels.
 
-    Columns are matched by name, where both the model and the data have names.
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier, or a `Pipeline` that ends in one.
+    data : Dataset
+        Columns are matched by name, where both the model and the data have names.
+
+    Returns
+    -------
+    Evaluation
     """
     predicted = apply(model, "predict", matched(model, data))
     blocks = tracked(predicted.blocks(), "predict", len(predicted), len)

@@ -57,7 +57,7 @@ _HELD_BYTES = 2**26
 def import_data(
     source: PathLike | Sequence[PathLike], output: PathLike, **options: Any
 ) -> tuple[int, ...]:
-    """Stream tables, arrays or images to chunked HDF5, and return the shape of the rows.
+    """Stream tables, arrays or images to chunked HDF5.
 
     Parameters
     ----------
@@ -66,7 +66,14 @@ def import_data(
     output : path
         The file to write, atomically.
     **options
-        The fields of `distml.io.layout.Layout`, such as `label` and `drop`.
+        The flags of `distml import`, with underscores: `format`, `features`, `label`, `groups`,
+        `id`, `sequences`, `drop` (a list), `delimiter`, `decimal`, `skip_rows`, `header`,
+        `encoding`, `resize` and `gray`. With `needs_label=False`, the rows may have no labels.
+
+    Returns
+    -------
+    tuple of int
+        `(n_rows, n_features)`.
     """
     paths = expand(source)
     check_output(output, paths)

@@ -31,6 +31,8 @@ def save(
 
     Parameters
     ----------
+    model : estimator
+    path : path
     baseline : estimator, optional
         A fitted model of the same columns, which `distml report` shows beside this one.
     notes : dict, optional
@@ -47,7 +49,13 @@ def save(
 
 
 def load(path: PathLike) -> Any:
-    """Read a model that `save` wrote. Training rows beyond the memory budget stay in the file."""
+    """Read a model that `save` wrote. No code of the file's choosing is run.
+
+    Returns
+    -------
+    estimator
+        Any training rows that are beyond the memory budget stay in the file.
+    """
     return _read(path, "/", sklearn.base.BaseEstimator)
 
 
