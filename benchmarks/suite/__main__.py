@@ -15,7 +15,7 @@ from pathlib import Path
 
 from . import ROOT, plan, tables
 from .judging import cells_of
-from .measuring import Track
+from .measuring import Heat, Track
 
 
 def parse(argv):
@@ -49,12 +49,12 @@ def chosen(races, options):
 def measure(races, form, peer_python, folder):
     with (
         tempfile.TemporaryDirectory(dir=folder) as scratch,
-        closing(Track(form, peer_python, Path(scratch))) as track,
+        closing(Track(peer_python, Path(scratch))) as track,
     ):
         for race in races:
             started = time.perf_counter()
             result = {"table": race.table, "subject": race.subject, "input": race.input}
-            result |= {"steps": track.run(race), "kernels": track.kernels}
+            result |= {"steps": Heat(race, form, track).run(), "kernels": track.kernels}
             result["wall"] = time.perf_counter() - started
             (draft := Path(scratch, "result.json")).write_text(json.dumps(result, indent=1))
             draft.replace(folder / f"{race.key}.json")
@@ -79,6 +79,12 @@ def main(argv=None):
     print(f"wrote {written}")
 
 
+def _stop(number, _):
+    """Unwind, so that the children are ended and the inputs deleted."""
+    signal.signal(number, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the children are ended
+    signal.signal(signal.SIGTERM, _stop)
     main()

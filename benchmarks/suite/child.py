@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import pickle
+import signal
 import statistics
 import sys
 import time
@@ -12,7 +13,8 @@ from multiprocessing.connection import Connection
 
 # A step is repeated until it has taken this long, as one short call mostly times cold caches.
 _SHORTEST_SECONDS = 0.02
-_jobs = {}
+_LIBC, _PR_SET_PDEATHSIG = ctypes.CDLL(None), 1
+_jobs, _answers = {}, []
 
 
 def open_job(label, job, path):
@@ -21,8 +23,8 @@ def open_job(label, job, path):
 
 def close_jobs():
     _jobs.clear()
+    _answers.clear()
     gc.collect()
-    gc.freeze()  # so that the next collection does not search the modules again
 
 
 def warm_up(job, path):
@@ -33,7 +35,7 @@ def warm_up(job, path):
 
 def release_memory():
     """Hand freed memory back, or the next step could reuse it unseen."""
-    ctypes.CDLL(None).malloc_trim(0)
+    _LIBC.malloc_trim(0)
 
 
 def time_step(label, name):
@@ -42,15 +44,19 @@ def time_step(label, name):
     events = sys.modules.get("numba.core.event")
     with events.install_timer("numba:compiler_lock", compiling.append) if events else nullcontext():
         while sum(seconds) < _SHORTEST_SECONDS:
-            _jobs["answer"] = None
+            _answers.clear()
+            if step.output:
+                step.output.unlink(missing_ok=True)
             started = time.perf_counter()
-            _jobs["answer"] = step.run()
+            _answers.append(step.run())
             seconds.append(time.perf_counter() - started)
-    return None if sum(compiling) > 0.03 * sum(seconds) else statistics.median(seconds)
+    has_imported_numba = events is not sys.modules.get("numba.core.event")
+    is_spoilt = has_imported_numba or sum(compiling) > 0.03 * sum(seconds)
+    return None if is_spoilt else statistics.median(seconds)
 
 
 def check_step(label, name):
-    return _jobs[label][name].check(_jobs.pop("answer"))
+    return _jobs[label][name].check(_answers.pop())
 
 
 def blas_kernels():
@@ -61,6 +67,7 @@ def blas_kernels():
 
 def serve(descriptor):
     """Answer each request with (result, failure) until the driver hangs up."""
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # a killed driver must leave nothing running
     warnings.simplefilter("ignore")
     connection = Connection(descriptor)
     with suppress(EOFError):

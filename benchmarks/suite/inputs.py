@@ -40,7 +40,8 @@ class Synthetic:
             centres = random.normal(size=(self.classes, 2, rank)) * 4.5 / rank**0.5
             X[:, :rank] += centres.astype(np.float32)[y, random.integers(2, size=n_rows)]
             rotation = np.linalg.qr(random.normal(size=(self.columns, self.columns)))[0]
-            spreads = 3 / np.sqrt(1 + random.permutation(self.columns) % 64)
+            spreads = 3 / np.sqrt(1 + np.arange(self.columns))
+            random.shuffle(spreads[:32])  # the widest directions need not be those that matter
             X = X @ (spreads[:, None] * rotation).astype(np.float32)
         if self.dtype == "uint8":
             X = np.clip(np.rint(128 + 32 * X / X.std()), 0, 255)
@@ -78,6 +79,7 @@ UNTUNED = {
 }
 # For learners that are quadratic in the training rows, so that applying them still takes a while.
 MANY_QUERIES = Synthetic(test_rows=200_000)
+WARM_UP = Synthetic(60, 8, 3, test_rows=60)
 
 
 def mnist():

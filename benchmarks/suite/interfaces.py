@@ -9,6 +9,7 @@ from pathlib import Path
 
 import dask
 import h5py
+import numpy as np
 from timing import data_folder, workers
 
 import distml
@@ -76,9 +77,10 @@ def train_and_apply(name, way, max_queries, path):
     model_file, output = path.with_name(f"{way}.model.h5"), path.with_name(f"{way}.output.h5")
     if way == "command":
         learn = "train", ESTIMATORS[name].command, train[2], "-o", model_file, "--no-baseline"
+        predict = "predict", model_file, test[2], "-o", output
         return {
-            "train": Step(partial(command, *learn)),
-            "apply": Step(partial(command, "predict", model_file, test[2], "-o", output)),
+            "train": Step(partial(command, *learn), output=model_file),
+            "apply": Step(partial(command, *predict), output=output),
         }
     place = partial(dask.config.set, scheduler=_two_workers()) if way == "workers" else nullcontext
 
@@ -94,16 +96,18 @@ def train_and_apply(name, way, max_queries, path):
         with place():
             _answer(distml.load(model_file), read(*test).X, output)
 
-    return {"train": Step(fit), "apply": Step(apply)}
+    return {"train": Step(fit, output=model_file), "apply": Step(apply, output=output)}
 
 
 def _answer(model, X, output):
     if hasattr(model, "predict"):
         _write(output, predicted=call(model.predict, X)())
-    elif hasattr(model, "transform"):
-        distml.write_hdf5(output, distml.Dataset(model.transform(X)))
-    else:
+    elif not hasattr(model, "transform"):
         _neighbors(model, X, output)
+    elif isinstance(X, np.ndarray):
+        _write(output, X=model.transform(X))
+    else:  # in a stream, as the rows need not fit in memory
+        distml.write_hdf5(output, distml.Dataset(model.transform(X)))
 
 
 def _neighbors(model, X, output):
@@ -119,15 +123,15 @@ def with_model(verb, way, path):
     distml.save(fitted("LMNNClassifier", path), model_file)
     if way == "command":
         operands = {"info": [], "evaluate": [data_file]}.get(verb, [data_file, "-o", output])
-        return {"run": Step(partial(command, verb, model_file, *operands))}
+        return {"run": Step(partial(command, verb, model_file, *operands), output=output)}
     job = {
         "evaluate": lambda model: distml.evaluate(model, data).summary(),
         "report": lambda model: distml.write_report(output, model, data),
         "predict": lambda model: _answer(model, X, output),
-        "transform": lambda model: distml.write_hdf5(output, distml.Dataset(model.transform(X), y)),
+        "transform": lambda model: _write(output, X=model.transform(X), y=y),
         "neighbors": lambda model: _neighbors(model, X, output),
     }[verb]
-    return {"run": Step(lambda: job(distml.load(model_file)))}
+    return {"run": Step(lambda: job(distml.load(model_file)), output=output)}
 
 
 def import_table(suffix, engine, path):
@@ -146,7 +150,7 @@ def import_table(suffix, engine, path):
             return checks.row_count(file["X"])
 
     run = with_pandas if engine else partial(command, "import", table, "-o", output)
-    return {"run": Step(run, check)}
+    return {"run": Step(run, check, output)}
 
 
 def import_timit(path):

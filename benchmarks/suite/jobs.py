@@ -4,6 +4,7 @@ import inspect
 import pickle
 from collections.abc import Callable
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,14 @@ from .peers import K, construct
 
 
 class Step(NamedTuple):
-    """`run` is timed. `check` is not, and turns what `run` returned into facts to record."""
+    """Only `run` is timed. `check` turns what it returned into facts to record.
+
+    `output` is deleted before each run, as some file systems flush a file that replaces another.
+    """
 
     run: Callable
     check: Callable = lambda _: {}
+    output: Path | None = None
 
 
 def ours(name, *arguments):
@@ -77,7 +82,7 @@ def fitted(name, path):
 
 def model_file(name, path):
     model, file = fitted(name, path), path.with_name("model.h5")
-    save = Step(partial(ours, "save", model, file), lambda _: {"bytes": file.stat().st_size})
+    save = Step(partial(ours, "save", model, file), lambda _: {"bytes": file.stat().st_size}, file)
     return {"save": save, "load": Step(partial(ours, "load", file))}
 
 
@@ -92,4 +97,4 @@ def pickle_file(name, path):
         with file.open("rb") as stream:
             return pickle.load(stream)
 
-    return {"save": Step(save), "load": Step(load)}
+    return {"save": Step(save, output=file), "load": Step(load)}

@@ -38,7 +38,7 @@ class Cell:
     def verdict(self):
         if "failure" in self.ours:
             return LOSS
-        if not self.rival or "skipped" in self.ours or self.way == "workers":
+        if not self.rival or not self.ours or self.way == "workers":
             return REPORTED
         if "over" in self.ours:
             return REPORTED if "over" in self.rival else LOSS

@@ -1,20 +1,22 @@
 """Run a race: the contenders take turns at each step, and each one's median is kept."""
 
+import math
 import statistics
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from . import child
-from .inputs import UNTUNED
-from .plan import Contender
+from .inputs import WARM_UP
 from .processes import Child, Failure
 
 # A peer is given this many times our time, which is enough to tell whether the goal is met.
 _PEER_CAP_RATIO = 2.5
-# A first run that is so many times the fastest peer's is not worth repeating.
+# A peer that takes so many times as long as another is not run again.
 _HOPELESS_RATIO = 2
+# A result within this ratio of level is worth more runs.
 _CLOSE_RATIO, _CLOSE_RUNS = 1.3, 3
+_COMPILING_ATTEMPTS = 4
 
 
 @dataclass
@@ -26,7 +28,7 @@ class Timing:
 
     @property
     def seconds(self):
-        return statistics.median(self.runs)
+        return statistics.median(self.runs) if self.runs else math.inf
 
     def record(self):
         timed = {"seconds": self.seconds, "runs": self.runs} if self.runs else {}
@@ -34,103 +36,108 @@ class Timing:
 
 
 class Track:
-    """The children, and the folder in which they find their inputs."""
+    """What outlasts a race: the children, and the folder in which they find their inputs."""
 
-    def __init__(self, form, peer_python, folder):
-        self.form, self.peer_python, self.folder = form, peer_python, folder
+    def __init__(self, peer_python, folder):
+        self.peer_python, self.folder = peer_python, folder
         self.children, self.kernels = {}, {}
+
+    def stored(self, name, read):
+        if not (path := self.folder / f"{name}.npz").exists():
+            np.savez(path, **read()._asdict())
+        return path
+
+    def child_for(self, race, contender):
+        """Return a child that has run the job on a few rows. A cap may have ended the last."""
+        name = contender.process
+        if name not in self.children or not self.children[name].is_alive:
+            self.children[name] = Child(name, self.peer_python, self.folder)
+        process = self.children[name]
+        if (key := (race.table, race.subject, contender.label)) not in process.warmed:
+            process.ask(child.warm_up, contender.job, self.stored("warm-up", WARM_UP.read))
+            process.warmed.add(key)
+        if name not in self.kernels:
+            self.kernels[name] = process.ask(child.blas_kernels)
+        return process
 
     def close(self):
         for process in self.children.values():
             process.close()
 
-    def run(self, race):
-        """Return {step: {label: record}}, in which a record has "seconds", "over" or "failure"."""
-        self.path, self.opened = self._stored(race.input, race.read), {}
-        self.dropped = {}
-        results = {step: self._run_step(race, step) for step in race.steps}
+
+class Heat:
+    """One running of a race."""
+
+    def __init__(self, race, form, track):
+        self.race, self.form, self.track = race, form, track
+        self.path = track.stored(race.input, race.read)
+        self.opened, self.dropped = {}, set()
+
+    def run(self):
+        """Return {step: {label: record}}. Whatever ran has "seconds", "over" or "failure"."""
+        results = {step: self._run_step(step) for step in self.race.steps}
         for process in set(self.opened.values()):
             if process.is_alive:
                 process.ask(child.close_jobs)
         return results
 
-    def _stored(self, name, read):
-        if not (path := self.folder / f"{name}.npz").exists():
-            np.savez(path, **read()._asdict())
-        return path
-
-    def _run_step(self, race, step):
-        entrants = [c for c in race.contenders if step in (c.steps or race.steps)]
+    def _run_step(self, step):
+        entrants = [c for c in self.race.contenders if step in (c.steps or self.race.steps)]
         timings = {contender.label: Timing() for contender in entrants}
+        entrants = [contender for contender in entrants if contender.label not in self.dropped]
         while entrants:
             for contender in entrants:
-                self._take_turn(race, contender, step, timings)
-            entrants = [c for c in entrants if self._runs_again(race, c.label, timings)]
+                timing = timings[contender.label]
+                self._take_turn(contender, step, timing, self._cap(timing, *timings.values()))
+            entrants = [c for c in entrants if self._is_due(timings[c.label], *timings.values())]
         return {label: timing.record() for label, timing in timings.items()}
 
-    def _take_turn(self, race, contender, step, timings):
-        timing, cap = timings[contender.label], self._cap(race, contender.label, timings)
-        if contender.label in self.dropped:
-            timing.facts = {"skipped": self.dropped[contender.label]}
-            return
+    def _take_turn(self, contender, step, timing, cap):
         try:
-            process = self._ready(race, contender, step)
+            process = self._ready(contender, step)
             if timing.runs:
-                timing.runs.append(self._time(process, contender, step, self.form.cap))
-                return
-            process.ask(child.release_memory)
-            with process.watching_memory(timing.facts):
-                timing.runs.append(self._time(process, contender, step, cap))
-            timing.facts |= process.ask(child.check_step, contender.label, step)
+                timing.runs.append(_seconds(process, contender.label, step, cap))
+            else:
+                process.ask(child.release_memory)
+                with process.watching_memory(timing.facts):
+                    timing.runs.append(_seconds(process, contender.label, step, cap))
+                timing.facts |= process.ask(child.check_step, contender.label, step)
         except (TimeoutError, Failure) as error:
             timing.runs.clear()
             timing.facts = {"failure": str(error)} if isinstance(error, Failure) else {"over": cap}
-            if step == race.steps[0] or isinstance(error, Failure):
-                self.dropped[contender.label] = f"no {step}"
+            if step == self.race.steps[0]:
+                self.dropped.add(contender.label)
 
-    def _time(self, process, contender, step, cap):
-        runs = (process.ask(child.time_step, contender.label, step, cap=cap) for _ in range(4))
-        if (seconds := next(filter(None, runs), None)) is None:
-            raise Failure("compiles at every call")
-        return seconds
-
-    def _ready(self, race, contender: Contender, step):
-        """Return the contender's child, started anew if a cap ended it, and ready for `step`."""
-        name, label = contender.process, contender.label
-        if name not in self.children or not self.children[name].is_alive:
-            self.children[name] = Child(name, self.peer_python, self.folder)
-        process = self.children[name]
+    def _ready(self, contender, step):
+        process, label = self.track.child_for(self.race, contender), contender.label
         if self.opened.get(label) is not process:
-            self._warm_up(process, race, contender)
             process.ask(child.open_job, label, contender.job, self.path)
+            if step != self.race.steps[0]:  # which the later steps build on
+                process.ask(child.time_step, label, self.race.steps[0])
             self.opened[label] = process
-            if step != race.steps[0]:  # which the later steps build on
-                process.ask(child.time_step, label, race.steps[0], cap=self.form.cap)
         return process
 
-    def _warm_up(self, process, race, contender):
-        if (key := (race.table, race.subject, contender.label)) not in process.warmed:
-            small = replace(UNTUNED["150-rows"], rows=60, dtype="float32")
-            process.ask(child.warm_up, contender.job, self._stored("warm-up", small.read))
-            process.warmed.add(key)
-            if contender.process not in self.kernels:
-                self.kernels[contender.process] = process.ask(child.blas_kernels)
-
-    def _cap(self, race, label, timings):
-        ours, *others = timings.values()
-        if not race.has_peers or timings[label] is ours:
+    def _cap(self, timing, first, *others):
+        if timing is first or timing.runs or not self.race.has_peers:
             return self.form.cap
-        enough = _PEER_CAP_RATIO * ours.seconds if ours.runs else self.form.cap
-        best = min((timing.seconds for timing in others if timing.runs), default=enough)
+        enough = _PEER_CAP_RATIO * first.seconds if first.runs else self.form.cap
+        best = min(other.seconds for other in others)
         return max(self.form.least_peer_cap, min(enough, _HOPELESS_RATIO * best))
 
-    def _runs_again(self, race, label, timings):
-        timing, (first, *others) = timings[label], timings.values()
-        if not timing.runs or len(timing.runs) >= self.form.runs:
+    def _is_due(self, timing, first, *others):
+        """Whether to run it once more."""
+        if not 0 < len(timing.runs) < self.form.runs:
             return False
-        best = min((other.seconds for other in others if other.runs), default=np.inf)
-        if race.has_peers and timing is not first and timing.seconds > _HOPELESS_RATIO * best:
+        best = min((other.seconds for other in others), default=math.inf)
+        if self.race.has_peers and timing is not first and timing.seconds > _HOPELESS_RATIO * best:
             return False
-        is_close = first.runs and 1 / _CLOSE_RATIO < best / first.seconds < _CLOSE_RATIO
+        is_close = 1 / _CLOSE_RATIO < best / first.seconds < _CLOSE_RATIO
         patience = _CLOSE_RUNS if is_close and len(timing.runs) < _CLOSE_RUNS else 1
         return sum(timing.runs) < patience * self.form.repeat_seconds
+
+
+def _seconds(process, label, step, cap):
+    for _ in range(_COMPILING_ATTEMPTS):
+        if seconds := process.ask(child.time_step, label, step, cap=cap):
+            return seconds
+    raise Failure("compiles at every call")

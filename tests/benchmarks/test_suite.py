@@ -1,0 +1,148 @@
+"""The benchmark suite runs, covers everything public, and judges rightly. Nothing here is timed."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from functools import partial
+
+import numpy as np
+import psutil
+import pytest
+from scipy.spatial.distance import cdist
+
+from benchmarks.suite import ROOT, checks, jobs, peers, plan, tables
+from benchmarks.suite.__main__ import main
+from benchmarks.suite.inputs import UNTUNED
+from benchmarks.suite.judging import LEVEL, LOSS, REPORTED, SLIGHT, WIN, cells_of
+from benchmarks.suite.measuring import Heat, Track
+from benchmarks.suite.processes import Child, Failure
+from distml.catalog import ESTIMATORS
+
+
+def result_of(table="arrays", **records):
+    records = {k: v if isinstance(v, dict) else {"seconds": v} for k, v in records.items()}
+    place = {"table": table, "subject": "PCA", "input": "noise"}
+    return place | {"steps": {"fit": records}, "kernels": {}, "wall": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("records", "verdict"),
+    [
+        ({"distml": 1.0, "slow": 9.0, "fast": 2.0}, WIN),
+        ({"distml": 1.0, "slow": 9.0, "fast": 1.9}, LEVEL),
+        ({"distml": 0.12, "peer": 0.11}, LOSS),
+        ({"distml": 0.109, "peer": 0.09}, LEVEL),
+        ({"distml": 0.022, "peer": 0.001}, LOSS),
+        ({"distml": 1.0, "peer": {"over": 2.5}}, WIN),
+        ({"distml": 1.0, "capped": {"over": 2.5}, "fast": 0.9}, LOSS),
+        ({"distml": {"over": 40}, "peer": 30.0}, LOSS),
+        ({"distml": {"over": 40}, "peer": {"over": 40}}, REPORTED),
+        ({"distml": {"failure": "ValueError"}}, LOSS),
+        ({"distml": 1.0, "peer": {"failure": "ValueError"}}, REPORTED),
+        ({"distml": {}, "peer": 1.0}, REPORTED),
+        ({"table": "search", "distml": 0.01, "faiss": 0.019}, LOSS),
+        ({"table": "search", "distml": 1.0, "faiss": 4.9}, LEVEL),
+        ({"table": "search", "distml": 1.0, "faiss": 5.0}, WIN),
+        ({"table": "interfaces", "arrays": 1.0, "HDF5": 1.14}, LEVEL),
+        ({"table": "interfaces", "arrays": 1.0, "gzip": 1.16}, LOSS),
+        ({"table": "interfaces", "arrays": 0.01, "command": 0.02}, SLIGHT),
+        ({"table": "interfaces", "arrays": 1.0, "workers": 3.0}, REPORTED),
+    ],
+)
+def test_a_cell_is_judged_against_its_floor(records, verdict):
+    result = result_of(**records)
+    assert [cell.verdict for cell in cells_of(result)] == [verdict]
+    losses = tables.page([result], plan.FULL).split("### ")[1]
+    assert ("PCA fit" in losses) == (verdict == LOSS)
+
+
+def test_a_capped_peer_gives_a_lower_bound():
+    (cell,) = cells_of(result_of(distml=0.5, peer={"over": 2.0}))
+    assert "peer > 2.0 s, > 4.0x" in tables.line(cell)
+
+
+def test_only_the_text_between_the_markers_is_replaced():
+    page = f"before\n{tables.START}\nold\n{tables.END}\nafter\n"
+    assert tables.between_markers(page, "new\n") == page.replace("old", "\nnew\n")
+
+
+def test_every_estimator_and_command_has_a_race():
+    races = list(plan.races(plan.FULL))
+    for table in ("arrays", "files", "interfaces"):
+        assert {race.subject for race in races if race.table == table} >= set(ESTIMATORS)
+    commands = {race.subject.split()[0] for race in races if race.table == "commands"}
+    assert commands >= {"import", "info", "predict", "transform", "neighbors", "evaluate", "report"}
+    assert len({race.key for race in races}) == len(races)
+
+
+def test_the_baselines_find_the_true_targets_and_impostors():
+    X, y, *_ = UNTUNED["150-rows"].read()
+    squared, is_classmate = cdist(X, X, "sqeuclidean"), y[:, None] == y
+    nearest = np.argsort(np.where(is_classmate, squared, np.inf))[:, 1 : peers.K + 1]
+    np.testing.assert_array_equal(peers.targets_by(peers.SciPyTree, X, y), nearest)
+    reach = np.take_along_axis(squared, nearest[:, -1:], axis=1) + 1
+    pairs = np.argwhere((squared < reach) & ~is_classmate)
+    assert len(pairs) > 0
+    np.testing.assert_array_equal(peers.impostors_by_products(X, y, nearest), pairs)
+    wrong = np.c_[nearest[:, :-1], np.argmax(squared, axis=1)]
+    distances = [checks.neighbour_distance(X, X, found)["distance"] for found in (nearest, wrong)]
+    assert distances[0] < distances[1]
+
+
+def test_a_child_is_capped_watched_and_its_crash_reported(tmp_path):
+    (folder := tmp_path / "scratch").mkdir()
+    with closing(Child("any", None, folder)) as child:
+        child.ask(abs, 0)
+        with child.watching_memory(facts := {}):
+            child.ask(exec, "b'x' * (200 << 20)")
+        assert facts["megabytes"] == pytest.approx(200, abs=10)
+        with pytest.raises(TimeoutError):
+            child.ask(time.sleep, 60, cap=0.01)
+        assert not child.is_alive
+    with closing(Child("any", None, folder)) as child, pytest.raises(Failure, match="code 7"):
+        child.ask(os._exit, 7)
+
+
+def test_a_refusal_is_recorded_and_the_race_goes_on(tmp_path):
+    (folder := tmp_path / "scratch").mkdir()
+    contenders = [
+        plan.Contender(label, partial(jobs.search, partial(peers.SciPyTree, k)), "SciPy")
+        for label, k in (("refuses", 0), ("answers", 3))
+    ]
+    race = plan.Race("search", "trees", "small", UNTUNED["150-rows"].read, ("search",), contenders)
+    with closing(Track(None, folder)) as track:
+        records = Heat(race, plan.QUICK, track).run()["search"]
+    assert "failure" in records["refuses"]
+    assert records["answers"]["seconds"] > 0
+
+
+def test_the_smallest_cell_runs_and_a_filtered_run_leaves_the_docs_alone(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(blank := f"{tables.START}{tables.END}")
+    filters = ["--only", "StandardScaler", "--inputs", "150-rows"]
+    main([*filters, "--results", str(tmp_path), "--page", str(page)])
+    (saved,) = (tmp_path / "full").glob("*.json")
+    ours, theirs = json.loads(saved.read_text())["steps"]["apply"].values()
+    assert ours["error"] == theirs["error"] < 0.2
+    assert "| StandardScaler |" in (tmp_path / "full" / "tables.md").read_text()
+    assert page.read_text() == blank
+
+
+def test_a_busy_child_ends_when_its_driver_is_killed(tmp_path):
+    (folder := tmp_path / "scratch").mkdir()
+    script = f"""
+import os, pathlib, time
+from benchmarks.suite.processes import Child
+child = Child("any", None, pathlib.Path({str(folder)!r}))
+print(child.ask(os.getpid), flush=True)
+child.ask(exec, "import os, time; os.kill(os.getppid(), 9); time.sleep(60)")
+"""
+    driver = subprocess.run([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE)
+    with suppress(psutil.NoSuchProcess):
+        orphan, deadline = psutil.Process(int(driver.stdout)), time.monotonic() + 30
+        while orphan.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
