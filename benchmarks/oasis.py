@@ -5,14 +5,15 @@ from mnist_features import mnist_features
 from timing import race
 
 import distml
-from distml.oasis.update import draw_triplets, unit_rows
+from distml.oasis.triplets import Triplets
+from distml.oasis.update import unit_rows
 
 N_TRIPLETS, C, MARGIN = 1_000_000, 0.1, 1.0
 
 
 def numpy_loop(X, y):
     rows, matrix = unit_rows(X), np.eye(X.shape[1])
-    for query, relevant, irrelevant in draw_triplets(y, N_TRIPLETS, np.random.default_rng(0)):
+    for query, relevant, irrelevant in Triplets(y).draw(N_TRIPLETS, np.random.default_rng(0)):
         row, gap = rows[query], rows[relevant] - rows[irrelevant]
         if (loss := MARGIN - row @ matrix @ gap) > 0:
             matrix += np.outer(min(C, loss / ((row @ row) * (gap @ gap))) * row, gap)

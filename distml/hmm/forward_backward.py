@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from distml.hmm.transitions import Steps, step_backward, step_forward
 from distml.jit import kernel, vector_kernel
 
 # A state this far behind a frame's best counts as no further, so that no sum underflows.
@@ -21,26 +22,24 @@ def rival_paths(
     peaks = weights.max(axis=1)
     weights -= peaks[:, None]
     np.exp(np.maximum(weights, _LEAST_LOG_WEIGHT, out=weights), out=weights)
-    log_sums, shares = _forward_backward(weights, codes, edges, transitions)
+    steps = Steps.of(transitions[:-1])
+    log_sums, shares = _forward_backward(weights, codes, edges, transitions, steps)
     return log_sums + np.add.reduceat(peaks, edges[:-1]), shares
 
 
 @kernel
 def _forward_backward(
-    weights: np.ndarray, codes: np.ndarray, edges: np.ndarray, transitions: np.ndarray
+    weights: np.ndarray, codes: np.ndarray, edges: np.ndarray, transitions: np.ndarray, steps: Steps
 ) -> tuple[np.ndarray, np.ndarray]:
     """Paths that have left the true one are summed apart from the one that is still on it.
 
     Subtracting the true path afterwards would cancel just when the margin is nearly met.
     """
-    log_sums, strayed, loyal = (
-        np.empty(len(edges) - 1),
-        np.empty_like(weights),
-        np.empty(len(codes)),
-    )
+    strayed, loyal = np.empty_like(weights), np.empty(len(codes))
+    log_sums = np.empty(len(edges) - 1)
     for sequence in range(len(log_sums)):
         rows = slice(edges[sequence], edges[sequence + 1])
-        sums = (weights[rows], codes[rows], transitions, strayed[rows], loyal[rows])
+        sums = (weights[rows], codes[rows], transitions, steps, strayed[rows], loyal[rows])
         log_sums[sequence] = _forward(*sums)
         _backward(*sums)
     return log_sums, strayed
@@ -51,6 +50,7 @@ def _forward(
     weights: np.ndarray,
     codes: np.ndarray,
     transitions: np.ndarray,
+    steps: Steps,
     strayed: np.ndarray,
     loyal: np.ndarray,
 ) -> float:
@@ -59,7 +59,7 @@ def _forward(
     arrivals, on_path, before = np.zeros(n_states), 1.0, n_states
     for t in range(len(codes)):
         if t:
-            np.dot(strayed[t - 1], transitions[:n_states], arrivals)
+            step_forward(steps, strayed[t - 1], arrivals)
         truth, total = codes[t], 0.0
         for state in range(n_states):
             leaving = on_path * transitions[before, state] * (state != truth)
@@ -79,6 +79,7 @@ def _backward(
     weights: np.ndarray,
     codes: np.ndarray,
     transitions: np.ndarray,
+    steps: Steps,
     strayed: np.ndarray,
     loyal: np.ndarray,
 ) -> None:
@@ -98,4 +99,4 @@ def _backward(
             leaving += transitions[before, state] * weighted[state] * (state != truth)
         strayed[t, truth] += loyal[t] * on_path / total
         on_path = leaving + transitions[before, truth] * weights[t, truth] * on_path / scale
-        np.dot(transitions[:n_states], weighted, onward)
+        step_backward(steps, weighted, onward)

@@ -10,7 +10,7 @@ from distml.gmm.scores.all_pairs import Scorer
 from distml.gmm.scores.classifier import soft_minimum
 from distml.gmm.scores.listed_pairs import add_scatter
 from distml.hmm.forward_backward import rival_paths
-from distml.hmm.sequences import previous_states
+from distml.hmm.transitions import previous_states
 
 # Neighbouring frames change state together, which stiffens the loss by about this factor.
 _FRAMES_MOVING_TOGETHER = 4

@@ -46,10 +46,3 @@ def edges_within(edges: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Return the edges of a span of whole sequences, counted from its start."""
     first, last = np.searchsorted(edges, [start, stop])
     return edges[first : last + 1] - start
-
-
-def previous_states(codes: np.ndarray, edges: np.ndarray, n_states: int) -> np.ndarray:
-    """Return the state before each row. Before a sequence it is `n_states`."""
-    previous = np.roll(codes, 1)
-    previous[edges[:-1]] = n_states
-    return previous

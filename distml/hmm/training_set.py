@@ -16,11 +16,12 @@ from distml.gmm.scores.classifier import PIECE_ROWS, piece_spans
 from distml.gmm.scores.coordinates import Coordinates
 from distml.hmm.hinge import Sequences, hinge_terms
 from distml.hmm.phone_errors import phone_errors
-from distml.hmm.sequences import edges_within, previous_states, whole_sequences
+from distml.hmm.sequences import edges_within, whole_sequences
+from distml.hmm.transitions import count_transitions
 from distml.hmm.viterbi import decode
 
-# Counted for every transition, so that one which training lacks stays possible.
-_PRIOR_COUNT = 0.1
+# The forward-backward sums take as long as this many operations in BLAS, for each row and state.
+_FLOPS_PER_STATE = 1000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,16 +57,13 @@ class SequenceSet(TrainingSet):
 
     def _with_transitions(self) -> Self:
         """Count the transitions, which take the place of the classes' priors in the matrices."""
-        n_states = len(self.baseline)
-        counts = np.full((n_states + 1, n_states), _PRIOR_COUNT)
-        np.add.at(counts, (previous_states(self.codes, self.edges, n_states), self.codes), 1)
         log_priors = np.zeros(self.baseline.shape)
         log_priors[..., -1, -1] = np.log(np.bincount(self.codes) / len(self.codes))[:, None]
         return replace(
             self,
             baseline=self.baseline + log_priors,
             start=self.start + log_priors,
-            transitions=counts / counts.sum(axis=1, keepdims=True),
+            transitions=count_transitions(self.codes, self.edges, len(self.baseline)),
         )
 
     def _terms(self, pieces: Part, matrices: np.ndarray, *options: Any) -> Part:
@@ -79,7 +77,9 @@ class SequenceSet(TrainingSet):
                 edges_within(self.edges, *span),
             ]
 
-        tasks = task_spans(self.rows.shape, self.baseline.size)
+        tasks = task_spans(
+            self.rows.shape, self.baseline.size + _FLOPS_PER_STATE * len(self.baseline)
+        )
         tasks = [whole_sequences(spans, self.edges) for spans in tasks]
         settings = (self.coordinates, self.baseline, dtype)
         return [Call(_pieces, Stream(map(block, spans)), *settings) for spans in tasks if spans]

@@ -9,7 +9,8 @@ from distml.engine.rows import Rows
 from distml.gmm.scores.classifier import class_scores, scoring_spans
 from distml.gmm.scores.coordinates import Coordinates
 from distml.hmm.sequences import edges_within, whole_sequences
-from distml.jit import kernel, vector_kernel
+from distml.hmm.transitions import Steps, best_step
+from distml.jit import kernel
 
 
 def decode(
@@ -27,27 +28,23 @@ def decode(
     return replace(Rows.from_parts(parts, spans, (), np.intp), guards=rows.guards)
 
 
-@kernel
 def best_paths(scores: np.ndarray, edges: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """Return the states of least summed score, less log transitions (Viterbi)."""
-    steps, costs = -np.log(transitions), np.empty_like(scores)
-    states = np.empty(len(scores), np.intp)
+    """Return the states of the greatest sum of log transitions, less scores."""
+    logs = np.log(transitions)
+    return _viterbi(np.negative(scores), edges, logs[-1], Steps.of(logs[:-1]))
+
+
+@kernel
+def _viterbi(sums: np.ndarray, edges: np.ndarray, starts: np.ndarray, steps: Steps) -> np.ndarray:
+    """`sums` begin as log emissions, and become those of the best path to each row and state."""
+    states, arrivals = np.empty(len(sums), np.intp), np.empty(len(starts))
     for sequence in range(len(edges) - 1):
         start, stop = edges[sequence], edges[sequence + 1]
-        costs[start] = scores[start] + steps[-1]
+        sums[start] += starts
         for t in range(start + 1, stop):
-            _cheapest_arrivals(costs[t - 1], steps, costs[t])
-            costs[t] += scores[t]
-        states[stop - 1] = costs[stop - 1].argmin()
+            best_step(steps, sums[t - 1], arrivals)
+            sums[t] += arrivals
+        states[stop - 1] = sums[stop - 1].argmax()
         for t in range(stop - 2, start - 1, -1):
-            states[t] = (costs[t] + steps[:-1, states[t + 1]]).argmin()
+            states[t] = (sums[t] + steps.matrix[:, states[t + 1]]).argmax()
     return states
-
-
-@vector_kernel
-def _cheapest_arrivals(costs: np.ndarray, steps: np.ndarray, arrivals: np.ndarray) -> None:
-    arrivals[:] = np.inf
-    for before in range(len(costs)):
-        cost = costs[before]
-        for state in range(len(costs)):
-            arrivals[state] = min(arrivals[state], cost + steps[before, state])

@@ -1,6 +1,6 @@
 """The OASIS estimator."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -22,7 +22,8 @@ from distml.neighbors.classifier import Voting
 from distml.neighbors.nearest import owned
 from distml.neighbors.search import search
 from distml.oasis.step_size import best_budget
-from distml.oasis.update import draw_triplets, for_learning, learn, prepared, unit_rows
+from distml.oasis.triplets import Triplets
+from distml.oasis.update import for_learning, learn, prepared, unit_rows
 from distml.optim.rounds import RoundState, run_rounds
 from distml.options import check_count, check_number
 
@@ -37,6 +38,7 @@ class _Progress(RoundState):
     n_seen: int
 
 
+@dataclass(eq=False, repr=False)
 class OASIS(Voting, BaseEstimator):
     """Learn a similarity `a' W b` online, so that rows of one class score above other rows.
 
@@ -72,27 +74,16 @@ class OASIS(Voting, BaseEstimator):
         For each round, the mean loss before each update as "objective", and the "triplets" seen.
     """
 
-    C_: float
-
-    def __init__(
-        self,
-        n_neighbors: int = 3,
-        *,
-        C: float | str = "auto",
-        margin: float = 0.1,
-        n_triplets: int | None = None,
-        normalize: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.C = C
-        self.margin = margin
-        self.n_triplets = n_triplets
-        self.normalize = normalize
-        self.random_state = random_state
+    n_neighbors: int = 3
+    _: KW_ONLY
+    C: float | str = "auto"
+    margin: float = 0.1
+    n_triplets: int | None = None
+    normalize: bool = True
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn W from the identity, and make these rows the ones that are searched."""
+        """Learn W from the identity. X, of shape (n_rows, n_features), is then what is searched."""
         with fitting(self, X) as rows:
             self.classes_, self.codes_ = encode_labels(y, len(rows))
             if len(self.classes_) == len(rows):
@@ -138,6 +129,7 @@ class OASIS(Voting, BaseEstimator):
 
     def _learn(self, rows: Rows, codes: np.ndarray) -> None:
         check_count("n_neighbors", self.n_neighbors)
+        check_number("C", self.C, also=["auto"])
         check_number("margin", self.margin)
         count = _TRIPLETS_PER_ROW * len(rows) if self.n_triplets is None else self.n_triplets
         check_count("n_triplets", count)
@@ -145,9 +137,9 @@ class OASIS(Voting, BaseEstimator):
         rows = rows.map(
             for_learning, self.normalize, tail=rows.shape[1:], dtype=np.float32
         ).cached()
-        self.C_ = self._step_size(rows, codes, count, seed)
+        self.C_: float = self._step_size(rows, codes, count, seed)
         state = run_rounds(
-            partial(self._advance, rows, codes, seed, self.n_iter_ + count),
+            partial(self._advance, rows, Triplets(codes), seed, self.n_iter_ + count),
             _Progress(matrix=self.matrix_, n_seen=self.n_iter_),
             name="OASIS",
             identity=(self, rows, codes, seed, self.C_),
@@ -157,29 +149,26 @@ class OASIS(Voting, BaseEstimator):
 
     def _step_size(self, rows: Rows, codes: np.ndarray, count: int, seed: int) -> float:
         if self.C != "auto":
-            check_number("C", self.C)
             return float(self.C)
         if self.n_iter_:
             return self.C_ * self.n_iter_ / (self.n_iter_ + count)
         return best_budget(rows, codes, float(self.margin), seed) / count
 
     def _advance(
-        self, rows: Rows, codes: np.ndarray, seed: int, end: int, state: _Progress
+        self, rows: Rows, source: Triplets, seed: int, end: int, state: _Progress
     ) -> _Progress:
         count = min(end - state.n_seen, _ROUND_TRIPLETS)
         if len(rows) * rows.shape[1] > _ROUND_VALUES:  # a round holds the rows that it draws
             count = min(count, _ROUND_VALUES // (3 * rows.shape[1]))
-        triplets = draw_triplets(codes, count, np.random.default_rng([seed, state.n_seen]))
+        triplets = source.draw(count, np.random.default_rng([seed, state.n_seen]))
         matrix, loss = state.matrix, 0.0
         if len(triplets):
-            is_drawn = np.bincount(triplets.ravel()) > 0
-            block, places = (
-                gather(rows, np.flatnonzero(is_drawn)),
-                (np.cumsum(is_drawn) - 1)[triplets],
-            )
-            matrix, loss = compute(
-                [Call(learn, matrix, block, places, self.C_, float(self.margin))]
-            )[0]
+            is_drawn = np.zeros(len(rows), bool)
+            is_drawn[triplets] = True
+            drawn, places = np.flatnonzero(is_drawn), np.empty(len(rows), np.int64)
+            places[drawn] = np.arange(len(drawn))
+            steps = (gather(rows, drawn), places[triplets], self.C_, float(self.margin))
+            matrix, loss = compute([Call(learn, matrix, *steps)])[0]
         n_seen = state.n_seen + count
         history = (*state.history, {"objective": loss / count, "triplets": n_seen})
         reason = "n_triplets" if n_seen == end else None

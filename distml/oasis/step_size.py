@@ -11,7 +11,8 @@ from distml.engine.compute import compute
 from distml.engine.gather import gather
 from distml.engine.graph import Call
 from distml.engine.rows import Rows
-from distml.oasis.update import draw_triplets, learn
+from distml.oasis.triplets import Triplets
+from distml.oasis.update import learn
 
 _BUDGETS = 3.0 ** np.arange(10)
 _SAMPLE_ROWS, _SAMPLE_VALUES = 10_000, 2**23
@@ -26,24 +27,32 @@ def best_budget(rows: Rows, codes: np.ndarray, margin: float, seed: int) -> floa
     chosen = random.choice(len(rows), count, replace=False)
     sample, labels = compute([gather(rows, chosen)])[0], codes[chosen]
     n_queries = min(_MOST_QUERIES, -(-count // 5))
-    triplets = (
-        draw_triplets(labels[n_queries:], min(_MOST_TRIPLETS, 10 * count), random) + n_queries
+    triplets = n_queries + Triplets(labels[n_queries:]).draw(
+        min(_MOST_TRIPLETS, 10 * count), random
     )
     budgets = _BUDGETS / (np.mean(np.sum(sample**2, axis=1, dtype=float)) or 1.0)
     if not len(triplets):
         return budgets[0]
-    trials = (
-        Call(learn, np.eye(rows.shape[1]), sample, triplets, b / len(triplets), margin)
-        for b in budgets
-    )
-    scores = compute([Call(_precision, trial, sample, labels, n_queries) for trial in trials])
+    if count < sample.shape[1]:  # updates stay in the rows' span, which has fewer dimensions
+        sample = np.ascontiguousarray(np.linalg.qr(sample.T, mode="r").T)
+    trial = (sample, labels, n_queries, triplets, margin)
+    scores = compute([Call(_precision, *trial, budget / len(triplets)) for budget in budgets])
     return float(budgets[np.argmax(scores)])
 
 
 def _precision(
-    learned: tuple[np.ndarray, float], sample: np.ndarray, labels: np.ndarray, n_queries: int
+    sample: np.ndarray,
+    labels: np.ndarray,
+    n_queries: int,
+    triplets: np.ndarray,
+    margin: float,
+    C: float,
 ) -> float:
-    similarities = (sample[:n_queries] @ learned[0].astype(sample.dtype)) @ sample[n_queries:].T
-    count = min(_TOP, similarities.shape[1])
-    top = n_queries + np.argpartition(similarities, -count, axis=1)[:, -count:]
-    return float(np.mean(labels[top] == labels[:n_queries, None]))
+    """Learn, and return the share of classmates among the rows most similar to the first few."""
+    matrix = learn(np.eye(sample.shape[1]), sample, triplets, C, margin)[0].astype(sample.dtype)
+    similarities = (sample[:n_queries] @ matrix) @ sample[n_queries:].T
+    place = -min(_TOP, similarities.shape[1])
+    is_top = similarities >= np.partition(similarities, place, axis=1)[:, place, None]
+    queries, found = np.divmod(np.flatnonzero(is_top), is_top.shape[1])
+    hits = np.bincount(queries, labels[queries] == labels[n_queries + found])
+    return float(np.mean(hits / np.bincount(queries)))

@@ -13,22 +13,6 @@ _BATCH = 96
 _LOOKAHEAD = 4
 
 
-def draw_triplets(codes: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Return rows of (query, classmate, other): none if no class has two rows, or all are one."""
-    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
-    labels = codes[order]
-    eligible = np.flatnonzero((sizes[labels] > 1) & (sizes[labels] < len(codes)))
-    if not len(eligible):
-        return np.empty((0, 3), np.int64)
-    query = random.choice(eligible, count)
-    size, first = sizes[labels[query]], (np.cumsum(sizes) - sizes)[labels[query]]
-    classmate = first + (random.random(count) * (size - 1)).astype(np.int64)
-    other = (random.random(count) * (len(codes) - size)).astype(np.int64)
-    classmate += classmate >= query
-    other += size * (other >= first)
-    return order[np.column_stack([query, classmate, other])]
-
-
 def unit_rows(block: np.ndarray) -> np.ndarray:
     """Scale rows to length 1, in float64. A row of zeros stays as it is."""
     rows = block.astype(np.float64)

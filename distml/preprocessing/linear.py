@@ -6,7 +6,6 @@ import numpy as np
 
 from distml.engine.gather import strided_sample
 from distml.engine.rows import Rows
-from distml.jit import kernel
 from distml.tiles.dense import central_point
 
 # Few enough for the centred rows to stay in the cache, and enough for GEMM to reach its speed.
@@ -31,24 +30,17 @@ def project_block(
 ) -> np.ndarray:
     if origin is None:
         return block.astype(dtype, copy=False) @ components.astype(dtype, copy=False).T
+    height = min(max(_STRIP_VALUES // block.shape[1], _FEWEST_STRIP_ROWS), len(block))
     # The origin is subtracted before any precision is given up, and its rounding afterwards.
     rounded = origin.astype(np.promote_types(block.dtype, dtype))
-    matrix = components.astype(dtype, copy=False).T
-    correction = (components @ (origin - rounded)).astype(dtype)
+    correction = (components @ (rounded - origin)).astype(dtype)
+    # Both are repeated, as NumPy broadcasts over short rows slowly.
+    origins, corrections = np.tile(rounded, (height, 1)), np.tile(correction, (height, 1))
+    matrix, buffer = components.astype(dtype, copy=False).T, np.empty(origins.shape, dtype)
     projected = np.empty((len(block), len(components)), dtype)
-    height = max(_STRIP_VALUES // block.shape[1], _FEWEST_STRIP_ROWS)
-    buffer = np.empty((min(height, len(block)), block.shape[1]), dtype)
-    for start in range(0, len(block), height):
+    for start in range(0, len(block), max(height, 1)):
         rows, images = block[start : start + height], projected[start : start + height]
-        np.matmul(subtract_row(rows, rounded, buffer[: len(rows)]), matrix, out=images)
-        subtract_row(images, correction, images)
+        deviations = np.subtract(rows, origins[: len(rows)], out=buffer[: len(rows)])
+        np.matmul(deviations, matrix, out=images)
+        images += corrections[: len(rows)]
     return projected
-
-
-@kernel
-def subtract_row(block: np.ndarray, row: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """As `np.subtract(block, row, out=out)`, which is slow on short rows and on mixed types."""
-    for index in range(len(block)):
-        for column in range(len(row)):
-            out[index, column] = block[index, column] - row[column]
-    return out

@@ -15,9 +15,13 @@ from distml.inputs import deliver, fitting, query_rows
 from distml.preprocessing.base import Preprocessor
 from distml.preprocessing.linear import project
 from distml.preprocessing.moments import moments
+from distml.preprocessing.stacks import side_by_side
 
 # Up to this share of the eigenvectors, finding them one by one is quicker than finding them all.
 _FEW_EIGENVECTORS = 1 / 5
+
+# Axes from inner products are orthogonal to the rounding error over their share of the scatter.
+_FAINT_SCATTER = 1e-5
 
 
 @dataclass(eq=False, repr=False)
@@ -96,9 +100,19 @@ def principal_axes(rows: Rows, wanted: float | None = None) -> PrincipalAxes:
     deviations = rows.to_numpy() - mean
     products = sum_over(Rows.from_array(deviations.T), _products, flops_per_row=len(rows) ** 2)
     scatters, mixes = _leading_eigenvectors(products, wanted)
-    # Unlike dividing by their lengths, QR also gives orthonormal axes where nothing varies.
-    axes = scipy.linalg.qr((mixes @ deviations).T, mode="economic", overwrite_a=True)[0].T
-    return PrincipalAxes(mean, scatters, axes, products.trace())
+    axes = side_by_side(lambda part: part @ deviations, mixes, flops_per_item=2 * deviations.size)
+    return PrincipalAxes(mean, scatters, _orthonormal(axes, scatters), products.trace())
+
+
+def _orthonormal(axes: np.ndarray, scatters: np.ndarray) -> np.ndarray:
+    """Scale axes to length 1, and straighten the faint ones, which rounding has bent or lost."""
+    clear, faint = np.split(axes, [np.count_nonzero(scatters > _FAINT_SCATTER * scatters[0])])
+    clear /= np.sqrt(np.vecdot(clear, clear))[:, None]
+    rounding = np.finfo(np.float64).eps * np.sqrt(scatters[0] / axes.shape[1])
+    faint += rounding * np.random.default_rng(0).standard_normal(faint.shape)  # none stays zero
+    for _ in range(2):  # the second time removes the rounding of the first
+        faint[:] = np.linalg.qr((faint - faint @ clear.T @ clear).T)[0].T
+    return axes
 
 
 def _products(columns: np.ndarray) -> np.ndarray:

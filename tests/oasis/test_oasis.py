@@ -9,14 +9,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import normalize
 
 import distml
-from distml.oasis.update import draw_triplets, learn
+from distml.oasis.triplets import Triplets
+from distml.oasis.update import learn
 
 
 @given(st.integers(0, 99), st.integers(1, 300), st.sampled_from([0.01, 1.0]))
 def test_batched_updates_equal_one_triplet_at_a_time(seed, count, C):
     X, y = oracles.blobs(40, seed=seed)
     X[0], X[1] = 0, X[2]
-    triplets, matrix, total = draw_triplets(y, count, np.random.default_rng(seed)), np.eye(5), 0
+    triplets, matrix, total = Triplets(y).draw(count, np.random.default_rng(seed)), np.eye(5), 0
     for query, relevant, irrelevant in X[triplets]:
         loss, step = (
             max(0, 1 - query @ matrix @ (relevant - irrelevant)),
@@ -31,7 +32,7 @@ def test_batched_updates_equal_one_triplet_at_a_time(seed, count, C):
 def test_every_valid_triplet_can_be_drawn_and_no_other():
     y = np.array([1, 0, 2, 1, 0, 1])
     valid = {(a, b, c) for a, b, c in np.ndindex(6, 6, 6) if a != b and y[a] == y[b] != y[c]}
-    assert set(map(tuple, draw_triplets(y, 2000, np.random.default_rng(0)))) == valid
+    assert set(map(tuple, Triplets(y).draw(2000, np.random.default_rng(0)))) == valid
 
 
 @pytest.mark.parametrize("unit", [True, False])

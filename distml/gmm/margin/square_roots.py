@@ -9,6 +9,7 @@ root of the whole matrix would have to grow without bound.
 import numpy as np
 
 from distml.gmm.scores.coordinates import affine_matrix, symmetric
+from distml.preprocessing.stacks import side_by_side
 
 # Rows of L that are near zero are scaled as if they held this share of the mean eigenvalue.
 _DAMPING = 0.3
@@ -38,25 +39,36 @@ class SquareRoots:
         stiffness[..., :-1, :-1] *= values[..., None] + _DAMPING * values.mean()
         stiffness[..., :-1, :-1] += 2 * np.abs(bends)[..., None, :]
         self._scales = stiffness**-0.5
+        self._flops = 6 * matrices[0].size * matrices.shape[-1]
 
     def matrices(self, displacement: np.ndarray) -> np.ndarray:
         """Return the matrices at a displacement."""
-        local = self._origin + self._scales * displacement
-        root = local[..., :-1, :-1].copy()
-        local[..., :-1, :-1] = root.mT @ root
-        local[..., -1, :-1] = local[..., :-1, -1]
-        # Without its mean, `z'Mz` no longer moves together with c.
-        local[..., -1, -1] -= np.square(root).sum(axis=(-2, -1))
-        return symmetric(self._whiten.mT @ local @ self._whiten)
+        return side_by_side(_matrices, *self._at(displacement), flops_per_item=self._flops)
 
     def pull_back(self, displacement: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Turn a gradient by the matrices into the gradient by the displacement."""
-        local = self._whiten @ gradient @ self._whiten.mT
-        root = (self._origin + self._scales * displacement)[..., :-1, :-1]
-        local[..., :-1, :-1] = 2 * root @ _by_metric(local)
-        local[..., :-1, -1] *= 2
-        local[..., -1, :-1] = 0
-        return self._scales * local
+        stacks = (*self._at(displacement), gradient)
+        return self._scales * side_by_side(_pull_back, *stacks, flops_per_item=self._flops)
+
+    def _at(self, displacement: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._origin + self._scales * displacement, self._whiten
+
+
+def _matrices(parameters: np.ndarray, whiten: np.ndarray) -> np.ndarray:
+    root, local = parameters[..., :-1, :-1], parameters.copy()
+    local[..., :-1, :-1] = root.mT @ root
+    local[..., -1, :-1] = local[..., :-1, -1]
+    # Without its mean, `z'Mz` no longer moves together with c.
+    local[..., -1, -1] -= local[..., :-1, :-1].trace(0, -2, -1)
+    return symmetric(whiten.mT @ local @ whiten)
+
+
+def _pull_back(parameters: np.ndarray, whiten: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    local = whiten @ gradient @ whiten.mT
+    local[..., :-1, :-1] = 2 * parameters[..., :-1, :-1] @ _by_metric(local)
+    local[..., :-1, -1] *= 2
+    local[..., -1, :-1] = 0
+    return local
 
 
 def _by_metric(gradient: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
 """The coordinates that models are fitted and applied in, and the vectors of rows in them."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distml.preprocessing.linear import subtract_row
+from distml.jit import kernel
+from distml.preprocessing.stacks import side_by_side
 
 
 class Coordinates(NamedTuple):
@@ -22,8 +24,8 @@ class Coordinates(NamedTuple):
         vectors = np.empty((len(block), 1 + len(self.origin if self.axes is None else self.axes)))
         vectors[:, -1] = 1
         if self.axes is None:
-            return subtract_row(block, self.origin, vectors)
-        deviations = subtract_row(block, self.origin, np.empty(block.shape))
+            return _subtract_row(block, self.origin, vectors)
+        deviations = _subtract_row(block, self.origin, np.empty(block.shape))
         np.matmul(deviations, self.axes.T, out=vectors[:, :-1])
         return vectors
 
@@ -39,11 +41,28 @@ class Coordinates(NamedTuple):
     def on_rows(self, matrices: np.ndarray) -> np.ndarray:
         """Return the matrices that give, on `[x, 1]`, the scores of these on the vector of x."""
         lift = affine_matrix(self.axes, self.origin)
-        return symmetric(lift.T @ matrices @ lift)
+        return symmetric(_congruent(lift.T, matrices))
+
+
+@kernel
+def _subtract_row(block: np.ndarray, row: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Fill the leading columns of `out`. NumPy is slow on short rows and on mixed types."""
+    for index in range(len(block)):
+        for column in range(len(row)):
+            out[index, column] = block[index, column] - row[column]
+    return out
 
 
 def _mapped(linear: Any, means: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return (means, spreads) if linear is None else (means @ linear.T, linear @ spreads @ linear.T)
+    if linear is None:
+        return means, spreads
+    return means @ linear.T, _congruent(linear, spreads)
+
+
+def _congruent(linear: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    """Return `linear @ matrix @ linear'` for each matrix of a stack."""
+    flops = 2 * linear.size * sum(linear.shape) * math.prod(stack.shape[1:-2])
+    return side_by_side(lambda part: linear @ part @ linear.T, stack, flops_per_item=flops)
 
 
 def affine_matrix(linear: np.ndarray, origin: np.ndarray) -> np.ndarray:
