@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 from uuid import uuid4
 
 from isal import isal_zlib
@@ -18,14 +19,17 @@ from distml.errors import ClusterError
 
 PathLike = str | os.PathLike[str]
 
+InflateError: Any = isal_zlib.error  # its type hints call the class an instance
+
 # How the decompressors, h5py and NumPy's reader of headers fail on a damaged file.
 _DAMAGE = (
     EOFError,
     zlib.error,
-    isal_zlib.error,
+    InflateError,
     lzma.LZMAError,
     zipfile.BadZipFile,
-    KeyError,
+    LookupError,
+    OverflowError,
     RuntimeError,
     TokenError,
     SyntaxError,

@@ -35,7 +35,8 @@ def test_any_span_of_any_chunking(data):
     options = data.draw(st.sampled_from([{}, GZIP, GZIP | {"shuffle": True}, None]))
     if options is not None:
         sizes = tuple(data.draw(st.integers(1, size + 2)) for size in shape)
-        options = options | {"chunks": sizes, "maxshape": [None] * len(shape)}
+        limits = tuple(data.draw(st.sampled_from([None, size + 2])) for size in shape)
+        options = options | {"chunks": sizes, "maxshape": limits}
     start = data.draw(st.integers(0, shape[0] - 1))
     stop = data.draw(st.integers(start + 1, shape[0]))
     partition = {"distml.partition-rows": data.draw(st.integers(1, 9))}
@@ -64,6 +65,7 @@ def test_the_usual_kinds_need_no_h5py_once_open(monkeypatch, options):
         {"chunks": (700, 6), "fletcher32": True},
         {"chunks": (700, 6), "compression": "lzf"},
         {"chunks": (700, 6), "scaleoffset": 2},
+        {"file_options": {"libver": "latest"}, "chunks": (700, 2), "maxshape": (3000, None)},
         {"external": "raw.bin"},
         {"data": X > 50},
     ],

@@ -12,6 +12,8 @@ import numpy as np
 from h5py.h5z import FILTER_DEFLATE, FILTER_SHUFFLE
 from isal import isal_zlib
 
+from distml.io.paths import InflateError
+
 _KNOWN_FILTERS = ((), (FILTER_DEFLATE,), (FILTER_SHUFFLE, FILTER_DEFLATE))
 
 # Over smaller chunks, HDF5's loop is faster than Python's.
@@ -69,8 +71,10 @@ def _is_stored_as_in_numpy(dataset: h5py.Dataset) -> bool:
 
 
 def _list_chunks(dataset: h5py.Dataset) -> np.ndarray | None:
-    """Return None if some chunk has skipped a filter."""
-    chunk_shape = dataset.chunks
+    """Return None if some chunk has skipped a filter, or if HDF5's list cannot be trusted."""
+    chunk_shape, limits = dataset.chunks, dataset.maxshape
+    if limits.count(None) == 1 and limits[0] is not None:  # it then mixes up the chunks' axes
+        return None
     places = np.zeros((*-(np.array(dataset.shape) // -np.array(chunk_shape)), 2), np.int64)
 
     def note(chunk: Any) -> int | None:
@@ -78,7 +82,11 @@ def _list_chunks(dataset: h5py.Dataset) -> np.ndarray | None:
         places[index] = chunk.byte_offset, chunk.size
         return chunk.filter_mask or None  # anything else ends the loop
 
-    return None if dataset.id.chunk_iter(note) else places
+    if dataset.id.chunk_iter(note):
+        return None
+    if not places[..., 1].all():
+        raise OSError(f"the index of dataset {dataset.name.lstrip('/')!r} is damaged")
+    return places
 
 
 def read_chunks(file: IO[bytes], chunks: Chunks, start: int, stop: int) -> np.ndarray:
@@ -115,7 +123,7 @@ def _inflate(stored: np.ndarray, chunks: Chunks) -> np.ndarray:
     n_bytes = math.prod(chunks.chunk_shape) * chunks.dtype.itemsize
     try:
         content = np.frombuffer(isal_zlib.decompress(stored.data, bufsize=n_bytes + 1), np.uint8)
-    except isal_zlib.error as error:
+    except InflateError as error:
         raise OSError(f"a chunk cannot be inflated: {error}") from None
     if len(content) != n_bytes:
         raise OSError(f"a chunk inflates to {len(content):,} bytes, not {n_bytes:,}")
