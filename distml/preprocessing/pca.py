@@ -15,7 +15,7 @@ from distml.inputs import deliver, fitting, query_rows
 from distml.preprocessing.base import Preprocessor
 from distml.preprocessing.linear import project
 from distml.preprocessing.moments import moments
-from distml.preprocessing.stacks import side_by_side
+from distml.preprocessing.stacks import products
 
 # Up to this share of the eigenvectors, finding them one by one is quicker than finding them all.
 _FEW_EIGENVECTORS = 1 / 5
@@ -98,10 +98,10 @@ def principal_axes(rows: Rows, wanted: float | None = None) -> PrincipalAxes:
     # The rows' inner products are a smaller matrix with the same eigenvalues.
     mean = moments(rows, diagonal=True).mean
     deviations = rows.to_numpy() - mean
-    products = sum_over(Rows.from_array(deviations.T), _products, flops_per_row=len(rows) ** 2)
-    scatters, mixes = _leading_eigenvectors(products, wanted)
-    axes = side_by_side(lambda part: part @ deviations, mixes, flops_per_item=2 * deviations.size)
-    return PrincipalAxes(mean, scatters, _orthonormal(axes, scatters), products.trace())
+    gram = sum_over(Rows.from_array(deviations.T), _inner_products, flops_per_row=len(rows) ** 2)
+    scatters, mixes = _leading_eigenvectors(gram, wanted)
+    axes = products(mixes, deviations)
+    return PrincipalAxes(mean, scatters, _orthonormal(axes, scatters), gram.trace())
 
 
 def _orthonormal(axes: np.ndarray, scatters: np.ndarray) -> np.ndarray:
@@ -115,7 +115,7 @@ def _orthonormal(axes: np.ndarray, scatters: np.ndarray) -> np.ndarray:
     return axes
 
 
-def _products(columns: np.ndarray) -> np.ndarray:
+def _inner_products(columns: np.ndarray) -> np.ndarray:
     return columns.T @ columns
 
 

@@ -1,6 +1,6 @@
-"""Linear algebra on arrays that the driver holds, shared among its threads."""
+"""Products of matrices that the driver holds, shared among its threads."""
 
-from collections.abc import Callable
+import math
 
 import numpy as np
 
@@ -9,12 +9,16 @@ from distml.engine.graph import Call
 from distml.engine.partitions import even_spans, task_count
 
 
-def side_by_side(
-    function: Callable[..., np.ndarray], *stacks: np.ndarray, flops_per_item: float
-) -> np.ndarray:
-    """Return `function(*stacks)`, for a function that treats each item of the first axis alone."""
-    spans = even_spans(len(stacks[0]), task_count((len(stacks[0]), 1), flops_per_item))
-    if len(spans) <= 1:
-        return function(*stacks)
-    parts = [Call(function, *(stack[start:stop] for stack in stacks)) for start, stop in spans]
-    return np.concatenate(compute(parts))
+def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return `left @ right`, a part of the first axis a task. One side may be a lone matrix."""
+    stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    shape = (*stack, left.shape[-2], right.shape[-1])
+    n_tasks = task_count((shape[0], 1), 2 * math.prod(shape[1:]) * left.shape[-1])
+    if n_tasks == 1:
+        return left @ right
+
+    def part(rows: slice) -> Call:
+        own_left = left[rows] if left.ndim == len(shape) else left
+        return Call(np.matmul, own_left, right[rows] if right.ndim > 2 else right)
+
+    return np.concatenate(compute([part(slice(*span)) for span in even_spans(shape[0], n_tasks)]))

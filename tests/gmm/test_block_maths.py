@@ -21,7 +21,7 @@ from distml.gmm.scores.listed_pairs import add_scatter, listed_scores
 
 shapes = {
     "n_rows": st.integers(1, 300),
-    "size": st.integers(1, 19),
+    "size": st.integers(1, 19) | st.sampled_from([128, 129, 270]),
     "n_classes": st.integers(1, 5),
     "n_components": st.integers(1, 3),
     "dtype": st.sampled_from([np.float32, np.float64]),
@@ -34,7 +34,7 @@ def random_matrices(random, *shape):
 
 
 def scores_of(vectors, matrices):
-    return np.einsum("ia,ckab,ib->ick", vectors.astype(float), matrices.astype(float), vectors)
+    return np.einsum("ckib,ib->ick", vectors.astype(float) @ matrices, vectors)
 
 
 @given(**shapes)
@@ -53,7 +53,9 @@ def test_scores_and_scatter_match_einsum(n_rows, size, n_classes, n_components, 
     weights, sums = np.zeros(expected.shape), np.zeros(matrices.shape)
     weights[members, labels] = random.integers(-1, 2, listed.shape)
     add_scatter(vectors, *listing, weights[members, labels].astype(dtype), sums)
-    assert_allclose(sums, np.einsum("ick,ia,ib->ckab", weights, vectors, vectors), atol=slack)
+    assert_allclose(
+        sums, np.einsum("ick,ia,ib->ckab", weights, vectors, vectors, optimize=True), atol=slack
+    )
 
 
 def test_scores_are_right_on_a_cpu_with_narrow_vectors(tmp_path):
@@ -105,12 +107,11 @@ def test_gradient_through_the_square_roots_matches_finite_differences(
     loss, random = data.loss(np.float64), np.random.default_rng(0)
     first = loss(data.baseline, 1.0, True)
     roots = SquareRoots(data.baseline, first.gradient, first.curvature + np.eye(4))
-    assert_allclose(roots.matrices(np.zeros(data.baseline.shape)), data.baseline, atol=1e-9)
+    assert_allclose(roots(np.zeros(data.baseline.shape))[0], data.baseline, atol=1e-9)
     point, direction = random.normal(size=(2, *data.baseline.shape))
-    ahead, behind = (
-        loss(roots.matrices(point + h * direction), smoothing, False) for h in (1e-7, -1e-7)
-    )
-    gradient = roots.pull_back(point, loss(roots.matrices(point), smoothing, False).gradient)
+    ahead, behind = (loss(roots(point + h * direction)[0], smoothing, False) for h in (1e-7, -1e-7))
+    matrices, pull_back = roots(point)
+    gradient = pull_back(loss(matrices, smoothing, False).gradient)
     slope = (ahead.smoothed - behind.smoothed) / 2e-7
     assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-5)
 

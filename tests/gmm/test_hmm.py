@@ -18,6 +18,7 @@ from distml.hmm.forward_backward import rival_paths
 from distml.hmm.phone_errors import phone_error_rate
 from distml.hmm.sequences import sequence_edges
 from distml.hmm.training_set import SequenceSet
+from distml.hmm.transitions import Steps, best_step, count_transitions, step_backward, step_forward
 
 LENGTHS = [4, 1, 5, 3, 2, 5, 4, 5, 3, 4]
 
@@ -108,6 +109,20 @@ def test_rivals_far_behind_a_long_true_path_are_still_summed():
     log_sums, posteriors = rival_paths(scores, codes, np.array([0, 5000]), uniform)
     assert log_sums[0] == pytest.approx(5000 * np.log(0.5) + np.log(5000) - 100, abs=1e-6)
     assert_allclose(posteriors[range(5000), 1 - codes], 1 / 5000)
+
+
+@pytest.mark.parametrize(("n_rows", "is_sparse"), [(1, True), (60, True), (3000, False)])
+def test_steps_through_counted_transitions_match_the_whole_matrix(n_rows, is_sparse):
+    random, result = np.random.default_rng(0), np.empty(40)
+    matrix = count_transitions(random.integers(40, size=n_rows), np.array([0, n_rows]), 40)[:-1]
+    steps, values = Steps.of(matrix), random.random(40)
+    assert steps.is_sparse == is_sparse
+    step_forward(steps, values, result)
+    assert_allclose(result, values @ matrix)
+    step_backward(steps, values, result)
+    assert_allclose(result, matrix @ values)
+    best_step(Steps.of(np.log(matrix)), values, result)
+    assert_array_equal(result, (values[:, None] + np.log(matrix)).max(axis=0))
 
 
 def test_no_steps_give_the_maximum_likelihood_model(short):

@@ -45,6 +45,22 @@ def test_both_solvers_reach_the_optimum_of_a_convex_solver(overlapping, shape, C
         assert model.objective_ == pytest.approx(eq_9(model, X, y, np.eye(shape[1])), rel=1e-8)
 
 
+@pytest.mark.parametrize("C", [100, 1e6])
+def test_a_large_weight_reaches_the_optimum_on_separable_rows(C):
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    radii = np.linalg.norm(X, axis=1)
+    X, y = X[abs(radii - 1.1) > 0.1], (radii[abs(radii - 1.1) > 0.1] > 1.1).astype(int)
+    model = LargeMarginGMM(C, whiten=False).fit(X, y)
+    assert model.objective_ == pytest.approx(convex_optimum(X, y, C), rel=0.005)
+    assert model.objective_ == pytest.approx(eq_9(model, X, y, np.eye(2)), rel=1e-5)
+    assert model.history_[-1]["C"] == C
+
+
+def test_auto_takes_no_step_when_no_model_could_win(overlapping, monkeypatch):
+    monkeypatch.delattr(solvers, "_advance")
+    assert LargeMarginGMM().fit(*overlapping(spread=50)).blend_ == 1
+
+
 @pytest.mark.parametrize("options", [{"C": 0.1}, {}, {"max_iter": 0}, {"solver": "subgradient"}])
 def test_objective_is_exact_and_whitening_weighs_traces_by_the_pooled_covariance(boxes, options):
     X, y = boxes(600)
@@ -100,12 +116,12 @@ def test_auto_keeps_maximum_likelihood_where_gaussians_are_right(overlapping):
     ],
 )
 def test_a_close_contest_goes_to_the_steadier_model(single, average, baseline, expected):
-    counts = {4.0: single, 3.0: average, 1.0: baseline}
+    counts = {4.0: single, 3.0: average}
     stages = [np.array(2.0), np.array(4.0)]
     choice = choose(
         stages,
         np.array(7.0),
-        np.array(1.0),
+        np.arange(99) < baseline,
         lambda f: np.arange(99) < counts.get(float(f), 99),
         True,
     )

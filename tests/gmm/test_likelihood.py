@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
@@ -7,6 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from distml import GMMClassifier
+from distml.engine.rows import Rows
+from distml.gmm.likelihood.whitening import whitening
+from distml.preprocessing.moments import class_moments
 
 
 def test_one_component_is_quadratic_discriminant_analysis(overlapping):
@@ -72,3 +77,25 @@ def test_em_warns_when_it_runs_out_of_steps(overlapping):
 def test_bad_options_are_named(overlapping, option):
     with pytest.raises(ValueError, match=next(iter(option))):
         GMMClassifier(**option).fit(*overlapping())
+
+
+@given(st.integers(1, 6), st.integers(0, 4), st.integers(2, 9), st.integers(0, 99))
+def test_whitening_is_the_pseudoinverse_of_a_root_of_the_pooled_covariance(
+    rank, n_dependent, n_classes, seed
+):
+    random, y = np.random.default_rng(seed), np.arange(90) % n_classes
+    X = random.normal(size=(90, rank)) + 5 * random.normal(size=(n_classes, rank))[y]
+    X = np.hstack([X @ random.normal(size=(rank, n_dependent)), np.full((90, 1), 0.1), X])
+    _, axes, basis = whitening(class_moments(Rows.from_array(X), y))
+    pooled = sum(np.mean(y == c) * np.cov(X[y == c].T, bias=True) for c in set(y))
+    assert basis.shape[1] == rank
+    assert_allclose(basis @ basis.T, pooled, atol=1e-9)
+    assert_allclose(axes, np.linalg.pinv(basis), atol=1e-9)
+
+
+@pytest.mark.parametrize("closeness", [1, 1e-2, 1e-4])
+def test_nearly_equal_columns_in_any_units_cost_no_precision(overlapping, closeness):
+    X, y = overlapping()
+    mixed = (X[:, :1] + X * [0, closeness, closeness]) * [1e-8, 1, 1e8]
+    expected = GMMClassifier().fit(X, y).predict_proba(X)
+    assert_allclose(GMMClassifier().fit(mixed, y).predict_proba(mixed), expected, atol=1e-5)

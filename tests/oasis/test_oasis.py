@@ -9,6 +9,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import normalize
 
 import distml
+from distml.engine.rows import Rows
+from distml.oasis.step_size import best_budget
 from distml.oasis.triplets import Triplets
 from distml.oasis.update import learn
 
@@ -60,3 +62,14 @@ def test_streamed_chunks_beat_cosine_similarity():
     cosine = oracles.neighbors(normalize(X[2500:]), normalize(X[:2500]), 10)
     assert model.n_iter_ == 25_000
     assert np.mean(y[learned] == y[2500:, None]) > np.mean(y[cosine] == y[2500:, None]) + 0.03
+
+
+def test_empty_columns_do_not_change_the_chosen_step():
+    random, y = np.random.default_rng(0), np.arange(200) % 10
+    X = random.standard_normal((200, 20)) * np.repeat([1, 3], 10) + 3 * np.eye(10, 20)[y]
+    narrow, wide = (
+        best_budget(Rows.from_array(normalize(rows)), y, 0.1, 0)
+        for rows in (X, np.pad(X, ((0, 0), (300, 0))))
+    )
+    assert narrow > 1.5
+    assert wide == pytest.approx(narrow)

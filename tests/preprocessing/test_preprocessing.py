@@ -9,6 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import decomposition, preprocessing
 
 import distml
+from distml.engine import partitions
+from distml.engine.rows import Rows
+from distml.preprocessing.moments import class_moments
+from distml.preprocessing.stacks import products
 
 
 @given(st.integers(8, 200), st.integers(2, 30), st.sampled_from([2, 0.5, 0.9]), st.integers(3, 99))
@@ -61,3 +65,46 @@ def test_the_input_chunks_do_not_change_the_bits(chunks):
 def test_impossible_component_counts(n_components):
     with pytest.raises(ValueError, match="from 1 to 5"):
         distml.PCA(n_components).fit(oracles.blobs()[0])
+
+
+@given(st.integers(3, 3000), st.integers(1, 70), st.integers(100, 3000), st.booleans())
+def test_class_moments_match_numpy(n_rows, n_columns, partition_rows, is_sorted):
+    random = np.random.default_rng(n_rows)
+    codes = np.append([0, 1, 2], random.integers(2, size=n_rows - 3))
+    codes = np.sort(codes) if is_sorted else codes
+    X = random.normal(size=(n_rows, n_columns)) + np.linspace(1e6, 1e6 + 50, n_rows)[:, None]
+    with dask.config.set({"distml.partition-rows": partition_rows}):
+        full, diagonal = (class_moments(Rows.from_array(X), codes, diagonal=d) for d in (0, 1))
+    for code in range(3):
+        deviations = X[codes == code] - X[codes == code].mean(axis=0)
+        scatter = deviations.T @ deviations
+        assert full.counts[code] == len(deviations)
+        assert_allclose(full.means[code], X[codes == code].mean(axis=0), rtol=1e-13)
+        assert_allclose(full.scatters[code], scatter, atol=1e-9 * scatter.max())
+        assert_allclose(diagonal.scatters[code], scatter.diagonal(), rtol=1e-8)
+
+
+WIDE = {
+    "noise": np.random.default_rng(0).normal(size=(12, 30)),
+    "steep": np.random.default_rng(0).normal(size=(12, 30)) * 10.0 ** -np.arange(30),
+    "repeated rows": np.eye(3, 30)[np.arange(12) % 3],
+    "constant": np.ones((12, 30)),
+    "one row": np.ones((1, 2)),
+}
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_axes_of_wide_rows_are_orthonormal_and_lose_nothing(name):
+    X = WIDE[name]
+    pca = distml.PCA().fit(X)
+    assert_allclose(pca.components_ @ pca.components_.T, np.eye(len(X)), atol=1e-10)
+    assert_allclose(pca.transform(X) @ pca.components_ + pca.mean_, X, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((9, 4), (4, 3)), ((5, 4), (7, 2, 4, 3)), ((7, 5, 4), (4, 3)), ((3, 2, 2),) * 2]
+)
+def test_products_in_parts_are_the_whole_product(shapes, monkeypatch):
+    left, right = map(np.random.default_rng(0).random, shapes)
+    monkeypatch.setattr(partitions, "TASK_FLOPS", 10)
+    assert_allclose(products(left, right), left @ right)

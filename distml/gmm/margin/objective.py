@@ -10,6 +10,7 @@ from distml.gmm.margin.training_set import Loss
 from distml.gmm.scores.coordinates import Coordinates, bordered
 
 _SCALE_STEP = 3
+_STRETCHES = 1 + 2.0 ** np.arange(-14, 1)
 
 # A metric's eigenvalues may be negative by about this share of its matrix's coefficients.
 _ROUNDING = 1e-12
@@ -62,6 +63,15 @@ class Objective:
         while (smaller := self(matrices / _SCALE_STEP, 0.0).exact) < 0.99 * value:
             matrices, value = matrices / _SCALE_STEP, smaller
         return matrices
+
+    def stretched(self, matrices: np.ndarray) -> tuple[np.ndarray, float]:
+        """Widen all the margins while that helps, which mends small violations. Add the value."""
+        best, value = matrices, self(matrices, 0.0).exact
+        for stretch in _STRETCHES:
+            if (trial := self(stretch * matrices, 0.0).exact) >= value:
+                break
+            best, value = stretch * matrices, trial
+        return best, value
 
 
 def centroids(matrices: np.ndarray) -> np.ndarray:

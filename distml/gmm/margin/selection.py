@@ -34,11 +34,11 @@ class Choice(NamedTuple):
 def choose(
     stages: Sequence[np.ndarray],
     start: np.ndarray,
-    baseline: np.ndarray,
+    to_beat: np.ndarray,
     count_mistakes: Callable[[np.ndarray], np.ndarray],
     may_average: bool,
 ) -> Choice | None:
-    """Return the choice with the fewest mistakes, or None for the baseline.
+    """Return the choice with the fewest mistakes, or None for the baseline, which made `to_beat`.
 
     The steadier kind of model wins a close contest: the baseline first, then an average.
     """
@@ -53,7 +53,6 @@ def choose(
         average, its_mistakes = best_of(is_averaged=True)
         if not is_clearly_fewer(mistakes, its_mistakes):
             best, mistakes = average, its_mistakes
-    to_beat = count_mistakes(baseline)
     logger.info("held-out errors: %d, and %d by maximum likelihood", mistakes.sum(), to_beat.sum())
     return best if is_clearly_fewer(mistakes, to_beat) else None
 

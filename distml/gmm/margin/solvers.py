@@ -63,7 +63,7 @@ def descend(
     """Run rounds until one gains less than `solver.tol` of the objective."""
     identity = (identity, objective.trace_weights, objective.C, solver)
     state = Progress(matrices=objective.shrunk_start() if start is None else start)
-    advance = partial(_advance, objective, solver)
+    advance = partial(_advance_at_least_weight, objective, solver)
     return run_rounds(advance, state, name=name, identity=identity, tol=solver.tol)
 
 
@@ -105,6 +105,27 @@ class _Round:
         return terms
 
 
+def _advance_at_least_weight(objective: Objective, solver: Solver, state: Progress) -> Progress:
+    """Take a round at a smaller C where that has the same optimum, since a large one stalls.
+
+    By duality, the constraints' multipliers sum to at most the objective. So once that is below C,
+    the rows are separable, and a weight of that size holds every margin just as well.
+    """
+    weight = min(objective.C, state.history[-1]["objective"]) if state.history else objective.C
+    end = _advance(replace(objective, C=weight), solver, state)
+    matrices, value, stop_reason = end.matrices, end.history[-1]["objective"], end.stop_reason
+    if weight < objective.C:
+        matrices, value = objective.stretched(matrices)
+    if value <= objective.negligible:
+        stop_reason = "tol"
+    elif 2 * value < weight and end.n_steps < solver.max_iter:  # it may only have stalled
+        stop_reason = None
+    record = end.history[-1] | {"objective": value, "C": objective.C}
+    return replace(
+        end, matrices=matrices, history=(*state.history, record), stop_reason=stop_reason
+    )
+
+
 def _advance(objective: Objective, solver: Solver, state: Progress) -> Progress:
     # A zero in a square root would never grow again, so each round starts a little inside the cone.
     mean_eigenvalue = state.matrices.diagonal(0, -2, -1)[..., :-1].mean()
@@ -138,13 +159,14 @@ def _quasi_newton_steps(
     roots = SquareRoots(smoothed.matrices, smoothed.first.gradient, smoothed.curvature)
 
     def evaluate(displacement: np.ndarray) -> tuple[float, np.ndarray]:
-        terms = smoothed(roots.matrices(displacement)) if displacement.any() else smoothed.first
-        return terms.smoothed, roots.pull_back(displacement, terms.gradient)
+        matrices, pull_back = roots(displacement)
+        terms = smoothed(matrices) if displacement.any() else smoothed.first
+        return terms.smoothed, pull_back(terms.gradient)
 
     origin = np.zeros(smoothed.matrices.shape)
     newton_step = float(np.linalg.norm(evaluate(origin)[1]))
     end = lbfgs(evaluate, origin, max_steps=n_steps, tol=tol / 100, first_step=newton_step)
-    return roots.matrices(end.parameters), end.loss, end.n_steps
+    return roots(end.parameters)[0], end.loss, end.n_steps
 
 
 def _projected_steps(smoothed: _Round, n_steps: int) -> tuple[np.ndarray, float]:

@@ -6,16 +6,20 @@ constant that all scores share. The infimum of eq. 9 usually lies on that closur
 root of the whole matrix would have to grow without bound.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from distml.gmm.scores.coordinates import affine_matrix, symmetric
-from distml.preprocessing.stacks import side_by_side
+from distml.preprocessing.stacks import products
 
 # Rows of L that are near zero are scaled as if they held this share of the mean eigenvalue.
 _DAMPING = 0.3
 
 # Curvature is summed in float32, which can leave a variance of zero slightly negative.
 _LEAST_VARIANCE = 1e-4
+
+PullBack = Callable[[np.ndarray], np.ndarray]
 
 
 class SquareRoots:
@@ -28,7 +32,7 @@ class SquareRoots:
     def __init__(self, matrices: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> None:
         self._whiten, bends = principal_whitening(curvature, gradient)
         unwhiten = np.linalg.inv(self._whiten)
-        self._origin = unwhiten.mT @ matrices @ unwhiten
+        self._origin = products(products(unwhiten.mT, matrices), unwhiten)
         values, vectors = np.linalg.eigh(self._origin[..., :-1, :-1])
         values = np.maximum(values, 0)
         self._origin[..., :-1, :-1] = np.sqrt(values)[..., None] * vectors.mT
@@ -39,36 +43,27 @@ class SquareRoots:
         stiffness[..., :-1, :-1] *= values[..., None] + _DAMPING * values.mean()
         stiffness[..., :-1, :-1] += 2 * np.abs(bends)[..., None, :]
         self._scales = stiffness**-0.5
-        self._flops = 6 * matrices[0].size * matrices.shape[-1]
 
-    def matrices(self, displacement: np.ndarray) -> np.ndarray:
-        """Return the matrices at a displacement."""
-        return side_by_side(_matrices, *self._at(displacement), flops_per_item=self._flops)
+    def __call__(self, displacement: np.ndarray) -> tuple[np.ndarray, PullBack]:
+        """Return the matrices, and what turns a gradient by them into one by the displacement."""
+        parameters, to_z = self._origin + self._scales * displacement, self._whiten[..., :-1, :]
+        root, linear = parameters[..., :-1, :-1], parameters[..., :-1, -1:].mT @ to_z
+        factor = products(root, to_z)
+        matrices = symmetric(products(factor.mT, factor))
+        matrices[..., -1:, :] += linear
+        matrices[..., :, -1:] += linear.mT
+        # Without its mean, `z'Mz` no longer moves together with c.
+        matrices[..., -1, -1] += parameters[..., -1, -1] - np.square(root).sum(axis=(-2, -1))
 
-    def pull_back(self, displacement: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """Turn a gradient by the matrices into the gradient by the displacement."""
-        stacks = (*self._at(displacement), gradient)
-        return self._scales * side_by_side(_pull_back, *stacks, flops_per_item=self._flops)
+        def pull_back(gradient: np.ndarray) -> np.ndarray:
+            result, by_constant = np.zeros_like(gradient), gradient[..., -1:, -1:]
+            through_z = products(products(factor, gradient), to_z.mT)
+            result[..., :-1, :-1] = 2 * (through_z - by_constant * root)
+            result[..., :-1, -1:] = 2 * to_z @ gradient[..., -1:]
+            result[..., -1:, -1:] = by_constant
+            return self._scales * result
 
-    def _at(self, displacement: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._origin + self._scales * displacement, self._whiten
-
-
-def _matrices(parameters: np.ndarray, whiten: np.ndarray) -> np.ndarray:
-    root, local = parameters[..., :-1, :-1], parameters.copy()
-    local[..., :-1, :-1] = root.mT @ root
-    local[..., -1, :-1] = local[..., :-1, -1]
-    # Without its mean, `z'Mz` no longer moves together with c.
-    local[..., -1, -1] -= local[..., :-1, :-1].trace(0, -2, -1)
-    return symmetric(whiten.mT @ local @ whiten)
-
-
-def _pull_back(parameters: np.ndarray, whiten: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    local = whiten @ gradient @ whiten.mT
-    local[..., :-1, :-1] = 2 * parameters[..., :-1, :-1] @ _by_metric(local)
-    local[..., :-1, -1] *= 2
-    local[..., -1, :-1] = 0
-    return local
+        return matrices, pull_back
 
 
 def _by_metric(gradient: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distml.gmm.margin.objective import Objective
-from distml.gmm.margin.selection import Choice, choose
+from distml.gmm.margin.selection import Choice, choose, is_clearly_fewer
 from distml.gmm.margin.solvers import Path, Solver, descend, follow
 from distml.gmm.margin.training_set import TrainingSet
 from distml.optim.holdout import hold_out
@@ -90,9 +90,13 @@ class Trainer:
             return None
         training, held_out = data.select(sides[0]).refitted(), data.select(sides[1])
         logger.info("choosing C on %d rows, with %d held out", *map(len, sides))
-        stages = self._follow(training, self.path).stages
         count_mistakes = partial(held_out.mistakes, trained_on=training)
-        return choose(stages, training.start, training.baseline, count_mistakes, may_average)
+        to_beat = count_mistakes(training.baseline)
+        if not is_clearly_fewer(np.zeros_like(to_beat), to_beat):  # even a perfect model would lose
+            logger.info("held-out errors: %d by maximum likelihood, too few to beat", to_beat.sum())
+            return None
+        stages = self._follow(training, self.path).stages
+        return choose(stages, training.start, to_beat, count_mistakes, may_average)
 
     def _split(self, data: TrainingSet, groups: Any) -> tuple[np.ndarray, np.ndarray] | None:
         """Hold out whole groups, else whatever can be spared."""

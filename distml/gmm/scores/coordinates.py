@@ -1,12 +1,11 @@
 """The coordinates that models are fitted and applied in, and the vectors of rows in them."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distml.jit import kernel
-from distml.preprocessing.stacks import side_by_side
+from distml.preprocessing.stacks import products
 
 
 class Coordinates(NamedTuple):
@@ -61,8 +60,7 @@ def _mapped(linear: Any, means: np.ndarray, spreads: np.ndarray) -> tuple[np.nda
 
 def _congruent(linear: np.ndarray, stack: np.ndarray) -> np.ndarray:
     """Return `linear @ matrix @ linear'` for each matrix of a stack."""
-    flops = 2 * linear.size * sum(linear.shape) * math.prod(stack.shape[1:-2])
-    return side_by_side(lambda part: linear @ part @ linear.T, stack, flops_per_item=flops)
+    return products(products(linear, stack), linear.T)
 
 
 def affine_matrix(linear: np.ndarray, origin: np.ndarray) -> np.ndarray:
