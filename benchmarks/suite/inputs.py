@@ -26,7 +26,7 @@ class Synthetic:
     columns: int = 32
     classes: int = 10
     dtype: str = "float32"
-    test_rows: int = 10_000
+    test_rows: int = 20_000
     first_class_share: float | None = None
     is_sorted: bool = False
     is_noise: bool = False
@@ -67,18 +67,18 @@ class Synthetic:
 UNTUNED = {
     "150-rows": Synthetic(150, 8, 3, "float64", test_rows=150),
     "million": Synthetic(1_000_000, 20, test_rows=1_000_000),
-    "4-columns": Synthetic(columns=4, classes=4),
-    "2000-columns": Synthetic(1000, 2000, 4, test_rows=1000),
+    "4-columns": Synthetic(columns=4, classes=4, test_rows=100_000),
+    "2000-columns": Synthetic(1000, 2000, 4, test_rows=5000),
     "2-classes": Synthetic(classes=2),
-    "1000-classes": Synthetic(5000, 16, 1000, test_rows=5000),
+    "1000-classes": Synthetic(5000, 16, 1000, test_rows=10_000),
     "99-to-1": Synthetic(classes=2, first_class_share=0.99),
     "sorted": Synthetic(is_sorted=True),
     "uint8": Synthetic(dtype="uint8"),
     "float64": Synthetic(dtype="float64"),
-    "noise": Synthetic(5000, classes=4, test_rows=5000, is_noise=True),
+    "noise": Synthetic(5000, classes=4, test_rows=40_000, is_noise=True),
 }
 # For learners that are quadratic in the training rows, so that applying them still takes a while.
-MANY_QUERIES = Synthetic(test_rows=200_000)
+MANY_QUERIES = Synthetic(5000, test_rows=200_000)
 WARM_UP = Synthetic(60, 8, 3, test_rows=60)
 
 

@@ -118,7 +118,7 @@ class Heat:
         return process
 
     def _cap(self, timing, first, *others):
-        if timing is first or timing.runs or not self.race.has_peers:
+        if timing is first or timing.runs or not self.race.caps_peers_early:
             return self.form.cap
         enough = _PEER_CAP_RATIO * first.seconds if first.runs else self.form.cap
         best = min(other.seconds for other in others)

@@ -23,7 +23,7 @@ class Form(NamedTuple):
     least_peer_cap: float
 
 
-FULL = Form("full", 1, 5, 0.6, 40, 1.5)
+FULL = Form("full", 1, 5, 0.6, 30, 1.5)
 QUICK = Form("quick", 4, 3, 0.15, 15, 0.75)
 
 SEARCH_QUERIES = 2000
@@ -56,6 +56,11 @@ class Race:
     steps: tuple[str, ...]
     contenders: list[Contender]
     has_peers: bool = True
+
+    @property
+    def caps_peers_early(self):
+        """The searches of real data are the headline, so their ratios are not left as bounds."""
+        return self.has_peers and self.table != "search"
 
     @property
     def key(self):
@@ -132,7 +137,7 @@ def _margins(input_name, table):
 
 
 def _model_files(inputs):
-    cases = [*((name, "float64") for name in ESTIMATORS), ("KNeighborsClassifier", "million")]
+    cases = [*((name, "many-queries") for name in ESTIMATORS), ("KNeighborsClassifier", "million")]
     for name, input_name in cases:
         contenders = [
             Contender("distml", partial(jobs.model_file, name)),
