@@ -68,12 +68,13 @@ def _encode(value: Any, arrays: h5py.Group) -> Any:
 def _store(kind: str, whole: Any, blocks: Iterable[np.ndarray], arrays: h5py.Group) -> Any:
     """Stream blocks into a new dataset. HDF5's own checksum would take longer than the writing."""
     name, row, checksum = str(len(arrays)), 0, 0
-    dataset = arrays.create_dataset(name, whole.shape, whole.dtype)
+    file, dataset = arrays.file, arrays.create_dataset(name, whole.shape, whole.dtype)
     for block in blocks:
         block = np.ascontiguousarray(block, whole.dtype)
-        with sent_to_disk(arrays.file):
+        checksum = isal_zlib.crc32(block.data, checksum)
+        with sent_to_disk(file):
             dataset[row : row + len(block)] = block
-        row, checksum = row + len(block), isal_zlib.crc32(block.data, checksum)
+        row += len(block)
     return {kind: name, "crc32": checksum}
 
 
