@@ -52,6 +52,19 @@ def test_constant_and_repeated_columns_change_nothing(overlapping):
     assert wide.objective_ == pytest.approx(plain.objective_, rel=1e-3)
 
 
+@pytest.mark.parametrize("spread", [1e3, 1e6, 1e9])
+@pytest.mark.parametrize("mix", [[0, 0, 1e3], [1, 1, 1], [0, 1e-9, 0]])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_dependent_column_among_very_unequal_units(overlapping, spread, mix, step):
+    X, y = overlapping()
+    scaled = X * [1 / spread, 1, spread]
+    padded = np.column_stack([scaled, scaled @ mix])[:, ::step]
+    expected = distml.GMMClassifier().fit(X, y).predict_proba(X)
+    assert_allclose(
+        distml.GMMClassifier().fit(padded, y).predict_proba(padded), expected, atol=1e-3
+    )
+
+
 def test_a_repeated_column_halves_the_literal_trace_it_needs(overlapping):
     X, y = overlapping()
     repeated, stretched = np.column_stack([X, X[:, 0]]), X * [np.sqrt(2), 1, 1]

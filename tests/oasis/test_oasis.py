@@ -73,3 +73,17 @@ def test_empty_columns_do_not_change_the_chosen_step():
     )
     assert narrow > 1.5
     assert wide == pytest.approx(narrow)
+
+
+def test_rows_that_would_overflow_are_refused():
+    X, y = oracles.blobs()
+    with pytest.raises(ValueError, match=r"limit with normalize=False is 1e\+15"):
+        distml.OASIS(normalize=False).fit(1e20 * X, y)
+
+
+@pytest.mark.parametrize("scale", [2.0**-30, 2.0**40])
+def test_raw_rows_in_any_unit_learn_the_same_similarity(scale):
+    X, y = oracles.blobs()
+    plain = distml.OASIS(normalize=False).fit(X, y)
+    scaled = distml.OASIS(normalize=False, margin=0.1 * scale**2).fit(scale * X, y)
+    assert_allclose(scaled.matrix_, plain.matrix_, atol=1e-5)

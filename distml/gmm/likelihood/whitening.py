@@ -73,21 +73,24 @@ def _inverse_root_and_root(covariance: np.ndarray, columns: np.ndarray) -> tuple
     deviations = np.sqrt(covariance.diagonal()[columns])
     correlations = covariance[np.ix_(columns, columns)] / np.outer(deviations, deviations)
     factor, pivots, rank, _ = lapack.dpstrf(correlations.T, NEGLIGIBLE_VARIANCE, lower=True)
-    root = deviations[pivots - 1, None] * np.tril(factor[:, :rank])
+    columns, deviations = columns[pivots - 1], deviations[pivots - 1]
+    root = deviations[:, None] * np.tril(factor[:, :rank])
     inverse = lapack.dtrtri(root[:rank], lower=True)[0]
     if rank < len(columns):
-        inverse = inverse @ _nearest_consistent(root[rank:] @ inverse)
+        inverse = inverse @ _nearest_consistent(root[rank:] @ inverse, deviations)
     axes, basis = np.zeros((rank, len(covariance))), np.zeros((len(covariance), rank))
-    axes[:, columns[pivots - 1]], basis[columns[pivots - 1]] = inverse, root
+    axes[:, columns], basis[columns] = inverse, root
     return axes, basis
 
 
-def _nearest_consistent(dependence: np.ndarray) -> np.ndarray:
+def _nearest_consistent(dependence: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """Return the map from `[a, b]` to the a of the nearest row that obeys `b = dependence @ a`.
 
     Weight on any other direction would add to the trace, and change no training row's score.
     """
-    identity = np.eye(dependence.shape[1])
-    span = np.linalg.qr(np.vstack([identity, dependence]))[0]
-    pull = span[: len(identity)] @ span[len(identity) :].T
-    return np.hstack([identity - pull @ dependence, pull])
+    rank = dependence.shape[1]
+    # A column in tiny units must not be corrected from another's rounding error.
+    shares = np.square(dependence * deviations[:rank] / deviations[rank:, None])
+    span = np.linalg.qr(np.vstack([np.eye(rank), dependence * (shares > NEGLIGIBLE_VARIANCE)]))[0]
+    pull = span[:rank] @ span[rank:].T
+    return np.hstack([np.eye(rank) - pull @ dependence, pull])
