@@ -42,7 +42,7 @@ def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
         validate_data(estimator, X, skip_check_array=True, reset=False)
         return as_rows(X, estimator)
     rows = as_rows(X, estimator)
-    if rows.names is None and not isinstance(X, Rows):
+    if rows.names is None and not (isinstance(X, Rows) or is_dask_array(X)):
         validate_data(estimator, rows, skip_check_array=True, reset=False)
         return rows
     rows = _in_fitted_order(estimator, rows)

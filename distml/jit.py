@@ -6,6 +6,7 @@ from typing import Any
 
 import numba
 import numba.extending
+import numba.np.unsafe.ndarray
 
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -20,8 +21,15 @@ def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 kernel = _compiler()
 
+# For inner loops that allocate nothing: counting references to arrays would take half their time.
+inner_kernel = _compiler(_nrt=False, fastmath=False, forceinline=True)
+
 # Sums may be reordered, which lets them use vector lanes. Infinities keep their meaning.
 vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz"})
 
+# For values that are known to be finite, as least and greatest only then use vector lanes.
+finite_kernel = _compiler(_nrt=False, fastmath=True)
+
 # Callers leave out the first argument of an intrinsic, which its own type hints do not know.
 intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
+to_fixed_tuple: Callable[[Any, int], Any] = numba.np.unsafe.ndarray.to_fixed_tuple  # type: ignore[assignment]

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
+from distml.io.names import as_text
 from distml.limits import check_classes
 
 
@@ -68,13 +69,9 @@ class Classifier(ClassifierMixin):
                 f"y has labels like {labels[0]!r}, but the model's are like {predicted[0]!r}"
             )
         if labels.dtype.kind != predicted.dtype.kind and _is_text(labels):
-            labels, predicted = _as_text(labels), _as_text(predicted)
+            labels, predicted = np.array(as_text(labels)), np.array(as_text(predicted))
         return float(np.average(predicted == labels, weights=sample_weight))
 
 
 def _is_text(labels: np.ndarray) -> bool:
     return isinstance(labels[0], str | bytes)
-
-
-def _as_text(labels: np.ndarray) -> np.ndarray:
-    return np.char.decode(labels.astype(bytes), "utf-8") if isinstance(labels[0], bytes) else labels

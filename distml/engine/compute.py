@@ -26,21 +26,32 @@ _LOG_SECONDS = 60
 
 def compute(parts: Sequence[Part]) -> list[Any]:
     """Evaluate each part as one task, and return the values."""
+    if parts and (client := active_client()):
+        return _gather(client, _submit(client, Graph(parts)))
+    return compute_here(parts)
+
+
+def compute_here(parts: Sequence[Part]) -> list[Any]:
+    """As `compute`, but never on a cluster: for work on the driver's values, not worth sending."""
     if not parts:
         return []
     graph = Graph(parts)
-    if client := active_client():
-        return _gather(client, _submit(client, graph))
     if len(graph.tasks) == len(graph.values) + 1:  # a lone task needs no scheduler
         return [graph.tasks[graph.keys[0]](graph.values)]
     return list(_local_scheduler()(graph.tasks, graph.keys))
+
+
+def shares_memory() -> bool:
+    """Tell whether tasks run in this process, where they can write into the caller's array."""
+    return not active_client() and _local_scheduler() in (dask.local.get_sync, dask.threaded.get)
 
 
 def _local_scheduler() -> Any:
     if inside_task():
         return dask.local.get_sync
     # Without a configured one, Dask would import distributed to look for a client.
-    return get_scheduler() if dask.config.get("scheduler", None) else dask.threaded.get
+    is_configured = dask.config.get("scheduler", None) and not active_client()
+    return get_scheduler() if is_configured else dask.threaded.get
 
 
 def persist(parts: Sequence[Part]) -> list[Part]:

@@ -83,8 +83,8 @@ def aligned(value: Any) -> Any:
     """Arrays come off the network unaligned, which changes the bits that BLAS returns."""
     if isinstance(value, np.ndarray):
         return np.require(value, requirements=["C", "A"])
-    if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(map(aligned, value))
+    if type(value) is tuple or (hasattr(value, "_make") and isinstance(value, tuple)):
+        return getattr(value, "_make", tuple)(map(aligned, value))
     return value
 
 

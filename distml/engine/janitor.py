@@ -19,8 +19,10 @@ from typing import IO, NamedTuple
 
 class Janitor(NamedTuple):
     pipe: IO[str]
+    commands: list[list[str]]
 
     def run_at_end(self, command: list[str]) -> None:
+        self.commands.append(command)
         print(json.dumps(command), file=self.pipe, flush=True)
 
 
@@ -39,11 +41,14 @@ def private_folder(parent: str | os.PathLike[str] | None) -> Iterator[tuple[Path
         start_new_session=True,  # out of the reach of Ctrl-C and a closed terminal
     ) as process:
         assert process.stdin is not None
+        janitor = Janitor(process.stdin, [])
         try:
-            yield folder, Janitor(process.stdin)
+            yield folder, janitor
         finally:
             process.stdin.close()
             shutil.rmtree(folder, ignore_errors=True)  # the janitor may have been killed
+            if not janitor.commands:  # a short job would wait longer for it to start than it ran
+                process.kill()
 
 
 def _tidy_up(folder: str) -> None:

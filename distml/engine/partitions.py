@@ -16,6 +16,9 @@ MAX_TASKS = 256
 # About 50 ms of one core: below that, scheduling takes a noticeable share of the time.
 TASK_FLOPS = 2e9
 
+# The first few tasks repay sooner: on threads they cost little, and on a cluster it is the pass.
+_FEW_TASKS, _THREAD_FLOPS = 4, 1e8
+
 
 def even_spans(n_rows: int, count: int) -> list[Span]:
     """Cut rows into `count` spans of nearly equal length, none of them empty."""
@@ -32,7 +35,9 @@ def partition_count(shape: tuple[int, ...]) -> int:
 
 def task_count(shape: tuple[int, ...], flops_per_row: float) -> int:
     """Count the tasks that this much work is worth. Explicit partitions each get their own."""
-    worthwhile = 1 << (max(1, int(shape[0] * flops_per_row / TASK_FLOPS)).bit_length() - 1)
+    flops = shape[0] * flops_per_row
+    count = max(1, flops / TASK_FLOPS, min(math.sqrt(flops / _THREAD_FLOPS), _FEW_TASKS))
+    worthwhile = 1 << (int(count).bit_length() - 1)
     asked_for = partition_count(shape) if setting("partition-rows") else 1
     return min(MAX_TASKS, max(worthwhile, asked_for))
 

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from distml.engine.cache import keep
-from distml.engine.compute import compute
+from distml.engine.compute import compute, shares_memory
 from distml.engine.graph import Call, Part, Stream
 from distml.engine.partitions import Span, even_spans, partition_count
-from distml.engine.settings import active_client, fits, thread_count
+from distml.engine.settings import active_client, fits
+from distml.engine.streaming import in_waves
 
 
 class Source(Protocol):
@@ -153,19 +154,23 @@ class Rows:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Bring the rows to the driver in order, a few blocks at a time."""
-        spans = self.natural_spans()
-        batch = 4 * thread_count()
-        for first in range(0, len(spans), batch):
-            yield from compute([self.span(*span) for span in spans[first : first + batch]])
+        parts = [self.span(*span) for span in self.natural_spans()]
+        return iter(parts) if isinstance(self.source, InMemory) else in_waves(parts)
 
     def to_numpy(self) -> np.ndarray:
         """Bring all the rows to the driver."""
         if isinstance(self.source, InMemory):
             return self.source.array
-        blocks = compute([self.span(*span) for span in self.natural_spans()])
-        if len(blocks) == 1:
-            return blocks[0]
-        return np.concatenate(blocks or [np.empty(self.shape, self.dtype)])
+        spans = self.natural_spans()
+        if len(spans) == 1:
+            return compute([self.span(*spans[0])])[0]
+        if spans and not shares_memory():
+            return np.concatenate(compute([self.span(*span) for span in spans]))
+        array = np.empty(self.shape, self.dtype)  # filled by the tasks, so no block is held
+        compute(
+            [Call(np.copyto, array[start:stop], self.span(start, stop)) for start, stop in spans]
+        )
+        return array
 
     def natural_spans(self) -> list[Span]:
         """Return spans that can be read without evaluating any block twice."""

@@ -11,11 +11,11 @@ from distml.engine.partitions import even_spans, partition_count
 from distml.engine.rows import Rows
 from distml.lmnn.sweep import Found, Metric, Sweeper
 from distml.lmnn.triples import METRIC_SHIFT, Shard
-from distml.neighbors.index import build_index, screen_for
+from distml.neighbors.index import Index
 from distml.neighbors.margins import target_distances
 from distml.neighbors.search import Blocks
-from distml.tiles.loop import make_queries
 from distml.tiles.nearest import NEIGHBOR, NO_ROW, nearest
+from distml.tiles.panels import make_queries
 from distml.tiles.screen import Screen
 from distml.tiles.within import Pairs, within
 
@@ -49,11 +49,9 @@ def _under_every_metric(
 
 
 def search_by_class(
-    rows: Rows, codes: np.ndarray, queries: Rows, components: np.ndarray, origin: np.ndarray, k: int
+    index: Index, queries: Rows, components: np.ndarray, origin: np.ndarray, k: int
 ) -> Rows:
     """Lazily find each query's k nearest rows, as `NEIGHBOR` records."""
-    points = embed_by_class(rows, codes, components, origin)
-    index = build_index(points, codes, screen_for(points, len(queries), 8 * k))
     n_blocks = partition_count((len(queries), components[:, :, 0].size))
     spans = max(index.query_spans(len(queries)), even_spans(len(queries), n_blocks), key=len)
     arguments = (components, origin, Stream(index.blocks), index.screen, k)

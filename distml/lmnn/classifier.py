@@ -11,6 +11,7 @@ from distml.inputs import deliver, query_rows
 from distml.lmnn.energy import Energy, least_energy
 from distml.lmnn.estimator import LMNN
 from distml.neighbors.classifier import Voting
+from distml.neighbors.margins import HITS_PER_TARGET
 from distml.neighbors.nearest import owned
 from distml.neighbors.search import search_own
 from distml.options import check_choice, check_number
@@ -43,7 +44,7 @@ class LMNNClassifier(Voting, LMNN):
         queries, points = self._embed(query_rows(self, X)), self._embed(self._training_rows())
         to_targets = self._to_targets(points) if self.to_targets_ is None else self.to_targets_
         codes = least_energy(
-            points,
+            self._index(points, len(queries), HITS_PER_TARGET * self.n_neighbors, self.codes_),
             queries,
             Energy(self.codes_, to_targets, float(self.C), self._hinge, float(self.energy_margin)),
         )
@@ -66,6 +67,9 @@ class LMNNClassifier(Voting, LMNN):
 
     def _embed(self, rows: Rows) -> Rows:
         return project(rows, self.components_, self.origin_, np.float64)
+
+    def _mapping(self) -> tuple[Any, ...]:
+        return (self.components_,)
 
     def _to_targets(self, points: Rows) -> np.ndarray:
         """Return the squared distances to the training rows' nearest classmates."""

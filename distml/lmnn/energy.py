@@ -14,10 +14,9 @@ from distml.engine.graph import Stream
 from distml.engine.rows import Rows
 from distml.jit import kernel
 from distml.lmnn.hinge import Hinge, hinge_and_slope
-from distml.neighbors.index import build_index, screen_for
-from distml.neighbors.margins import HITS_PER_TARGET
+from distml.neighbors.index import Index
 from distml.neighbors.search import Blocks, search_block
-from distml.tiles.loop import make_panels, make_queries, queries_from, without_labels
+from distml.tiles.panels import make_queries, make_searchable, queries_from, without_labels
 from distml.tiles.screen import Screen
 from distml.tiles.within import Pairs, within
 
@@ -34,11 +33,9 @@ class Energy(NamedTuple):
     margin: float
 
 
-def least_energy(points: Rows, queries: Rows, terms: Energy) -> Rows:
-    """Lazily return each query's class, the first of any that tie."""
-    k, n_classes = terms.to_targets.shape[1], int(terms.codes.max()) + 1
-    index = build_index(points, terms.codes, screen_for(points, len(queries), HITS_PER_TARGET * k))
-    arguments = (Stream(index.blocks), index.screen, terms, n_classes)
+def least_energy(index: Index, queries: Rows, terms: Energy) -> Rows:
+    """Lazily return each query's class, the first of any that tie. The index has the labels."""
+    arguments = (Stream(index.blocks), index.screen, terms, int(terms.codes.max()) + 1)
     spans = index.query_spans(len(queries))
     return queries.map(_decide, *arguments, tail=(), dtype=np.int64, spans=spans)
 
@@ -80,15 +77,15 @@ def energy(
     to_targets = found["squared_distance"].copy()
     # A class of under k rows repeats its farthest, or it would win by having fewer terms.
     to_targets = np.maximum.accumulate(np.where(np.isinf(to_targets), 0, to_targets), axis=1)
-    queries, as_rows = make_queries(points, labels, screen), make_panels(points, labels, 0, screen)
+    queries = make_queries(points, labels, screen)
+    as_rows = make_searchable(points, labels, 0, screen)
     pushes = np.zeros(len(points))
     for rows, panels in blocks:
         for pairs in within(queries, terms.margin + to_targets[:, -1], rows, panels):
             _add_pushes(pushes, pairs.queries, to_targets, pairs, terms)
-        theirs = terms.to_targets[panels.first_row + panels.order.astype(np.int64)]
-        for pairs in within(
-            queries_from(rows, panels, screen), terms.margin + theirs.max(axis=1), points, as_rows
-        ):
+        anchors, local_rows = queries_from(rows, panels, screen)
+        theirs = terms.to_targets[panels.first_row + local_rows.astype(np.int64)]
+        for pairs in within(anchors, terms.margin + theirs.max(axis=1), points, as_rows):
             _add_pushes(pushes, pairs.rows, theirs, pairs, terms)
     return (to_targets.sum(axis=1) + terms.C * pushes)[np.argsort(order)]
 

@@ -11,7 +11,7 @@ from distml.engine.capacity import require_memory
 from distml.engine.rows import Rows
 from distml.inputs import fitting
 from distml.labels import encode_labels
-from distml.lmnn.by_class import ClassSweeper, search_by_class
+from distml.lmnn.by_class import ClassSweeper, embed_by_class, search_by_class
 from distml.lmnn.estimator import LMNN
 from distml.lmnn.hinge import Hinge
 from distml.lmnn.objective import Whitened, target_scatter
@@ -20,7 +20,7 @@ from distml.lmnn.training import Progress, Training, first_sample_size
 from distml.metric import LinearMetric
 from distml.neighbors.classifier import Voting
 from distml.neighbors.nearest import owned
-from distml.neighbors.search import nearest_classmates, require_enough
+from distml.neighbors.search import HITS_PER_NEIGHBOR, nearest_classmates, require_enough
 from distml.optim.rounds import run_rounds
 from distml.options import check_number
 from distml.preprocessing.linear import central_row, project
@@ -119,7 +119,12 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         if queries is None:
             raise ValueError("distances depend on direction here, so kneighbors needs queries")
         require_enough(k, len(rows))
-        return search_by_class(rows, self.codes_, queries, self.class_components_, self.origin_, k)
+        points = embed_by_class(rows, self.codes_, self.class_components_, self.origin_)
+        index = self._index(points, len(queries), 2 * HITS_PER_NEIGHBOR * k, self.codes_)
+        return search_by_class(index, queries, self.class_components_, self.origin_, k)
+
+    def _mapping(self) -> tuple[Any, ...]:
+        return (self.class_components_,)
 
     def _require_memory(self, n_columns: int) -> None:
         width = self.n_components if isinstance(self.n_components, int) else n_columns

@@ -15,13 +15,14 @@ from distml.engine.passes import total
 from distml.engine.rows import Rows
 from distml.lmnn.hinge import Hinge, Triples, push_loss
 from distml.lmnn.triples import Shard, pack_triples, rows_of
-from distml.neighbors.index import build_index
+from distml.neighbors.index import build_index, search_effort
 from distml.neighbors.margins import neighborhood, target_distances
 from distml.neighbors.search import Blocks
 from distml.preprocessing.linear import project, project_block
 from distml.tiles.dense import central_point
-from distml.tiles.loop import make_queries
-from distml.tiles.screen import N_PROBES, SAMPLE_ROWS, Probes, Screen, fit_screen, sample_size
+from distml.tiles.panels import make_queries
+from distml.tiles.screen import Screen
+from distml.tiles.tuning import N_PROBES, SAMPLE_ROWS, Probes, fit_screen
 from distml.tiles.within import Pairs, within
 
 _FLOAT64 = np.dtype(np.float64)
@@ -110,11 +111,11 @@ class Sweeper:
 
     def _index(self, shards: list[Shard], components: np.ndarray) -> tuple[Metric, Stream]:
         points = self._embed(components)
-        size = sample_size(points.shape, sum(len(shard.labels) for shard in shards))
+        effort = search_effort(points.shape, sum(len(shard.labels) for shard in shards))
         typical = components.reshape(-1, *components.shape[-2:]).mean(axis=0)
-        sample = self.sample[:: max(1, len(self.sample) // size)]
+        sample = self.sample[:: max(1, len(self.sample) // effort.sample_rows)]
         screen = fit_screen(
-            project_block(sample, typical, self.origin, sample.dtype), self._probes(typical)
+            project_block(sample, typical, self.origin, sample.dtype), effort, self._probes(typical)
         )
         blocks = build_index(points, self.codes, screen).blocks
         return Metric(components, self.origin, screen), Stream(blocks)

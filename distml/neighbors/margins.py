@@ -16,11 +16,12 @@ from distml.engine.rows import Rows
 from distml.inputs import as_rows
 from distml.jit import kernel
 from distml.labels import encode_labels
-from distml.neighbors.index import build_index, screen_for
+from distml.neighbors.index import index_for
 from distml.neighbors.search import Blocks, nearest_classmates
 from distml.options import check_count, check_number
-from distml.tiles.loop import make_queries, squared_distance
+from distml.tiles.loop import squared_distance
 from distml.tiles.nearest import NO_ROW
+from distml.tiles.panels import make_queries
 from distml.tiles.screen import Screen
 from distml.tiles.within import within
 
@@ -58,9 +59,8 @@ def find_impostors(
     with single_blas_thread():
         cached = rows.cached()
         targets = resolve_targets(targets, cached, classes, codes, n_neighbors)
-        screen = screen_for(cached, len(rows), HITS_PER_TARGET * targets.shape[1])
-    index = build_index(cached, codes, screen)
-    blocks = Stream(index.blocks)
+    index = index_for(cached, codes, len(rows), HITS_PER_TARGET * targets.shape[1])
+    blocks, screen = Stream(index.blocks), index.screen
 
     def pairs_of(anchors: np.ndarray) -> Call:
         anchors = anchors[np.argsort(codes[anchors], kind="stable")]

@@ -13,7 +13,9 @@ from distml.engine.graph import Call, Shared
 from distml.engine.rows import InMemory, Rows
 from distml.engine.settings import fits
 from distml.inputs import fitting, query_rows
-from distml.neighbors.search import search, search_own
+from distml.neighbors.index import Index
+from distml.neighbors.reuse import reused_index
+from distml.neighbors.search import HITS_PER_NEIGHBOR, search_index, search_own
 from distml.options import check_count
 
 
@@ -43,6 +45,15 @@ class Searching:
         """Map rows to where the distance is Euclidean."""
         return rows
 
+    def _mapping(self) -> tuple[Any, ...]:
+        """Return the arrays that decide where the training rows are searched."""
+        return ()
+
+    def _index(
+        self, points: Rows, n_queries: int, n_hits: float, codes: np.ndarray | None = None
+    ) -> Index:
+        return reused_index(self.rows_, points, self._mapping(), codes, n_queries, n_hits)
+
     def _search(self, X: Any, k: int | None = None) -> Rows:
         check_is_fitted(self)
         k = self.n_neighbors if k is None else k
@@ -54,8 +65,10 @@ class Searching:
         return self.rows_ if self.rows_.in_place else self.rows_.cached()
 
     def _find(self, rows: Rows, queries: Rows | None, k: int) -> Rows:
-        points = self._embed(rows)
-        return search_own(points, k) if queries is None else search(points, self._embed(queries), k)
+        if queries is None:
+            return search_own(self._embed(rows), k)
+        index = self._index(self._embed(rows), len(queries), HITS_PER_NEIGHBOR * k)
+        return search_index(index, self._embed(queries), k)
 
 
 @dataclass(eq=False, repr=False)

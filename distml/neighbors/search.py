@@ -6,21 +6,25 @@ import numpy as np
 
 from distml.engine.graph import Call, Stream
 from distml.engine.rows import Rows
-from distml.neighbors.index import build_index, rotated, screen_for
-from distml.tiles.loop import Panels, make_queries
+from distml.neighbors.index import Index, index_for, rotated
 from distml.tiles.nearest import NEIGHBOR, NO_ROW, nearest
+from distml.tiles.panels import Searchable, make_queries
 from distml.tiles.screen import Screen
 
-Blocks = Iterable[tuple[np.ndarray, Panels]]
+Blocks = Iterable[tuple[np.ndarray, Searchable]]
 
 # A query's reach only shrinks as it goes, so it lets more rows through than it ends up with.
-_HITS_PER_NEIGHBOR = 4
+HITS_PER_NEIGHBOR = 4
 
 
 def search(rows: Rows, queries: Rows, k: int) -> Rows:
     """Lazily find each query's k nearest rows, as `NEIGHBOR` records."""
-    require_enough(k, len(rows))
-    index = build_index(rows, None, screen_for(rows, len(queries), _HITS_PER_NEIGHBOR * k))
+    return search_index(index_for(rows, None, len(queries), HITS_PER_NEIGHBOR * k), queries, k)
+
+
+def search_index(index: Index, queries: Rows, k: int) -> Rows:
+    """As `search`, in rows that have their index."""
+    require_enough(k, index.shape[0])
     spans = index.query_spans(len(queries))
     arguments = (None, None, Stream(index.blocks), index.screen, k)
     return queries.map(search_block, *arguments, tail=(k,), dtype=NEIGHBOR, spans=spans)
@@ -31,8 +35,7 @@ def search_own(rows: Rows, k: int, codes: np.ndarray | None = None) -> Rows:
     if codes is None:
         require_enough(k, len(rows) - 1)
     share = 1.0 if codes is None else float(np.sum((np.bincount(codes) / len(rows)) ** 2))
-    screen = screen_for(rows, int(share * len(rows)), _HITS_PER_NEIGHBOR * k)
-    index = build_index(rows, codes, screen)
+    index = index_for(rows, codes, len(rows), HITS_PER_NEIGHBOR * k, share)
     spans = index.query_spans(len(rows), share)
     parts = [
         Call(

@@ -1,13 +1,14 @@
 """The blocked search loop: which tiles to visit, and which pairs of a tile pass the screen."""
 
-import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from distml.jit import kernel
-from distml.tiles.screen import Screen, encode
+from distml.jit import inner_kernel, kernel, to_fixed_tuple
+from distml.tiles.cells import STRIP_HEIGHTS, Travellers, next_visits
+from distml.tiles.panels import NO_LIMIT, Panels, Queries
+from distml.tiles.rowwise import prefetch_row
 from distml.tiles.simd import (
     GROUP_QUERIES,
     PANEL_ROWS,
@@ -19,155 +20,131 @@ from distml.tiles.simd import (
 _TILE_QUERIES = 16 * GROUP_QUERIES
 _TILE_ROWS = 512
 TILE_PAIRS = _TILE_QUERIES * _TILE_ROWS
-
-_NEVER = np.iinfo(np.int32).min
-
-
-class Panels(NamedTuple):
-    """A block's codes in order of label. Position p is row `first_row + order[p]`."""
-
-    first_row: int
-    order: np.ndarray
-    labels: np.ndarray
-    codes: np.ndarray
-    biases: np.ndarray
+_LOOKAHEAD = 4
 
 
-class Queries(NamedTuple):
-    """Queries in order of label. A pair passes the screen if its score is above the limit."""
+class Plan(NamedTuple):
+    """Each of `tiles` is (first, end, start, stop): `queries[first:end]` meet those positions."""
 
-    rows: np.ndarray
-    labels: np.ndarray
-    codes: np.ndarray
-    norms: np.ndarray
-    limits: np.ndarray
-    scale: float
-    slack: float
+    queries: np.ndarray
+    tiles: np.ndarray
 
 
-def make_panels(rows: np.ndarray, labels: np.ndarray, first_row: int, screen: Screen) -> Panels:
-    """Encode a block of the rows that are searched."""
-    order = np.argsort(labels, kind="stable").astype(np.int32)
-    codes, norms = encode(rows, screen)
-    n_panels = -(-len(rows) // PANEL_ROWS)
-    biases = np.full(n_panels * PANEL_ROWS, _NEVER, np.int32)
-    biases[: len(rows)] = -(norms[order] // 2)
-    panels = zeros_on_cache_lines((n_panels, codes.shape[1], PANEL_ROWS), np.int32)
-    _interleave(codes, order, panels)
-    return Panels(first_row, order, labels[order], panels, biases)
+class Hits(NamedTuple):
+    """Room for the pairs of a tile, and for the scores of one panel."""
+
+    queries: np.ndarray
+    positions: np.ndarray
+    scores: np.ndarray
+    panel_scores: np.ndarray
+
+    @classmethod
+    def empty(cls) -> "Hits":
+        queries, positions, scores = np.empty((3, TILE_PAIRS), np.int32)
+        return cls(queries, positions, scores, np.empty((GROUP_QUERIES, PANEL_ROWS + 1), np.int32))
 
 
-def make_queries(rows: np.ndarray, labels: np.ndarray, screen: Screen) -> Queries:
-    """Encode queries, whose labels must be sorted. They start with no limit on distance."""
-    return _queries(rows, labels, *encode(rows, screen), screen)
+def plans(
+    queries: Queries, panels: Panels, same_label: bool, legs: tuple[float, ...] = (1,)
+) -> Iterator[Plan]:
+    """Yield tiles that cover each wanted pair within reach, once.
 
-
-def queries_from(rows: np.ndarray, panels: Panels, screen: Screen) -> Queries:
-    """Turn an encoded block into queries, in the panels' order, for a search the other way."""
-    codes = panels.codes.mT.reshape(-1, panels.codes.shape[1])[: len(rows)]
-    # The biases have lost the norms' last bit, and a smaller norm only lets more through.
-    norms = -2 * panels.biases[: len(rows)].astype(np.int64)
-    return _queries(rows[panels.order], panels.labels, codes, norms, screen)
-
-
-def without_labels(panels: Panels) -> Panels:
-    """Give every row label 0, for a search that ignores the classes."""
-    return panels._replace(labels=np.zeros_like(panels.labels))
-
-
-def _queries(
-    rows: np.ndarray, labels: np.ndarray, codes: np.ndarray, norms: np.ndarray, screen: Screen
-) -> Queries:
-    codes = np.concatenate([codes, np.zeros((GROUP_QUERIES, codes.shape[1]), np.int32)])
-    limits = np.full(len(codes), _NEVER, np.int32)
-    limits[len(rows) :] = np.iinfo(np.int32).max
-    return Queries(rows, labels, codes, norms, limits, screen.scale, screen.slack)
-
-
-def zeros_on_cache_lines(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Start an array on a cache line, as a vector load that straddles two costs two."""
-    size = math.prod(shape)
-    padded = np.zeros(size + 64, dtype)
-    start = -padded.ctypes.data % 64 // padded.itemsize
-    return padded[start : start + size].reshape(shape)
-
-
-@kernel
-def _interleave(codes: np.ndarray, order: np.ndarray, panels: np.ndarray) -> None:
-    for position, row in enumerate(order):
-        for pair in range(codes.shape[1]):
-            panels[position // PANEL_ROWS, pair, position % PANEL_ROWS] = codes[row, pair]
-
-
-@kernel
-def set_reach(queries: Queries, query: int, squared_distance: float) -> None:
-    """Let the screen reject what is farther than this from a query."""
-    reach = np.sqrt(squared_distance) * queries.scale + queries.slack
-    queries.limits[query] = max(np.floor((queries.norms[query] - reach * reach) / 2) - 1, _NEVER)
-
-
-@kernel
-def set_reaches(queries: Queries, squared_distances: np.ndarray) -> None:
-    for query in range(len(squared_distances)):
-        set_reach(queries, query, max(squared_distances[query], 0.0))
-
-
-@kernel
-def plan_tiles(queries: Queries, panels: Panels, same_label: bool) -> np.ndarray:
-    """List tiles, as (first query, end, first position, end), that cover every wanted pair.
-
-    With `same_label` they hold no other pair. Without it, they may hold some of the same label.
+    With `same_label` they hold no pair of two labels. Without it, they may hold some of one label.
+    Each leg goes out to a share of the queries' reaches, as they stand when it is asked for.
     """
-    labels, n_rows = queries.labels, len(panels.labels)
-    most_rows = min(_TILE_ROWS, max(1, 2**15 // (panels.codes.shape[1] * 64)) * 64)
-    tiles = [(0, 0, 0, 0)]
-    first = 0
-    while first < len(labels):
-        end = min(first + _TILE_QUERIES, len(labels))
-        label_end = np.searchsorted(labels, labels[first] + 1)
-        if same_label:
-            end = min(end, label_end)
-        low = np.searchsorted(panels.labels, labels[first])
-        high = np.searchsorted(panels.labels, labels[first] + 1) if end <= label_end else low
-        # Until a query has a limit every pair passes, so its first tiles are small.
-        size = PANEL_ROWS if queries.limits[first] == _NEVER else most_rows
-        for start, stop in ((low, high), (0, 0)) if same_label else ((0, low), (high, n_rows)):
-            while start < stop:
-                tiles.append((first, end, start, min(start - start % PANEL_ROWS + size, stop)))
-                start, size = tiles[-1][3], min(2 * size, most_rows)
-        first = end
-    return np.array(tiles)[1:]
+    cells, n_queries = panels.cells, len(queries.labels)
+    if len(cells.centres) == 1:
+        everyone = np.arange(n_queries, dtype=np.int32)[None]
+        yield Plan(
+            *_plan(queries, everyone[0], everyone, np.array([n_queries]), panels, same_label)
+        )
+        return
+    step = 2 * STRIP_HEIGHTS // len(cells.centres)
+    for first in range(0, n_queries, step):
+        strip = queries.route[first : first + step]
+        travellers = Travellers.of(queries.codes[strip].view(np.int16), cells)
+        for share in legs:
+            visits = next_visits(travellers, share * queries.reaches[strip], cells)
+            yield Plan(*_plan(queries, strip, *visits, panels, same_label))
 
 
 @kernel
-def screen_tile(queries: Queries, panels: Panels, tile: np.ndarray, hits: np.ndarray) -> int:
-    """Write the (query, position) pairs of a tile that pass the screen, and count them."""
-    first, end, start, stop = tile[0], tile[1], tile[2], tile[3]
-    query_codes, limits, codes, biases = queries.codes, queries.limits, panels.codes, panels.biases
-    masks = hits[TILE_PAIRS:].reshape(-1).view(np.uint32)
-    count = 0
-    for query in range(first, end, GROUP_QUERIES):
+def _plan(
+    queries: Queries,
+    strip: np.ndarray,
+    visitors: np.ndarray,
+    counts: np.ndarray,
+    panels: Panels,
+    same_label: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    # The last group of queries is read whole, so there is room after it.
+    listed = np.zeros(counts.sum() + GROUP_QUERIES, np.int32)
+    most_rows = min(_TILE_ROWS, max(1, 2**15 // (panels.codes.shape[1] * 64)) * 64)
+    labels, row_labels, limits = queries.labels, panels.labels, queries.limits
+    tiles, first = [(0, 0, 0, 0)], 0
+    for cell, count in enumerate(counts):
+        last, top, bottom = first + count, panels.cells.edges[cell], panels.cells.edges[cell + 1]
+        for place in range(count):
+            listed[first + place] = strip[visitors[cell, place]]
+        while first < last:
+            end, label = min(first + _TILE_QUERIES, last), labels[listed[first]]
+            while same_label and labels[listed[end - 1]] != label:
+                end -= 1
+            low = _first_at_least(row_labels, label, top, bottom)
+            is_one_label = labels[listed[end - 1]] == label
+            high = _first_at_least(row_labels, label + is_one_label, low, bottom)
+            # Until a query has a limit every pair passes, so its first tiles are small.
+            size = PANEL_ROWS if limits[listed[first]] == NO_LIMIT else most_rows
+            ranges = ((low, high), (0, 0)) if same_label else ((top, low), (high, bottom))
+            for start, stop in ranges:
+                while start < stop:
+                    tiles.append((first, end, start, min(start - start % PANEL_ROWS + size, stop)))
+                    start, size = tiles[-1][3], min(2 * size, most_rows)
+            first = end
+    return listed, np.array(tiles)[1:]
+
+
+@inner_kernel
+def _first_at_least(increasing: np.ndarray, value: int, start: int, stop: int) -> int:
+    if start == stop or increasing[start] >= value:
+        return start
+    if increasing[stop - 1] < value:
+        return stop
+    return start + int(np.searchsorted(increasing[start:stop], value))
+
+
+@inner_kernel
+def screen_tile(queries: Queries, panels: Panels, plan: Plan, tile: int, hits: Hits) -> int:
+    """List the pairs of a tile that pass the screen, and count them."""
+    first, end, start, stop = to_fixed_tuple(plan.tiles[tile], 4)
+    count, scores = 0, hits.panel_scores
+    for place in range(first, end, GROUP_QUERIES):
+        group = to_fixed_tuple(plan.queries[place:], GROUP_QUERIES)
         for panel in range(start // PANEL_ROWS, (stop - 1) // PANEL_ROWS + 1):
-            if not screen_panel(query_codes, limits, query, codes, biases, panel, masks):
+            if not screen_panel(
+                queries.codes, queries.limits, group, panels.codes, panels.biases, panel, scores
+            ):
                 continue
-            for member in range(min(GROUP_QUERIES, end - query)):
-                mask = np.int64(masks[member])
+            top = panel * PANEL_ROWS
+            in_tile = (1 << min(stop - top, PANEL_ROWS)) - (1 << max(start - top, 0))
+            for member in range(min(GROUP_QUERIES, end - place)):
+                mask = scores[member, PANEL_ROWS] & in_tile
                 while mask:
-                    position = panel * PANEL_ROWS + lowest_bit(mask)
+                    lane = lowest_bit(mask)
+                    hits.queries[count] = plan.queries[place + member]
+                    hits.positions[count], hits.scores[count] = top + lane, scores[member, lane]
                     mask &= mask - 1
-                    if start <= position < stop:
-                        hits[count, 0], hits[count, 1] = query + member, position
-                        count += 1
+                    count += 1
     return count
 
 
-@kernel
-def new_hits() -> np.ndarray:
-    """Room for every pair of a tile, and after them for the masks of one panel."""
-    return np.empty((TILE_PAIRS + GROUP_QUERIES, 2), np.int32)
+@inner_kernel
+def prefetch_hit(rows: np.ndarray, panels: Panels, hits: Hits, hit: int, count: int) -> None:
+    """Start loading the row of a later hit, as rows lie all over memory."""
+    prefetch_row(rows, panels.order[hits.positions[min(hit + _LOOKAHEAD, count - 1)]])
 
 
-@kernel
+@inner_kernel
 def squared_distance(left: np.ndarray, left_row: int, right: np.ndarray, right_row: int) -> float:
     """The float64 distance that decides every result."""
     total = sum_squares_by_eights(left, left_row, right, right_row)

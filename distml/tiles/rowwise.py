@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from distml.jit import intrinsic
-from distml.tiles.simd import unpack
+from distml.tiles.simd import splat, unpack
 
 _I32, _I64, _FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 _CACHE_LINE = 64
@@ -45,9 +45,7 @@ def add_spring(_: Any, forces: Any, points: Any, a: Any, b: Any, stiffness: Any)
         forces, points, a, b, stiffness = unpack(context, builder, signature, values)
 
         def step(column: Any, width: int) -> None:
-            weight = ir.Constant(ir.VectorType(_FLOAT, width), None)
-            for lane in range(width):
-                weight = builder.insert_element(weight, stiffness, _I32(lane))
+            weight = splat(builder, stiffness, width)
             force = builder.fmul(weight, _gap(builder, points, a, b, column, width))
             for row, apply in ((a, builder.fadd), (b, builder.fsub)):
                 address = _address(builder, forces, row, column, width)

@@ -1,14 +1,18 @@
-"""The two inner loops that numba cannot vectorise by itself, as generic LLVM vector code.
+"""The inner loops that numba cannot vectorise by itself, as generic LLVM vector code.
 
 Nothing here names a CPU's instructions: LLVM picks them, and only the width is chosen here.
 """
 
+import math
+from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
+from numpy.typing import DTypeLike
 
 from distml.jit import intrinsic
 
@@ -21,27 +25,37 @@ _LANES = 16 if WIDE_VECTORS else 8
 GROUP_QUERIES = 6
 PANEL_ROWS = 2 * _LANES
 
+LEAF_ROWS = 32
+
 _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 _SUMS = ir.VectorType(_I32, _LANES)
 
 
+def zeros_on_cache_lines(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """A vector load that straddles two cache lines costs two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    padded = np.zeros(n_bytes + 64, np.uint8)
+    start = -padded.ctypes.data % 64
+    return padded[start : start + n_bytes].view(dtype).reshape(shape)
+
+
 @intrinsic
 def screen_panel(
-    _: Any, queries: Any, limits: Any, query: Any, panels: Any, biases: Any, panel: Any, masks: Any
+    _: Any, queries: Any, limits: Any, group: Any, panels: Any, biases: Any, panel: Any, scores: Any
 ) -> Any:
-    """Set bit r of `masks[g]` if `queries[query + g] . row r + bias r > limits[query + g]`.
+    """Tell whether any score, `queries[q] . row + its bias`, is above `limits[q]` for q in `group`.
 
     Each int32 of `queries` (query, pair) and `panels` (panel, pair, row) is two int16
-    coordinates. Returns the union of the masks.
+    coordinates. If so, `scores[g]` holds those of `group[g]`, and then a bit mask of which are.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        queries, limits, query, panels, biases, panel, masks = unpack(
+        queries, limits, group, panels, biases, panel, scores = unpack(
             context, builder, signature, values
         )
         n_pairs = builder.extract_value(queries.shape, 1)
         first_row = builder.mul(panel, _I64(PANEL_ROWS))
-        members = [builder.add(query, _I64(member)) for member in range(GROUP_QUERIES)]
+        members = [builder.zext(query, _I64) for query in cgutils.unpack_tuple(builder, group)]
         starts = _load_panel_row(builder, biases, first_row)
         sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in members]
 
@@ -59,17 +73,28 @@ def screen_panel(
                         builder.add(builder.load(slot), _dot_pairs(builder, half, pair)), slot
                     )
 
-        union = _I32(0)
-        for index, (member, slots) in enumerate(zip(members, sums, strict=True)):
-            limit = _splat(builder, limits, member)
-            above = [builder.icmp_signed(">", builder.load(slot), limit) for slot in slots]
-            bits = builder.shuffle_vector(above[0], above[1], _lanes(range(PANEL_ROWS)))
-            mask = builder.zext(builder.bitcast(bits, ir.IntType(PANEL_ROWS)), _I32)
-            builder.store(mask, builder.gep(masks.data, [_I64(index)]))
-            union = builder.or_(union, mask)
-        return union
+        totals = [[builder.load(slot) for slot in slots] for slots in sums]
+        bars = [_splat(builder, limits, member) for member in members]
+        best = [builder.select(builder.icmp_signed(">", *pair), *pair) for pair in totals]
+        passes = [builder.icmp_signed(">", *pair) for pair in zip(best, bars, strict=True)]
+        union = builder.bitcast(reduce(builder.or_, passes), ir.IntType(_LANES))
+        has_hits = cgutils.is_not_null(builder, union)
+        with builder.if_then(has_hits):
+            for index, (halves, bar) in enumerate(zip(totals, bars, strict=True)):
+                _store_scores(builder, scores, index, halves, bar)
+        return has_hits
 
-    return types.uint32(queries, limits, types.int64, panels, biases, types.int64, masks), generate
+    return types.boolean(queries, limits, group, panels, biases, types.int64, scores), generate
+
+
+def _store_scores(builder: Any, scores: Any, member: int, halves: list[Any], limit: Any) -> None:
+    row = builder.gep(scores.data, [_I64(member * (PANEL_ROWS + 1))])
+    both = builder.shuffle_vector(*halves, _lanes(range(PANEL_ROWS)))
+    builder.store(both, builder.bitcast(row, both.type.as_pointer()), align=4)
+    above = [builder.icmp_signed(">", half, limit) for half in halves]
+    bits = builder.shuffle_vector(*above, _lanes(range(PANEL_ROWS)))
+    mask = builder.zext(builder.bitcast(bits, ir.IntType(PANEL_ROWS)), _I32)
+    builder.store(mask, builder.gep(row, [_I64(PANEL_ROWS)]))
 
 
 @intrinsic
@@ -107,6 +132,31 @@ def sum_squares_by_eights(_: Any, left: Any, left_row: Any, right: Any, right_ro
 
 
 @intrinsic
+def leaf_distances(_: Any, columns: Any, start: Any, point: Any, limit: Any, out: Any) -> Any:
+    """Write a point's squared distances to a leaf's rows, and mask those within `limit`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        columns, start, point, limit, out = unpack(context, builder, signature, values)
+        n_columns, n_rows = cgutils.unpack_tuple(builder, columns.shape)
+        stored = ir.VectorType(context.get_data_type(signature.args[0].dtype), LEAF_ROWS)
+        doubles = ir.VectorType(ir.DoubleType(), LEAF_ROWS)
+        slot = cgutils.alloca_once_value(builder, ir.Constant(doubles, [0.0] * LEAF_ROWS))
+        with cgutils.for_range(builder, n_columns) as loop:
+            rows = _load(
+                builder, columns, builder.add(builder.mul(loop.index, n_rows), start), stored
+            )
+            value = builder.load(builder.gep(point.data, [loop.index]))
+            rows = rows if stored == doubles else builder.fpext(rows, doubles)
+            gap = builder.fsub(rows, splat(builder, value, LEAF_ROWS))
+            builder.store(builder.fadd(builder.load(slot), builder.fmul(gap, gap)), slot)
+        builder.store(builder.load(slot), builder.bitcast(out.data, doubles.as_pointer()), align=8)
+        within = builder.fcmp_ordered("<=", builder.load(slot), splat(builder, limit, LEAF_ROWS))
+        return builder.zext(builder.bitcast(within, ir.IntType(LEAF_ROWS)), _I64)
+
+    return types.int64(columns, types.int64, point, types.float64, out), generate
+
+
+@intrinsic
 def lowest_bit(_: Any, mask: Any) -> Any:
     """Return the position of the lowest bit that is set."""
 
@@ -137,9 +187,14 @@ def _load(builder: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 def _splat(builder: Any, array: Any, offset: Any) -> Any:
-    value = builder.load(builder.gep(array.data, [offset]))
-    first = builder.insert_element(ir.Constant(_SUMS, ir.Undefined), value, _I32(0))
-    return builder.shuffle_vector(first, first, _lanes([0] * _LANES))
+    return splat(builder, builder.load(builder.gep(array.data, [offset])), _LANES)
+
+
+def splat(builder: Any, value: Any, width: int) -> Any:
+    """Return a vector with a value in every lane."""
+    vector = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
+    first = builder.insert_element(vector, value, _I32(0))
+    return builder.shuffle_vector(first, first, _lanes([0] * width))
 
 
 def _lanes(indices: Any) -> Any:

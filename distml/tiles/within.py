@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distml.jit import kernel
+from distml.jit import inner_kernel
 from distml.tiles.loop import (
     TILE_PAIRS,
-    Panels,
-    Queries,
-    new_hits,
-    plan_tiles,
+    Hits,
+    Plan,
+    plans,
+    prefetch_hit,
     screen_tile,
-    set_reaches,
     squared_distance,
 )
+from distml.tiles.panels import Panels, Queries, Searchable, set_reaches
+from distml.tiles.simd import lowest_bit
+from distml.tiles.tree import Tree, Walk, next_leaf, route_through, start_walk
 
 _BATCH_PAIRS = 2**18
 
@@ -32,42 +34,92 @@ def within(
     queries: Queries,
     squared_radii: np.ndarray,
     rows: np.ndarray,
-    panels: Panels,
+    panels: Searchable,
     *,
     same_label: bool = False,
 ) -> Iterator[Pairs]:
     """Yield a block's pairs in batches of bounded size, the boundary included."""
-    set_reaches(queries, squared_radii)
-    tiles = plan_tiles(queries, panels, same_label)
-    while len(tiles):
-        room = _BATCH_PAIRS + TILE_PAIRS
-        batch = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
-        n_tiles, n_pairs = _fill(queries, squared_radii, rows, panels, tiles, same_label, batch)
-        tiles = tiles[n_tiles:]
-        if n_pairs:
-            yield Pairs(*(column[:n_pairs].copy() for column in batch))
+    room = _BATCH_PAIRS + TILE_PAIRS
+    batch = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
+    search = _Search(queries, squared_radii, same_label, batch)
+    fills = (
+        _by_tree(search, panels) if isinstance(panels, Tree) else _by_tiles(search, rows, panels)
+    )
+    for n_pairs in filter(None, fills):
+        yield Pairs(*(column[:n_pairs].copy() for column in batch))
 
 
-@kernel
-def _fill(
-    queries: Queries,
-    squared_radii: np.ndarray,
+class _Search(NamedTuple):
+    queries: Queries
+    squared_radii: np.ndarray
+    same_label: bool
+    batch: Pairs
+
+
+def _by_tiles(search: _Search, rows: np.ndarray, panels: Panels) -> Iterator[int]:
+    """Fill the batch again and again, and yield how full it is."""
+    set_reaches(search.queries, search.squared_radii)
+    hits, n_pairs = Hits.empty(), 0
+    for plan in plans(search.queries, panels, search.same_label):
+        tile = 0
+        while tile < len(plan.tiles):
+            tile, n_pairs = _fill_from_tiles(search, rows, panels, plan, hits, tile, n_pairs)
+            if n_pairs >= _BATCH_PAIRS:
+                yield n_pairs
+                n_pairs = 0
+    yield n_pairs
+
+
+def _by_tree(search: _Search, tree: Tree) -> Iterator[int]:
+    route, walk = route_through(tree, search.queries.rows), Walk.through(tree)
+    place = height = 0
+    while place < len(route):
+        place, height, n_pairs = _fill_from_tree(search, tree, route, walk, place, height)
+        yield n_pairs
+
+
+@inner_kernel
+def _fill_from_tiles(
+    search: _Search,
     rows: np.ndarray,
     panels: Panels,
-    tiles: np.ndarray,
-    same_label: bool,
-    batch: Pairs,
+    plan: Plan,
+    hits: Hits,
+    tile: int,
+    n_pairs: int,
 ) -> tuple[int, int]:
-    hits = new_hits()
-    n_tiles = n_pairs = 0
-    while n_tiles < len(tiles) and n_pairs < _BATCH_PAIRS:
-        for hit in range(screen_tile(queries, panels, tiles[n_tiles], hits)):
-            query, position = hits[hit, 0], hits[hit, 1]
-            if (queries.labels[query] == panels.labels[position]) != same_label:
-                continue
-            distance = squared_distance(queries.rows, query, rows, panels.order[position])
-            batch.queries[n_pairs], batch.rows[n_pairs] = query, panels.order[position]
-            batch.squared_distances[n_pairs] = distance
-            n_pairs += distance <= squared_radii[query]
-        n_tiles += 1
-    return n_tiles, n_pairs
+    queries = search.queries
+    while tile < len(plan.tiles) and n_pairs < _BATCH_PAIRS:
+        count = screen_tile(queries, panels, plan, tile, hits)
+        for hit in range(count):
+            prefetch_hit(rows, panels, hits, hit, count)
+            query, position = hits.queries[hit], hits.positions[hit]
+            if (queries.labels[query] == panels.labels[position]) == search.same_label:
+                row = panels.order[position]
+                distance = squared_distance(queries.rows, query, rows, row)
+                _write(search.batch, n_pairs, query, row, distance)
+                n_pairs += distance <= search.squared_radii[query]
+        tile += 1
+    return tile, n_pairs
+
+
+@inner_kernel
+def _fill_from_tree(
+    search: _Search, tree: Tree, route: np.ndarray, walk: Walk, place: int, height: int
+) -> tuple[int, int, int]:
+    queries, n_pairs = search.queries, 0
+    while place < len(route) and n_pairs < _BATCH_PAIRS:
+        query = route[place]
+        height = height or start_walk(walk, queries.rows, query)
+        height, start, mask = next_leaf(tree, walk, height, search.squared_radii[query])
+        while mask:
+            lane, mask = lowest_bit(mask), mask & mask - 1
+            _write(search.batch, n_pairs, query, tree.order[start + lane], walk.distances[lane])
+            n_pairs += (queries.labels[query] == tree.labels[start + lane]) == search.same_label
+        place += height == 0
+    return place, height, n_pairs
+
+
+@inner_kernel
+def _write(batch: Pairs, place: int, query: int, row: int, distance: float) -> None:
+    batch.queries[place], batch.rows[place], batch.squared_distances[place] = query, row, distance

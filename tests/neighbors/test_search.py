@@ -1,3 +1,7 @@
+import gc
+import pickle
+from unittest.mock import patch
+
 import dask
 import dask.array as da
 import h5py
@@ -7,10 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scipy.spatial import KDTree
 from sklearn.neighbors import KNeighborsClassifier as ReferenceClassifier
 
 import distml
-from distml.tiles.screen import encode, fit_screen
+from distml.neighbors import index, reuse
+from distml.tiles.cells import fit_centres
+from distml.tiles.screen import encode, into_ball
+from distml.tiles.tuning import Effort, fit_screen
 
 
 def awkward_rows(kind, n_rows, n_columns, random):
@@ -67,12 +75,75 @@ def test_targets_and_impostors_are_those_of_a_brute_force(table, margin):
     assert_array_equal(pairs.compute(), oracles.impostors(X, y, targets, margin))
 
 
+def always(method):
+    """Use cells or trees however small the search, and however little they skip."""
+
+    def screen_of(sample, effort, wanted):
+        screen = fit_screen(sample, Effort(has_trees=method == "trees"), wanted)
+        centres = fit_centres(into_ball(sample, screen)[:, :9], min(len(sample), 11))
+        return screen if method == "trees" else screen._replace(centres=centres)
+
+    return patch.object(index, "fit_screen", screen_of)
+
+
+@pytest.mark.filterwarnings("ignore:too few rows")
+@pytest.mark.parametrize("method", ["cells", "trees"])
+@given(tables(), st.sampled_from([1, 3, 5, 11]), st.booleans())
+def test_skipping_rows_loses_none(method, table, k, is_sorted):
+    X, y, partition_rows = table
+    X, y[:2] = X[:, : 1 + len(X) % 5] if method == "trees" else X, (0, 1)
+    X = X[np.argsort(X[:, 0])] if is_sorted else X
+    with always(method), dask.config.set({"distml.partition-rows": partition_rows}):
+        indices = distml.NearestNeighbors(k).fit(X[:-1]).kneighbors(X * 1.5)[1]
+        targets = distml.target_neighbors(X, y, k)
+        pairs = distml.find_impostors(X, y, targets).compute()
+    assert_array_equal(indices, oracles.neighbors(X * 1.5, X[:-1], k))
+    assert_array_equal(targets, oracles.targets(X, y, k))
+    assert_array_equal(pairs, oracles.impostors(X, y, targets, 1.0))
+
+
+@pytest.mark.parametrize("method", ["cells", "trees"])
+@pytest.mark.parametrize("model", [distml.LMNNClassifier(rule="energy"), distml.MultiMetricLMNN()])
+def test_searches_by_class_skip_rows_safely_too(method, model):
+    X, y = oracles.blobs(400, spread=0.7)
+    X, queries = X[:, :4], X[:, :4] + 0.3
+    expected = model.fit(X, y).predict(queries)
+    with always(method):
+        assert_array_equal(pickle.loads(pickle.dumps(model)).predict(queries), expected)
+
+
+@pytest.mark.parametrize(("n_columns", "has_trees"), [(3, True), (12, False)])
+def test_a_large_search_skips_rows_by_itself_and_stays_exact(n_columns, has_trees):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((15_000, n_columns)) + 4 * random.integers(0, 3, (15_000, 1))
+    screen = index.index_for(distml.inputs.as_rows(X), None, len(X), 12).screen
+    assert (screen.has_trees, len(screen.centres) > 1) == (has_trees, not has_trees)
+    indices = distml.NearestNeighbors().fit(X).kneighbors(X + 0.1)[1]
+    assert_array_equal(indices, KDTree(X).query(X + 0.1, 3)[1])
+
+
+def test_a_kept_index_follows_the_model_and_ends_with_it():
+    X, y = oracles.blobs(200, spread=0.5)
+    gc.collect()
+    n_kept, model = len(reuse._kept), distml.LMNNClassifier().fit(X, y)
+    model.predict(X[:1])
+    with patch.object(reuse, "index_for", side_effect=AssertionError):
+        model.predict(X[1:2])
+    model.components_[1:] = 0
+    points = X @ model.components_.T
+    assert_array_equal(model.kneighbors(X)[1], oracles.neighbors(points, points, 3))
+    assert model.fit(X[::-1], y[::-1]).kneighbors(X[:1], 1)[1] == 199
+    del model
+    gc.collect()
+    assert len(reuse._kept) == n_kept
+
+
 def test_search_on_principal_axes_is_exact():
     random = np.random.default_rng(0)
     X = random.standard_normal((12_000, 100)) * 0.8 ** np.arange(100)
     X = (X @ np.linalg.qr(random.standard_normal((100, 100)))[0]).astype(np.float32)
     X[1::40], X[7] = X[::40], 1e6
-    assert fit_screen(X[:2048], 12 / len(X)).width < 50
+    assert fit_screen(X[:2048], Effort(n_axes=64), 12 / len(X)).width < 50
     indices = distml.NearestNeighbors().fit(X).kneighbors(X, return_distance=False)
     assert_array_equal(indices[:200], oracles.neighbors(X[:200], X, 3))
 
@@ -80,7 +151,7 @@ def test_search_on_principal_axes_is_exact():
 @given(tables())
 def test_the_screen_never_overstates_a_distance(table):
     X = table[0][:100].astype(np.float64)
-    screen = fit_screen(X[:10], 0.1)
+    screen = fit_screen(X[:10], Effort(), 0.1)
     codes = encode(X, screen)[0].view(np.int16)
     true = np.sqrt(oracles.squared_distances(X, X)) * screen.scale
     assert np.all(np.sqrt(oracles.squared_distances(codes, codes)) <= true + screen.slack)

@@ -6,7 +6,7 @@ import numpy as np
 
 from distml.gmm.scores.simd import lane_count, load, multiply_add, spread, store
 from distml.jit import kernel
-from distml.tiles.loop import zeros_on_cache_lines
+from distml.tiles.simd import zeros_on_cache_lines
 
 TILE_ROWS = 64
 
