@@ -20,7 +20,7 @@ from distml.inputs import deliver, fitting, query_rows
 from distml.labels import encode_labels
 from distml.neighbors.classifier import Voting
 from distml.neighbors.nearest import owned
-from distml.neighbors.search import search
+from distml.neighbors.search import HITS_PER_NEIGHBOR, search_index
 from distml.oasis.step_size import best_budget
 from distml.oasis.triplets import Triplets
 from distml.oasis.update import for_learning, learn, prepared, unit_rows
@@ -187,7 +187,11 @@ class OASIS(Voting, BaseEstimator):
             raise ValueError("similarities depend on direction here, so kneighbors needs queries")
         tail = (rows.shape[1] + 1,)
         points = rows.map(_on_sphere, self._radius(rows), self.normalize, tail=tail, dtype=float)
-        return search(points, queries.map(_directions, self.matrix_, tail=tail, dtype=float), k)
+        directions = queries.map(_directions, self.matrix_, tail=tail, dtype=float)
+        return search_index(self._index(points, len(queries), HITS_PER_NEIGHBOR * k), directions, k)
+
+    def _mapping(self) -> tuple[Any, ...]:
+        return (self.normalize,)
 
     def _radius(self, rows: Rows) -> float:
         return 1.0 if self.normalize else sum_over(rows, _longest, combine=max) or 1.0
@@ -203,7 +207,7 @@ def _on_sphere(block: np.ndarray, radius: float, normalize: bool) -> np.ndarray:
 
 
 def _directions(block: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return np.pad(unit_rows(block @ matrix), ((0, 0), (0, 1)))
+    return np.column_stack([unit_rows(block @ matrix), np.zeros(len(block))])
 
 
 def _image_lengths(block: np.ndarray, matrix: np.ndarray, normalize: bool) -> np.ndarray:

@@ -34,7 +34,7 @@ def best_budget(rows: Rows, codes: np.ndarray, margin: float, seed: int) -> floa
     if not len(triplets):
         return budgets[0]
     if count < sample.shape[1]:  # updates stay in the rows' span, which has fewer dimensions
-        sample = np.ascontiguousarray(np.linalg.qr(sample.T, mode="r").T)
+        sample = np.transpose(np.linalg.qr(sample.T, mode="r")).copy()
     trial = (sample, labels, n_queries, triplets, margin)
     scores = compute([Call(_precision, *trial, budget / len(triplets)) for budget in budgets])
     return float(budgets[np.argmax(scores)])

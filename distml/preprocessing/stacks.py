@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from distml.engine.compute import compute
+from distml.engine.compute import compute_here
 from distml.engine.graph import Call
 from distml.engine.partitions import even_spans, task_count
 
@@ -21,4 +21,6 @@ def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         own_left = left[rows] if left.ndim == len(shape) else left
         return Call(np.matmul, own_left, right[rows] if right.ndim > 2 else right)
 
-    return np.concatenate(compute([part(slice(*span)) for span in even_spans(shape[0], n_tasks)]))
+    return np.concatenate(
+        compute_here([part(slice(*span)) for span in even_spans(shape[0], n_tasks)])
+    )

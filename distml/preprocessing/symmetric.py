@@ -1,5 +1,7 @@
 """Symmetric float64 matrices, summed in their upper triangle and completed at the end."""
 
+from typing import Any
+
 import numpy as np
 from llvmlite.binding import add_symbol
 from numba import types
@@ -9,7 +11,7 @@ from distml.jit import kernel
 
 # NumPy cannot add a product to a matrix in place, and SciPy's wrapper of BLAS holds the GIL.
 add_symbol("distml_dsyrk", get_cython_function_address("scipy.linalg.cython_blas", "dsyrk"))
-_dsyrk = types.ExternalFunction("distml_dsyrk", types.void(*[types.voidptr] * 10))
+_dsyrk: Any = types.ExternalFunction("distml_dsyrk", types.void(*[types.voidptr] * 10))
 
 # Fortran sees the transposes: the lower triangle, and a product without a further transpose.
 _LETTERS = np.frombuffer(b"LN", np.uint8)

@@ -125,6 +125,18 @@ def test_steps_through_counted_transitions_match_the_whole_matrix(n_rows, is_spa
     assert_array_equal(result, (values[:, None] + np.log(matrix)).max(axis=0))
 
 
+def test_sums_over_many_states_match_enumerated_paths():
+    random, codes, edges = np.random.default_rng(0), np.array([3, 3, 7]), np.array([0, 3])
+    scores, transitions = random.normal(size=(3, 9)), count_transitions(codes, edges, 9)
+    assert Steps.of(transitions[:-1]).is_sparse
+    paths = np.array([path for path in product(range(9), repeat=3) if path != (3, 3, 7)])
+    steps = np.log(transitions[np.insert(paths[:, :-1], 0, 9, axis=1), paths])
+    logs = (steps - scores[range(3), paths] + (paths != codes)).sum(axis=1)
+    log_sums, posteriors = rival_paths(scores, codes, edges, transitions)
+    assert log_sums[0] == pytest.approx(logsumexp(logs))
+    assert_allclose(posteriors, [np.bincount(at, np.exp(logs - log_sums)) for at in paths.T])
+
+
 def test_no_steps_give_the_maximum_likelihood_model(short):
     X, y = short
     model, gaussians = LargeMarginHMM(max_iter=0).fit(X, y, LENGTHS), GMMClassifier().fit(X, y)

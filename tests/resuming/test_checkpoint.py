@@ -17,7 +17,7 @@ from distml.optim.checkpoint import fingerprint, remembered
 
 RANDOM = np.random.default_rng(0)
 Y = np.arange(120) % 4
-X = (RANDOM.normal(size=(120, 4)) + 1.5 * RANDOM.normal(size=(4, 4))[Y]) * [0.3, 1, 2, 3]
+X = (RANDOM.normal(size=(120, 4)) + 0.7 * RANDOM.normal(size=(4, 4))[Y]) * [0.3, 1, 2, 3]
 
 
 @pytest.fixture

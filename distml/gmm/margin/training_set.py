@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from distml.engine.cache import keep_pieces
 from distml.engine.graph import Call, Part, Stream
-from distml.engine.partitions import Span, task_count, task_spans
+from distml.engine.partitions import Span, task_spans
 from distml.engine.passes import total
 from distml.engine.rows import Rows
 from distml.gmm.likelihood.em import Likelihood, fit_mixtures
@@ -25,9 +25,6 @@ _LARGEST_FLOAT32_COEFFICIENT = 1e4
 
 # Scores come this much faster than the BLAS calls that the engine sizes tasks for.
 _SPEEDUP = 4
-
-# Up to this many, shorter tasks are worth it: a fit makes most of its passes over a sample.
-_FEW_TASKS = 4
 
 
 # One pass: (matrices, smoothing, with_curvature) -> terms
@@ -109,8 +106,7 @@ class TrainingSet:
         def block(span: Span) -> list[Part]:
             return [self.rows.span(*span), self.codes[slice(*span)]]
 
-        speedup = np.clip(task_count(self.rows.shape, self.baseline.size) / _FEW_TASKS, 1, _SPEEDUP)
-        tasks = task_spans(self.rows.shape, self.baseline.size / speedup)
+        tasks = task_spans(self.rows.shape, self.baseline.size / _SPEEDUP)
         settings = (self.coordinates, self.baseline, self.weighs_outliers, dtype)
         return [Call(_pieces, Stream(map(block, spans)), *settings) for spans in tasks]
 
