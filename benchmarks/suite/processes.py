@@ -21,8 +21,10 @@ class Child:
     """Is stopped between requests, so that its idle threads cannot spin in another's turn."""
 
     def __init__(self, name, peer_python, folder):
-        self.connection, theirs = Pipe()
         python = peer_python if name == "lmnn" else sys.executable
+        if not Path(python).exists():
+            raise Failure(f"not installed: `make peers` builds {python}")
+        self.connection, theirs = Pipe()
         with theirs, (folder.parent / "children.log").open("a") as log:
             self.process = subprocess.Popen(
                 [python, "-c", f"from {__package__}.child import serve; serve({theirs.fileno()})"],
