@@ -24,7 +24,7 @@ from distml.labels import encode_labels
 
 
 def prepared(data):
-    """The training set, and matrices part of the way through a fit, where a typical pass is made."""
+    """The training set, and matrices part-way through a fit, where a typical pass is made."""
     rows, codes = as_rows(data.X), encode_labels(data.y, len(data.y))[1]
     training = TrainingSet.of(rows, codes, Likelihood(1, 0))
     model = distml.LargeMarginGMM(0.03, tol=0.1).fit(data.X[::10], codes[::10])

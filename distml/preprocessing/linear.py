@@ -10,6 +10,7 @@ from distml.tiles.dense import central_point
 
 # Few enough for the centred rows to stay in the cache, and enough for GEMM to reach its speed.
 _STRIP_VALUES, _FEWEST_STRIP_ROWS = 2**15, 256
+_LONG_ROW = 256
 
 
 def central_row(rows: Rows) -> np.ndarray:
@@ -30,15 +31,17 @@ def project_block(
 ) -> np.ndarray:
     if origin is None:
         return block.astype(dtype, copy=False) @ components.astype(dtype, copy=False).T
-    height = min(max(_STRIP_VALUES // block.shape[1], _FEWEST_STRIP_ROWS), len(block))
+    height = max(_STRIP_VALUES // block.shape[1], _FEWEST_STRIP_ROWS, len(components))
+    buffer = np.empty((min(height, len(block)), block.shape[1]), dtype)
     # The origin is subtracted before any precision is given up, and its rounding afterwards.
     rounded = origin.astype(np.promote_types(block.dtype, dtype))
     correction = (components @ (rounded - origin)).astype(dtype)
-    # Both are repeated, as NumPy broadcasts over short rows slowly.
-    origins, corrections = np.tile(rounded, (height, 1)), np.tile(correction, (height, 1))
-    matrix, buffer = components.astype(dtype, copy=False).T, np.empty(origins.shape, dtype)
+    # NumPy broadcasts over short rows slowly, so they get a copy each.
+    copies = (len(buffer) if block.shape[1] < _LONG_ROW else 1, 1)
+    origins, corrections = np.tile(rounded, copies), np.tile(correction, copies)
+    matrix = components.astype(dtype, copy=False).T
     projected = np.empty((len(block), len(components)), dtype)
-    for start in range(0, len(block), max(height, 1)):
+    for start in range(0, len(block), height):
         rows, images = block[start : start + height], projected[start : start + height]
         deviations = np.subtract(rows, origins[: len(rows)], out=buffer[: len(rows)])
         np.matmul(deviations, matrix, out=images)

@@ -20,7 +20,7 @@ from distml.preprocessing.symmetric import add_products, mirror
 _STRIP_VALUES, _FEWEST_ROWS_FOR_BLAS = 2**14, 256
 
 # In operations of BLAS: centring one value, and the least work that repays one value of a result.
-_FLOPS_PER_VALUE, _FLOPS_PER_RESULT = 100, 1500
+_FLOPS_PER_VALUE, _FLOPS_PER_RESULT = 100, 12_000
 
 
 class Moments(NamedTuple):

@@ -94,14 +94,14 @@ def principal_axes(rows: Rows, wanted: float | None = None) -> PrincipalAxes:
     """Return the leading axes: a count of them, enough for a share of the variance, or all."""
     if len(rows) >= rows.shape[1]:
         _, mean, scatter = moments(rows)
-        return PrincipalAxes(mean, *_leading_eigenvectors(scatter, wanted), scatter.trace())
+        return PrincipalAxes(mean, *_leading_eigenvectors(scatter, wanted))
     # The rows' inner products are a smaller matrix with the same eigenvalues.
     mean = moments(rows, diagonal=True).mean
     deviations = rows.to_numpy() - mean
     gram = sum_over(Rows.from_array(deviations.T), _inner_products, flops_per_row=len(rows) ** 2)
-    scatters, mixes = _leading_eigenvectors(gram, wanted)
+    scatters, mixes, total = _leading_eigenvectors(gram, wanted)
     axes = products(mixes, deviations)
-    return PrincipalAxes(mean, scatters, _orthonormal(axes, scatters), gram.trace())
+    return PrincipalAxes(mean, scatters, _orthonormal(axes, scatters), total)
 
 
 def _orthonormal(axes: np.ndarray, scatters: np.ndarray) -> np.ndarray:
@@ -119,13 +119,13 @@ def _inner_products(columns: np.ndarray) -> np.ndarray:
     return columns.T @ columns
 
 
-def _leading_eigenvectors(matrix: np.ndarray, wanted: Any) -> tuple[np.ndarray, np.ndarray]:
-    size = len(matrix)
-    if wanted is not None and 1 <= wanted <= _FEW_EIGENVECTORS * size:
-        values, vectors = scipy.linalg.eigh(matrix.T, subset_by_index=(size - wanted, size - 1))
-    else:
-        values, vectors = scipy.linalg.eigh(matrix.T, driver="evd")
+def _leading_eigenvectors(matrix: np.ndarray, wanted: Any) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return eigenvalues, their vectors as rows, and the trace. The matrix is overwritten."""
+    size, trace = len(matrix), matrix.trace()
+    is_few = wanted is not None and 1 <= wanted <= _FEW_EIGENVECTORS * size
+    method = {"subset_by_index": (size - wanted, size - 1)} if is_few else {"driver": "evd"}
+    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, **method)
     values, vectors = np.maximum(values[::-1], 0), vectors.T[::-1]
     if wanted is not None and wanted < 1:
         wanted = 1 + np.searchsorted(values.cumsum(), wanted * values.sum(), side="right")
-    return values[:wanted], np.ascontiguousarray(vectors[:wanted])
+    return values[:wanted], np.ascontiguousarray(vectors[:wanted]), trace

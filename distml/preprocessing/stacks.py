@@ -1,6 +1,7 @@
 """Products of matrices that the driver holds, shared among its threads."""
 
 import math
+from functools import partial, reduce
 
 import numpy as np
 
@@ -9,18 +10,18 @@ from distml.engine.graph import Call
 from distml.engine.partitions import even_spans, task_count
 
 
-def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return `left @ right`, a part of the first axis a task. One side may be a lone matrix."""
-    stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    shape = (*stack, left.shape[-2], right.shape[-1])
-    n_tasks = task_count((shape[0], 1), 2 * math.prod(shape[1:]) * left.shape[-1])
-    if n_tasks == 1:
-        return left @ right
+def products(*factors: np.ndarray) -> np.ndarray:
+    """Return `a @ b @ ...`, a part of the first axis a task. Some factors may be lone matrices."""
+    stack = np.broadcast_shapes(*(factor.shape[:-2] for factor in factors))
+    n_items, *others = (*stack, factors[0].shape[-2])
+    flops = 2 * math.prod(others) * sum(math.prod(factor.shape[-2:]) for factor in factors[1:])
+    if (n_tasks := task_count((n_items, 1), flops)) == 1:
+        return reduce(np.matmul, factors)
+    is_cut = [factor.ndim > 2 if stack else place == 0 for place, factor in enumerate(factors)]
 
-    def part(rows: slice) -> Call:
-        own_left = left[rows] if left.ndim == len(shape) else left
-        return Call(np.matmul, own_left, right[rows] if right.ndim > 2 else right)
+    def part(items: slice) -> Call:
+        own = [each[items] if cut else each for each, cut in zip(factors, is_cut, strict=True)]
+        return Call(partial(reduce, np.matmul, own))  # as arguments, transposes would be copied
 
-    return np.concatenate(
-        compute_here([part(slice(*span)) for span in even_spans(shape[0], n_tasks)])
-    )
+    parts = [part(slice(*span)) for span in even_spans(n_items, n_tasks)]
+    return np.concatenate(compute_here(parts))

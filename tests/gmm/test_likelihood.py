@@ -58,6 +58,14 @@ def test_only_a_singular_class_is_drawn_toward_the_pooled_covariance(overlapping
     assert_allclose(covariances[3], (scatters[3] + 4 * sum(scatters) / 90) / (3 + 4), atol=1e-4)
 
 
+def test_a_constant_column_adds_only_zeros_to_the_covariances(overlapping):
+    X, y = overlapping(90, 4)
+    y[:3] = 3
+    plain, padded = (GMMClassifier().fit(rows, y) for rows in (X, np.insert(X, 4, 7, axis=1)))
+    assert_allclose(padded.covariances_, np.pad(plain.covariances_, [(0, 0)] * 2 + [(0, 1)] * 2))
+    assert_allclose(padded.means_, np.insert(plain.means_, 4, 7, axis=2))
+
+
 def test_more_components_than_distinct_rows():
     X, y = (
         np.repeat([[0.0, 0], [0, 1], [5, 5], [9, 0]], [4, 4, 3, 1], axis=0),

@@ -108,3 +108,4 @@ def test_products_in_parts_are_the_whole_product(shapes, monkeypatch):
     left, right = map(np.random.default_rng(0).random, shapes)
     monkeypatch.setattr(partitions, "TASK_FLOPS", 10)
     assert_allclose(products(left, right), left @ right)
+    assert_allclose(products(left, right, right.mT), left @ right @ right.mT)

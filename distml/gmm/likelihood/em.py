@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
-from distml.gmm.likelihood.gaussians import Mixtures, fit_gaussians, shrunk
+from distml.gmm.likelihood.gaussians import Mixtures, fit_gaussians, shrink
 from distml.gmm.likelihood.whitening import whitening
 from distml.gmm.scores.classifier import soft_minimum
 from distml.gmm.scores.coordinates import Coordinates
@@ -49,7 +49,7 @@ def fit_mixtures(
     pooled = np.eye(len(coordinates.axes))
     if options.n_components > 1 and options.prior_rows == "auto":  # any component can collapse
         options = options._replace(prior_rows=len(pooled))
-    single = fit_gaussians(classes, coordinates, pooled, options.prior_rows)
+    single = fit_gaussians(classes, coordinates, pooled, options.prior_rows)[0]
     if options.n_components == 1:
         return coordinates, single, 1
     start = _State(mixtures=_seeded(single, rows, codes, coordinates, options))
@@ -107,4 +107,4 @@ def _maximise(sums: np.ndarray, prior_rows: Any) -> Mixtures:
     counts = sums[..., -1, -1] + _LEAST_COUNT
     means = sums[..., :-1, -1] / counts[..., None]
     scatters = sums[..., :-1, :-1] - sums[..., :-1, -1:] * means[..., None, :]
-    return Mixtures(counts, means, shrunk(counts, scatters, prior_rows, np.eye(means.shape[-1])))
+    return Mixtures(counts, means, shrink(counts, scatters, prior_rows, np.eye(means.shape[-1])))

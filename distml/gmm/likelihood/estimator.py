@@ -8,10 +8,9 @@ from scipy.special import log_softmax, softmax
 
 from distml.engine.rows import Rows
 from distml.gmm.likelihood.em import Likelihood, fit_mixtures
-from distml.gmm.likelihood.gaussians import Mixtures, fit_gaussians, require_model_room
+from distml.gmm.likelihood.gaussians import Mixtures, fit_gaussians, require_model_room, shrink
 from distml.gmm.likelihood.whitening import cheapest_coordinates
 from distml.gmm.scores.classifier import QuadraticClassifier
-from distml.gmm.scores.coordinates import Coordinates
 from distml.inputs import deliver, fitting, query_rows
 from distml.labels import encode_labels
 from distml.options import check_count, check_number
@@ -65,20 +64,30 @@ class GMMClassifier(QuadraticClassifier):
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
-            coordinates, mixtures, self.n_iter_ = self._estimate(rows, codes)
-            self._keep(coordinates, mixtures.matrices())
-            self.means_, self.covariances_ = coordinates.leave(mixtures.means, mixtures.covariances)
+            estimate = self._fit_gaussians if self.n_components == 1 else self._fit_mixtures
+            counts, self.means_, self.covariances_ = estimate(rows, codes)
         self.classes_, self.priors_ = classes, np.bincount(codes) / len(codes)
-        self.weights_ = mixtures.counts / mixtures.counts.sum(axis=1, keepdims=True)
+        self.weights_ = counts / counts.sum(axis=1, keepdims=True)
         return self
 
-    def _estimate(self, rows: Rows, codes: np.ndarray) -> tuple[Coordinates, Mixtures, int]:
-        if self.n_components > 1:
-            options = Likelihood(**{name: getattr(self, name) for name in Likelihood._fields})
-            return fit_mixtures(rows.cached(), codes, options)
-        moments = class_moments(rows, codes)
+    def _fit_gaussians(self, rows: Rows, codes: np.ndarray) -> Mixtures:
+        """Keep the scores of one Gaussian a class, and return them in the rows' own units."""
+        counts, means, scatters = moments = class_moments(rows, codes)
         coordinates, pooled = cheapest_coordinates(moments)
-        return coordinates, fit_gaussians(moments, coordinates, pooled, self.prior_rows), 1
+        gaussians, prior_rows = fit_gaussians(moments, coordinates, pooled, self.prior_rows)
+        self._keep(coordinates, gaussians.matrices())
+        self.n_iter_, basis = 1, coordinates.basis
+        if basis is None:
+            return gaussians._replace(means=means[:, None])
+        covariances = shrink(counts, scatters, prior_rows, basis @ basis.T)
+        return Mixtures(counts[:, None], means[:, None], covariances[:, None])
+
+    def _fit_mixtures(self, rows: Rows, codes: np.ndarray) -> Mixtures:
+        """The same for several Gaussians a class."""
+        options = Likelihood(**{name: getattr(self, name) for name in Likelihood._fields})
+        coordinates, mixtures, self.n_iter_ = fit_mixtures(rows.cached(), codes, options)
+        self._keep(coordinates, mixtures.matrices())
+        return Mixtures(mixtures.counts, *coordinates.leave(mixtures.means, mixtures.covariances))
 
     def predict_proba(self, X: Any) -> Any:
         """Return the posteriors, in the shape (n_rows, n_classes); lazily for a dask array."""

@@ -39,27 +39,35 @@ class Mixtures(NamedTuple):
     def widened(self) -> "Mixtures":
         """Draw each covariance toward the identity, by one row for each column."""
         scatters, size = self.counts[..., None, None] * self.covariances, self.means.shape[-1]
-        return self._replace(covariances=shrunk(self.counts, scatters, size, np.eye(size)))
+        return self._replace(covariances=shrink(self.counts, scatters, size, np.eye(size)))
 
 
 def fit_gaussians(
     classes: ClassMoments, coordinates: Coordinates, pooled: np.ndarray, prior_rows: Any
-) -> Mixtures:
-    """Give each class the Gaussian of eq. 5. With "auto", only singular ones are shrunk."""
+) -> tuple[Mixtures, Any]:
+    """Return each class's Gaussian (eq. 5), and its prior rows: by "auto", none unless singular.
+
+    In coordinates without axes, the covariances overwrite the classes' scatters.
+    """
     counts, (means, scatters) = classes.counts, coordinates.enter(classes.means, classes.scatters)
     if prior_rows == "auto":
         floors = NEGLIGIBLE_VARIANCE * counts[:, None] * pooled.diagonal()
-        is_regular = (counts > len(pooled)) & np.fromiter(map(exceeds, scatters, floors), bool)
-        prior_rows = np.where(is_regular, 0, len(pooled))[:, None, None]
-    covariances = shrunk(counts, scatters, prior_rows, pooled)
-    return Mixtures(counts[:, None], means[:, None], covariances[:, None])
+        is_regular = [
+            count > len(pooled) and exceeds(scatter, floor)
+            for count, scatter, floor in zip(counts, scatters, floors, strict=True)
+        ]
+        prior_rows = np.where(is_regular, 0, len(pooled))
+    covariances = shrink(counts, scatters, prior_rows, pooled)
+    return Mixtures(counts[:, None], means[:, None], covariances[:, None]), prior_rows
 
 
-def shrunk(counts: np.ndarray, scatters: np.ndarray, prior_rows: Any, pooled: Any) -> np.ndarray:
-    """Return covariances as if each Gaussian had `prior_rows` more rows, of the pooled one."""
-    covariances = scatters + prior_rows * pooled
-    covariances /= counts[..., None, None] + prior_rows
-    return covariances
+def shrink(counts: np.ndarray, scatters: np.ndarray, prior_rows: Any, pooled: Any) -> np.ndarray:
+    """Turn scatters into covariances in place, as if with `prior_rows` more of the pooled rows."""
+    for index, n_rows in np.ndenumerate(np.broadcast_to(prior_rows, counts.shape)):
+        if n_rows:
+            scatters[index] += n_rows * pooled
+    scatters /= (counts + prior_rows)[..., None, None]
+    return scatters
 
 
 def require_model_room(n_classes: int, n_components: int, n_columns: int) -> None:

@@ -4,10 +4,11 @@ Directions in which no row varies are left out, so a constant or repeated column
 """
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack, qr
 
 from distml.gmm.scores.coordinates import Coordinates
 from distml.preprocessing.moments import ClassMoments, varies
+from distml.preprocessing.stacks import products
 
 # A variance this far below that of the columns is rounding error.
 NEGLIGIBLE_VARIANCE = 1e-12
@@ -25,11 +26,14 @@ def whitening(classes: ClassMoments) -> Coordinates:
     Without the stretch, one distant class would flatten the others.
     """
     origin, between, pooled = _analysis_of_variance(classes)
-    covariance = pooled + between.T @ between
-    if not (columns := np.flatnonzero(varies(origin, covariance.diagonal()))).size:
+    variances = pooled.diagonal() + np.square(between).sum(axis=0)
+    if not (columns := np.flatnonzero(varies(origin, variances))).size:
         n_rows = classes.counts.sum()
         raise ValueError(f"all {n_rows} rows of X are the same, so no class can be told apart")
-    axes, basis = _inverse_root_and_root(covariance, columns)
+    root, columns = _total_root(between, pooled, columns)
+    inverse = _pseudoinverse(root)
+    axes, basis = np.zeros((len(inverse), len(origin))), np.zeros((len(origin), len(inverse)))
+    axes[:, columns], basis[columns] = inverse, root
     apart = np.linalg.qr(axes @ between.T)[0].T
     variances, rotation = np.linalg.eigh((apart @ axes) @ pooled @ (apart @ axes).T)
     deviations = np.sqrt(np.where(variances < NEGLIGIBLE_VARIANCE, _STAND_IN_VARIANCE, variances))
@@ -44,10 +48,11 @@ def cheapest_coordinates(classes: ClassMoments) -> tuple[Coordinates, np.ndarray
 
     Whitening a wide row takes as long as scoring it under two Gaussians.
     """
-    origin, between, pooled = _analysis_of_variance(classes)
-    variances = pooled.diagonal() + np.square(between).sum(axis=0)
-    if varies(origin, variances).all() and exceeds(pooled, _AMPLE_VARIANCE * variances):
-        return Coordinates(origin), pooled
+    if classes.counts.sum() > classes.means.shape[1]:
+        origin, between, pooled = _analysis_of_variance(classes)
+        variances = pooled.diagonal() + np.square(between).sum(axis=0)
+        if varies(origin, variances).all() and exceeds(pooled, _AMPLE_VARIANCE * variances):
+            return Coordinates(origin), pooled
     coordinates = whitening(classes)
     return coordinates, np.eye(len(coordinates.axes))
 
@@ -63,34 +68,40 @@ def _analysis_of_variance(classes: ClassMoments) -> tuple[np.ndarray, np.ndarray
     """Return the rows' mean, and B and W such that their covariance is `B'B + W`."""
     counts, means, scatters = classes
     shares = counts / counts.sum()
+    pooled = scatters.sum(axis=0)
+    pooled /= counts.sum()
     origin = means[0] + shares @ (means - means[0])  # exact for a constant column
-    return origin, np.sqrt(shares)[:, None] * (means - origin), scatters.sum(axis=0) / counts.sum()
+    return origin, np.sqrt(shares)[:, None] * (means - origin), pooled
 
 
-def _inverse_root_and_root(covariance: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Factor the covariance of some columns as `L L'` with L of full rank. Return `pinv(L)`, L."""
-    # By way of the correlations, the columns' units do not decide what is negligible.
-    deviations = np.sqrt(covariance.diagonal()[columns])
-    correlations = covariance[np.ix_(columns, columns)] / np.outer(deviations, deviations)
-    factor, pivots, rank, _ = lapack.dpstrf(correlations.T, NEGLIGIBLE_VARIANCE, lower=True)
-    columns, deviations = columns[pivots - 1], deviations[pivots - 1]
-    root = deviations[:, None] * np.tril(factor[:, :rank])
-    inverse = lapack.dtrtri(root[:rank], lower=True)[0]
-    if rank < len(columns):
-        inverse = inverse @ _nearest_consistent(root[rank:] @ inverse, deviations)
-    axes, basis = np.zeros((rank, len(covariance))), np.zeros((len(covariance), rank))
-    axes[:, columns], basis[columns] = inverse, root
-    return axes, basis
+def _total_root(
+    between: np.ndarray, pooled: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reorder some columns so that their covariance is `L L'`, with L triangular and of full rank.
+
+    By way of the correlations, the columns' units do not decide what is negligible.
+    """
+    spread = pooled[np.ix_(columns, columns)].T
+    spread = blas.dsyrk(1.0, between[:, columns].T, 1.0, spread, lower=True, overwrite_c=True)
+    deviations = np.sqrt(spread.diagonal())
+    spread /= deviations
+    spread /= deviations[:, None]
+    factor, pivots, rank, _ = lapack.dpstrf(spread, NEGLIGIBLE_VARIANCE, lower=1, overwrite_a=1)
+    return deviations[pivots - 1, None] * np.tril(factor[:, :rank]), columns[pivots - 1]
 
 
-def _nearest_consistent(dependence: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """Return the map from `[a, b]` to the a of the nearest row that obeys `b = dependence @ a`.
+def _pseudoinverse(root: np.ndarray) -> np.ndarray:
+    """Invert the leading triangle, after moving a row to the nearest one that obeys the rest.
 
     Weight on any other direction would add to the trace, and change no training row's score.
     """
-    rank = dependence.shape[1]
+    rank = root.shape[1]
+    inverse = lapack.dtrtri(root[:rank], lower=True)[0]
+    if rank == len(root):
+        return inverse
+    dependence, variances = root[rank:] @ inverse, np.vecdot(root, root)
     # A column in tiny units must not be corrected from another's rounding error.
-    shares = np.square(dependence * deviations[:rank] / deviations[rank:, None])
-    span = np.linalg.qr(np.vstack([np.eye(rank), dependence * (shares > NEGLIGIBLE_VARIANCE)]))[0]
-    pull = span[:rank] @ span[rank:].T
-    return np.hstack([np.eye(rank) - pull @ dependence, pull])
+    is_real = dependence**2 * variances[:rank] > NEGLIGIBLE_VARIANCE * variances[rank:, None]
+    span = qr(np.vstack([np.eye(rank), dependence * is_real]), mode="economic")[0]
+    pull = products(inverse, span[:rank], span[rank:].T)
+    return np.hstack([inverse - pull @ dependence, pull])

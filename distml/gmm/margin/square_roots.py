@@ -32,7 +32,7 @@ class SquareRoots:
     def __init__(self, matrices: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> None:
         self._whiten, bends = principal_whitening(curvature, gradient)
         unwhiten = np.linalg.inv(self._whiten)
-        self._origin = products(products(unwhiten.mT, matrices), unwhiten)
+        self._origin = products(unwhiten.mT, matrices, unwhiten)
         values, vectors = np.linalg.eigh(self._origin[..., :-1, :-1])
         values = np.maximum(values, 0)
         self._origin[..., :-1, :-1] = np.sqrt(values)[..., None] * vectors.mT
@@ -57,7 +57,7 @@ class SquareRoots:
 
         def pull_back(gradient: np.ndarray) -> np.ndarray:
             result, by_constant = np.zeros_like(gradient), gradient[..., -1:, -1:]
-            through_z = products(products(factor, gradient), to_z.mT)
+            through_z = products(factor, gradient, to_z.mT)
             result[..., :-1, :-1] = 2 * (through_z - by_constant * root)
             result[..., :-1, -1:] = 2 * to_z @ gradient[..., -1:]
             result[..., -1:, -1:] = by_constant

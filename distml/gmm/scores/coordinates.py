@@ -30,17 +30,18 @@ class Coordinates(NamedTuple):
 
     def enter(self, means: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Express the rows' means, and their scatters or covariances, in these coordinates."""
-        return _mapped(self.axes, means - self.origin, spreads)
+        if self.axes is None:
+            return means - self.origin, spreads
+        return (means - self.origin) @ self.axes.T, products(self.axes, spreads, self.axes.T)
 
     def leave(self, means: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Undo `enter`."""
-        means, spreads = _mapped(self.basis, means, spreads)
-        return self.origin + means, spreads
+        """Undo `enter`, in coordinates that have axes."""
+        return self.origin + means @ self.basis.T, products(self.basis, spreads, self.basis.T)
 
     def on_rows(self, matrices: np.ndarray) -> np.ndarray:
         """Return the matrices that give, on `[x, 1]`, the scores of these on the vector of x."""
         lift = affine_matrix(self.axes, self.origin)
-        return symmetric(_congruent(lift.T, matrices))
+        return symmetric(products(lift.T, matrices, lift))
 
 
 @kernel
@@ -50,17 +51,6 @@ def _subtract_row(block: np.ndarray, row: np.ndarray, out: np.ndarray) -> np.nda
         for column in range(len(row)):
             out[index, column] = block[index, column] - row[column]
     return out
-
-
-def _mapped(linear: Any, means: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if linear is None:
-        return means, spreads
-    return means @ linear.T, _congruent(linear, spreads)
-
-
-def _congruent(linear: np.ndarray, stack: np.ndarray) -> np.ndarray:
-    """Return `linear @ matrix @ linear'` for each matrix of a stack."""
-    return products(products(linear, stack), linear.T)
 
 
 def affine_matrix(linear: np.ndarray, origin: np.ndarray) -> np.ndarray:
