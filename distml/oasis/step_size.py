@@ -6,6 +6,7 @@ the number of triplets, here called the budget.
 """
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from distml.engine.compute import compute
 from distml.engine.gather import gather
@@ -18,6 +19,7 @@ _BUDGETS = 3.0 ** np.arange(10)
 _SAMPLE_ROWS, _SAMPLE_VALUES = 10_000, 2**23
 _MOST_QUERIES, _MOST_TRIPLETS = 1000, 30_000
 _TOP = 10
+_STRIP_QUERIES = 32  # whose similarities stay in the cache
 
 
 def best_budget(rows: Rows, codes: np.ndarray, margin: float, seed: int) -> float:
@@ -50,9 +52,16 @@ def _precision(
 ) -> float:
     """Learn, and return the share of classmates among the rows most similar to the first few."""
     matrix = learn(np.eye(sample.shape[1]), sample, triplets, C, margin)[0].astype(sample.dtype)
-    similarities = (sample[:n_queries] @ matrix) @ sample[n_queries:].T
+    images, others = sample[:n_queries] @ matrix, sample[n_queries:].T
+    shares = [
+        _classmate_shares(images[strip] @ others, labels[strip], labels[n_queries:])
+        for strip in gen_batches(n_queries, _STRIP_QUERIES)
+    ]
+    return float(np.concatenate(shares).mean())
+
+
+def _classmate_shares(similarities: np.ndarray, own: np.ndarray, labels: np.ndarray) -> np.ndarray:
     place = -min(_TOP, similarities.shape[1])
     is_top = similarities >= np.partition(similarities, place, axis=1)[:, place, None]
     queries, found = np.divmod(np.flatnonzero(is_top), is_top.shape[1])
-    hits = np.bincount(queries, labels[queries] == labels[n_queries + found])
-    return float(np.mean(hits / np.bincount(queries)))
+    return np.bincount(queries, own[queries] == labels[found]) / np.bincount(queries)

@@ -23,23 +23,25 @@ def project(
 ) -> Rows:
     """Lazily map each row x to `components @ (x - origin)`, by default in the rows' precision."""
     dtype = np.dtype(dtype or rows.dtype)
+    components = components.astype(dtype, copy=False)  # once, for all the blocks
     return rows.map(project_block, components, origin, dtype, tail=(len(components),), dtype=dtype)
 
 
 def project_block(
     block: np.ndarray, components: np.ndarray, origin: np.ndarray | None, dtype: np.dtype
 ) -> np.ndarray:
+    """Do what `project` does, to one block."""
+    matrix = components.astype(dtype, copy=False).T
     if origin is None:
-        return block.astype(dtype, copy=False) @ components.astype(dtype, copy=False).T
+        return block.astype(dtype, copy=False) @ matrix
     height = max(_STRIP_VALUES // block.shape[1], _FEWEST_STRIP_ROWS, len(components))
     buffer = np.empty((min(height, len(block)), block.shape[1]), dtype)
     # The origin is subtracted before any precision is given up, and its rounding afterwards.
     rounded = origin.astype(np.promote_types(block.dtype, dtype))
-    correction = (components @ (rounded - origin)).astype(dtype)
+    correction = (rounded - origin).astype(dtype) @ matrix
     # NumPy broadcasts over short rows slowly, so they get a copy each.
     copies = (len(buffer) if block.shape[1] < _LONG_ROW else 1, 1)
     origins, corrections = np.tile(rounded, copies), np.tile(correction, copies)
-    matrix = components.astype(dtype, copy=False).T
     projected = np.empty((len(block), len(components)), dtype)
     for start in range(0, len(block), height):
         rows, images = block[start : start + height], projected[start : start + height]

@@ -9,7 +9,6 @@ import scipy.linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from distml.engine.capacity import require_memory
-from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
 from distml.inputs import deliver, fitting, query_rows
 from distml.preprocessing.base import Preprocessor
@@ -51,8 +50,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Preprocessor):
             self._check_n_components(*rows.shape)
             _require_memory(*rows.shape)
             self.mean_, scatters, axes, total = principal_axes(rows, self.n_components)
-        largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1)
-        self.components_ = np.multiply(axes, np.sign(largest), order="C")
+        axes *= np.where(axes.max(axis=1) >= -axes.min(axis=1), 1, -1)[:, None]
+        self.components_ = axes
         self.explained_variance_ = scatters / max(len(rows) - 1, 1)
         self.explained_variance_ratio_ = scatters / (total or 1.0)
         self.n_components_ = self._n_features_out = len(axes)
@@ -98,8 +97,7 @@ def principal_axes(rows: Rows, wanted: float | None = None) -> PrincipalAxes:
     # The rows' inner products are a smaller matrix with the same eigenvalues.
     mean = moments(rows, diagonal=True).mean
     deviations = rows.to_numpy() - mean
-    gram = sum_over(Rows.from_array(deviations.T), _inner_products, flops_per_row=len(rows) ** 2)
-    scatters, mixes, total = _leading_eigenvectors(gram, wanted)
+    scatters, mixes, total = _leading_eigenvectors(products(deviations, deviations.T), wanted)
     axes = products(mixes, deviations)
     return PrincipalAxes(mean, scatters, _orthonormal(axes, scatters), total)
 
@@ -115,10 +113,6 @@ def _orthonormal(axes: np.ndarray, scatters: np.ndarray) -> np.ndarray:
     return axes
 
 
-def _inner_products(columns: np.ndarray) -> np.ndarray:
-    return columns.T @ columns
-
-
 def _leading_eigenvectors(matrix: np.ndarray, wanted: Any) -> tuple[np.ndarray, np.ndarray, float]:
     """Return eigenvalues, their vectors as rows, and the trace. The matrix is overwritten."""
     size, trace = len(matrix), matrix.trace()
@@ -128,4 +122,4 @@ def _leading_eigenvectors(matrix: np.ndarray, wanted: Any) -> tuple[np.ndarray, 
     values, vectors = np.maximum(values[::-1], 0), vectors.T[::-1]
     if wanted is not None and wanted < 1:
         wanted = 1 + np.searchsorted(values.cumsum(), wanted * values.sum(), side="right")
-    return values[:wanted], np.ascontiguousarray(vectors[:wanted]), trace
+    return values[:wanted], vectors[:wanted].copy(), trace
