@@ -21,6 +21,7 @@ from distml.megm.sampling import stratified_sample
 from distml.metric import LinearMetric, initial_components
 from distml.optim.minimize import Minimum, minimize
 from distml.options import check_count, check_number
+from distml.tiles.dense import as_matrix
 
 
 @dataclass(eq=False, repr=False)
@@ -107,24 +108,31 @@ class MEGM(LinearMetric, BaseEstimator):
         rows = query_rows(self, X).cached()
         codes = encode_labels(y, len(rows))[1]
         with single_blas_thread():
-            return LeaveOneOut(rows, codes, np.arange(len(rows))).error(self.components_, True)
+            return LeaveOneOut(rows, codes, np.arange(len(rows))).error(self.components_)
 
     def _learn(self, rows: Rows, codes: np.ndarray) -> None:
         random = check_random_state(self.random_state)
         start = initial_components(self.init, self.n_components, rows, codes)
+        last = self._last_components(start.shape)
+        if (
+            self.diagonal
+            and len(start) == rows.shape[1]
+            and np.array_equal(start, np.eye(len(start)))
+        ):
+            start, last = np.diag(start), last if last is None else np.diag(last)
         voting = stratified_sample(codes, self.max_voters, random)
         votes = LeaveOneOut(rows, codes, voting)
         space = Deformation(
             votes.best_multiple(start), self.diagonal, self.alpha, self.sparsity, len(rows)
         )
-        last = self._last_components(start.shape)
         starts = chain(
             [space.parameters(space.start if last is None else last)],
             map(space.random_parameters, random.randint(2**31, size=self.n_restarts).tolist()),
         )
         best = self._descend(space, votes, starts, identity=(self, rows, codes, voting))
-        self.components_, self.stop_reason_ = space.components(best.parameters), best.stop_reason
-        self.objective_ = votes.error(self.components_, precise=True)
+        components = space.components(best.parameters)
+        self.components_, self.objective_ = as_matrix(components), votes.error(components)
+        self.stop_reason_ = best.stop_reason
         self.n_iter_, self.history_ = best.n_steps, list(best.history)
 
     def _descend(
@@ -134,10 +142,10 @@ class MEGM(LinearMetric, BaseEstimator):
         best, n_steps, history = Minimum(parameters=np.empty(0)), 0, []
 
         def notify(state: Minimum) -> Any:
-            lowest = min(state, best, key=attrgetter("loss")).parameters
-            return self.callback and self.callback(
-                space.components(lowest), n_steps + state.n_steps
-            )
+            if self.callback is None:
+                return None
+            lowest = space.components(min(state, best, key=attrgetter("loss")).parameters)
+            return self.callback(as_matrix(lowest), n_steps + state.n_steps)
 
         for number, start in enumerate(starts):
             end = minimize(

@@ -7,9 +7,9 @@ import numpy as np
 
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
-from distml.megm.votes import Voters, gradient, vote_error, vote_slopes
+from distml.megm.votes import Voters, gradient, vote_errors, vote_slopes
 from distml.optim.lbfgs import Objective
-from distml.tiles.dense import MOST_FLOPS_PER_ROW, central_point, kernel_flops
+from distml.tiles.dense import MOST_FLOPS_PER_ROW, central_point, embed, kernel_flops
 
 # Squared distances that are off by this much change no vote by more than 0.1%.
 _TRAINING_TOLERANCE = 1e-3
@@ -36,14 +36,18 @@ class LeaveOneOut:
         loss, *sums = self._sum(vote_slopes, voters)
         return float(loss), gradient(voters, *sums)
 
-    def error(self, components: np.ndarray, precise: bool = False) -> float:
-        """Return E alone."""
-        return float(self._sum(vote_error, self._under(components, precise)))
+    def error(self, components: np.ndarray) -> float:
+        """Return E alone, in float64."""
+        return float(self._sum(vote_errors, self._under(components, True), np.ones(1))[0])
 
     def best_multiple(self, components: np.ndarray) -> np.ndarray:
         """Scale a map to the least error, over mean squared distances from 1 to 128."""
-        unit = components / np.sqrt(typical_squared_distance(self._voters @ components.T))
-        return min((unit * 2 ** (power / 2) for power in range(8)), key=self.error)
+        largest = components * np.sqrt(
+            128 / typical_squared_distance(embed(self._voters, components))
+        )
+        scales = 2.0 ** np.arange(-7, 1)
+        errors = self._sum(vote_errors, self._under(largest, False), scales)
+        return largest * np.sqrt(scales[errors.argmin()])
 
     def _under(self, components: np.ndarray, precise: bool) -> Voters:
         if not precise:
@@ -55,13 +59,14 @@ class LeaveOneOut:
                 return rough
         return Voters.under(components, self._voters, self._origin, self._voter_codes)
 
-    def _sum(self, function: Callable[..., Any], voters: Voters) -> Any:
+    def _sum(self, function: Callable[..., Any], voters: Voters, *more: Any) -> Any:
         (n_voters, n_columns), n_values = voters.rows.shape, voters.components.size
         flops = 2 * kernel_flops(n_voters, n_columns) + 8 * n_values
         return sum_over(
             self._rows,
             function,
             voters,
+            *more,
             along=[self._codes, self._seats],
             flops_per_row=min(flops, MOST_FLOPS_PER_ROW),
             term_bytes=8 * n_values,
@@ -80,46 +85,53 @@ class Deformation:
 
     The penalty is `alpha (|b - 1|^2 + 4 d |N|^2) / 2 + sparsity (|b|^2 + 4 d |N|^2)` for d columns.
     Mixing columns has d times the freedom of stretching them, so it costs more. The solver's
-    parameters are `[b, N]` in units that even out the curvature.
+    parameters are `[b, N]`, with N in a unit that evens out the curvature.
+
+    A diagonal `start` that stays so may be a vector, and then so are all maps.
     """
 
     def __init__(
         self, start: np.ndarray, diagonal: bool, alpha: float, sparsity: float, n_rows: int
     ) -> None:
         self.start, self._alpha, self._sparsity = start, alpha, sparsity
-        n_columns = start.shape[1]
-        self._lengths = np.linalg.norm(start, axis=1, keepdims=True)
-        self._is_stretch = np.arange(1 if diagonal else 1 + n_columns) == 0
-        self._prices = np.where(self._is_stretch, 1, 4 * n_columns)
-        curvatures = (alpha + 2 * sparsity) * self._prices + _CURVATURE * n_rows / n_columns
-        self._units = np.sqrt(curvatures[0] / curvatures)
+        self._rows = start.reshape(len(start), -1)
+        n_columns, stiffness = start.shape[-1], alpha + 2 * sparsity
+        self._n_mixed = 0 if diagonal else n_columns
+        self._lengths = np.linalg.norm(self._rows, axis=1, keepdims=True)
+        curvature = _CURVATURE * n_rows / n_columns
+        self._unit = np.sqrt((stiffness + curvature) / (4 * n_columns * stiffness + curvature))
+        self._mixing_stiffness = 4 * n_columns * stiffness * self._unit**2
 
     def components(self, parameters: np.ndarray) -> np.ndarray:
         """Return the map that parameters stand for."""
-        stretch, mixing = np.hsplit(parameters * self._units, [1])
-        return stretch * self.start + (self._lengths * mixing if mixing.size else 0)
+        components = parameters[:, :1] * self._rows
+        if self._n_mixed:
+            components += self._unit * self._lengths * parameters[:, 1:]
+        return components.reshape(self.start.shape)
 
     def parameters(self, components: np.ndarray) -> np.ndarray:
         """Return parameters for the map that is nearest to some components."""
+        components = components.reshape(self._rows.shape)
         lengths = np.where(self._lengths > 0, self._lengths, 1)
-        stretch = (components * self.start).sum(axis=1, keepdims=True) / lengths**2
-        return self._joined(stretch, (components - stretch * self.start) / lengths) / self._units
+        stretch = np.vecdot(components, self._rows)[:, None] / lengths**2
+        mixing = (components - stretch * self._rows)[:, : self._n_mixed] / (self._unit * lengths)
+        return np.hstack([stretch, mixing])
 
     def random_parameters(self, seed: int) -> np.ndarray:
         """Return a start whose rows have other lengths and, unless diagonal, other directions."""
-        noise = np.random.default_rng(seed).normal(size=(len(self.start), len(self._units)))
-        mixing = noise[:, 1:] / np.sqrt(self.start.shape[1])
-        return np.hstack([np.exp(noise[:, :1] / 2), mixing]) / self._units
+        noise = np.random.default_rng(seed).normal(size=(len(self.start), 1 + self._n_mixed))
+        mixing = noise[:, 1:] / (self._unit * np.sqrt(self.start.shape[-1]))
+        return np.hstack([np.exp(noise[:, :1] / 2), mixing])
 
     def objective(self, error: Objective, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the penalised `error` of the map, and its gradient in the parameters."""
         loss, slope = error(self.components(parameters))
-        gradient = self._joined((slope * self.start).sum(1, keepdims=True), slope * self._lengths)
-        values = parameters * self._units
-        changes = values - self._is_stretch
-        loss += (self._prices * (self._alpha / 2 * changes**2 + self._sparsity * values**2)).sum()
-        gradient += self._prices * (self._alpha * changes + 2 * self._sparsity * values)
-        return float(loss), gradient * self._units
-
-    def _joined(self, stretch: np.ndarray, mixing: np.ndarray) -> np.ndarray:
-        return np.hstack([stretch, mixing[:, : len(self._units) - 1]])
+        slope = slope.reshape(self._rows.shape)
+        stretch, mixing = parameters[:, 0], parameters[:, 1:]
+        loss += self._alpha / 2 * np.square(stretch - 1).sum() + self._sparsity * stretch @ stretch
+        loss += self._mixing_stiffness / 2 * np.vecdot(mixing, mixing).sum()
+        gradient = self._mixing_stiffness * parameters
+        gradient[:, 0] = self._alpha * (stretch - 1) + 2 * self._sparsity * stretch
+        gradient[:, 0] += np.vecdot(slope, self._rows)
+        gradient[:, 1:] += self._unit * self._lengths * slope[:, : self._n_mixed]
+        return float(loss), gradient

@@ -1,1 +1,14 @@
-"""One RBF SVM a class, under the Euclidean metric or a learned one."""
+"""One-vs-all RBF SVMs, under the Euclidean metric or a learned one.
+
+Equations are numbered as in Zaidi and Squire, *SVMs and Data Dependent Distance Metric*.
+
+========  =================================  ===============================
+Equation  Meaning                            Where
+========  =================================  ===============================
+1         The dual                           `smo.smo`, `solver.solve`
+4         The kernel under a map A           `tiles.dense.kernel_between`
+          A machine's output                 `outputs.Expansion.outputs`
+          The highest output wins            `outputs.winners`
+          GASVM1's and GASVM2's metrics      `metrics.Recipe`, `class_maps`
+========  =================================  ===============================
+"""

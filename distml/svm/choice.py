@@ -27,6 +27,9 @@ _SHAPES = ((2.0, 10.0), (0.5, 10.0), (0.5, 1.0), (0.5, 1000.0), (0.125, 10.0), (
 # A lead of 1 over the best rival class counts as 2% of an error, and a tie as half.
 _STEEPNESS = 4.0
 
+# Outputs this close to the optimum's move a score far less than the draw of the folds does.
+_TRIAL_TOL = 0.01
+
 
 class Shape(NamedTuple):
     """A kernel's gamma, outright or `relative` to the mean squared distance, and the cost C."""
@@ -137,7 +140,8 @@ def _held_out_outputs(
     judge: Judge, points: np.ndarray, stakes: np.ndarray, held: np.ndarray
 ) -> np.ndarray:
     """Train on the other points, and return outputs of shape (shapes, machines, held rows)."""
-    training, settings = points[~held], judge.settings
+    training = points[~held]
+    settings = judge.settings._replace(tol=max(judge.settings.tol, _TRIAL_TOL))
     spread, origin = typical_squared_distance(training), central_point(training)
     gammas = np.array([shape.gamma_for(spread) for shape in judge.shapes])
     outputs = np.empty((len(gammas), len(stakes), held.sum()))

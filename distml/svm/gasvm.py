@@ -20,7 +20,7 @@ from distml.preprocessing.scaler import StandardScaler
 from distml.svm.choice import Judge, Sample, Trial, shapes_to_try
 from distml.svm.machines import KernelMachines
 from distml.svm.metrics import Learned, Recipe, class_maps, not_a_linear_metric
-from distml.tiles.dense import embed
+from distml.tiles.dense import as_matrix, embed
 
 # Past this, a sample cannot fix a metric, and trying costs the square of the columns.
 _MOST_LEARNED_COLUMNS = 1000
@@ -74,8 +74,12 @@ class GASVM(KernelMachines):
     trials_ : list of dict
         Each "scaling", "metric_learner", "gamma" and "C" that was tried, and its smoothed
         "error". An automatic gamma is given in units of 1 / the mean squared distance.
-    classes_, support_, support_vectors_, dual_coef_, intercept_
-        As in `OneVsAllSVC`.
+    classes_ : ndarray of shape (n_classes,)
+    support_ : ndarray of shape (n_support,)
+        This and the next three are as in `OneVsAllSVC`.
+    support_vectors_ : ndarray of shape (n_support, n_features)
+    dual_coef_ : ndarray of shape (n_machines, n_support)
+    intercept_ : ndarray of shape (n_machines,)
     """
 
     metric_learner: Any = None
@@ -127,7 +131,7 @@ class GASVM(KernelMachines):
                 f"no components_ are learned by default for over {_MOST_LEARNED_COLUMNS} columns; "
                 "the metric is Euclidean after scaling_"
             )
-        matrices = [A if np.ndim(A) == 2 else np.diag(A) for A in self._metrics]
+        matrices = [as_matrix(np.asarray(A)) for A in self._metrics]
         gammas = np.expand_dims(self.gamma_, (-1, -2))
         return (np.array(matrices) if np.ndim(self.gamma_) else matrices[0]) / np.sqrt(gammas)
 

@@ -16,7 +16,7 @@ from distml.inputs import deliver, query_rows
 from distml.labels import Classifier
 from distml.options import check_number
 from distml.svm.outputs import Predictor, decision_values, winners
-from distml.svm.pools import Settings
+from distml.svm.pools import Settings, joined
 from distml.svm.training import train
 from distml.tiles.dense import MOST_FLOPS_PER_ROW, Metric
 
@@ -99,12 +99,8 @@ class KernelMachines(Classifier, BaseEstimator):
         self._metrics = list(metrics)
         machines = train(rows, codes, stakes, self._metrics, self._settings())
         _predictors.pop(self, None)
-        self.support_ = np.unique(np.concatenate([machine.support for machine in machines]))
+        self.support_, _, self.dual_coef_, self.intercept_ = joined(machines)
         self.support_vectors_ = rows.select(self.support_).to_numpy()
-        self.intercept_ = np.array([machine.intercept for machine in machines])
-        self.dual_coef_ = np.zeros((len(machines), len(self.support_)))
-        for weights, machine in zip(self.dual_coef_, machines, strict=True):
-            weights[np.searchsorted(self.support_, machine.support)] = machine.weights
 
 
 def _class_weights(class_weight: Any, classes: np.ndarray) -> np.ndarray:

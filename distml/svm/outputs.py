@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distml.engine.graph import aligned
 from distml.tiles.dense import (
     Frame,
     Metric,
@@ -45,7 +44,7 @@ class Expansion(NamedTuple):
     def outputs(self, rows: np.ndarray) -> np.ndarray:
         """Return shape (n_machines, n_rows)."""
         queries = self.frame.place(rows, self.points.dtype)
-        return kernel_sums(self.points, self.terms, queries) + self.intercepts[:, None]
+        return kernel_sums(self.points, queries, self.terms) + self.intercepts[:, None]
 
     def float32_error(self) -> float:
         """Estimate how far float32 could move an output."""
@@ -104,4 +103,4 @@ def by_class(outputs: np.ndarray) -> np.ndarray:
 
 
 def _outputs(expansions: tuple[Expansion, ...], block: np.ndarray) -> np.ndarray:
-    return np.concatenate([aligned(expansion).outputs(block) for expansion in expansions])
+    return np.concatenate([expansion.outputs(block) for expansion in expansions])

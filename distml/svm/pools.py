@@ -1,5 +1,6 @@
-"""What a task does for one class's pool of rows: solve it, and find the rows that it lacks."""
+"""What tasks do for a pool of rows: solve SVMs on it, and find the rows that it lacks."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,22 @@ class Problem(NamedTuple):
     settings: Settings
 
 
+class Check(NamedTuple):
+    """Machines that share their kernel values in a sweep, and the signs of their stakes."""
+
+    expansion: Expansion
+    signs: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, solved: list[tuple[Machine, np.ndarray]]) -> "Check":
+        """Each machine comes with its support vectors."""
+        machines, vectors = zip(*solved, strict=True)
+        _, places, weights, intercepts = joined(machines)
+        expansion = Expansion.of(np.vstack(vectors)[places], weights, intercepts, problem.metric)
+        tolerance = problem.settings.tol / np.linalg.norm(weights, axis=1).max()
+        return cls(expansion.rounded(tolerance), np.sign(problem.stakes))
+
+
 class Lowest(NamedTuple):
     """At most `room` of some `n_rows` consecutive rows: those with the lowest margins."""
 
@@ -36,12 +53,28 @@ class Lowest(NamedTuple):
     room: int
 
 
+def joined(machines: Sequence[Machine]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Put machines on one list of support vectors.
+
+    Returns that list, where each of its rows first comes among the machines' own lists, weights of
+    shape (n_machines, n_support) and the intercepts.
+    """
+    support, places = np.unique(np.concatenate([m.support for m in machines]), return_index=True)
+    weights = np.zeros((len(machines), len(support)))
+    for own, machine in zip(weights, machines, strict=True):
+        own[np.searchsorted(support, machine.support)] = machine.weights
+    return support, places, weights, np.array([machine.intercept for machine in machines])
+
+
 def gram_of(rows: np.ndarray, frame: Frame, settings: Settings, filled: bool) -> Gram:
     """Return the rows' kernel, in float32 unless its values would err by a tenth of `tol`."""
     points = frame.place(rows, np.float32)
     if 10 * points.float32_error() > settings.tol:
         points = frame.place(rows)
-    return Gram(points, settings.kernel_bytes, filled)
+    gram = Gram(points, settings.kernel_bytes)
+    if filled:
+        gram.fill()
+    return gram
 
 
 def solve_pool(
@@ -68,16 +101,16 @@ def solve_pool(
 
 
 def lowest_margins(
-    block: np.ndarray, codes: np.ndarray, checks: list[list], pool_size: int
+    block: np.ndarray, codes: np.ndarray, checks: list[Check], pool_size: int
 ) -> tuple[Lowest, ...]:
-    """Sweep a block. Each check is a problem, its machine and the machine's support vectors."""
+    """Sweep a block, for every machine of every check."""
     found = []
-    for (stakes, metric, settings), (_, weights, intercept, _), vectors in checks:
-        expansion = Expansion.of(vectors, weights[None], np.array([intercept]), metric)
-        outputs = expansion.rounded(settings.tol / np.linalg.norm(weights)).outputs(block)[0]
-        margins = outputs * np.sign(stakes[0])[codes]
-        room = max(pool_size, _POOL_PER_SUPPORT_VECTOR * len(vectors))
-        found.append(_trimmed(Lowest(np.arange(len(block)), margins, len(block), room)))
+    for expansion, signs in checks:
+        n_vectors = np.bincount(expansion.terms.outputs)
+        for outputs, own, count in zip(expansion.outputs(block), signs, n_vectors, strict=True):
+            room = max(pool_size, _POOL_PER_SUPPORT_VECTOR * int(count))
+            everyone = Lowest(np.arange(len(block)), outputs * own[codes], len(block), room)
+            found.append(_trimmed(everyone))
     return tuple(found)
 
 

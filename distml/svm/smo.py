@@ -18,7 +18,7 @@ import numpy as np
 from distml.jit import vector_kernel
 
 # A search for the best row can use vector lanes if the row rides in the low bits of its score.
-MOST_ROWS = 2**12
+MOST_ROWS = 2**15
 _ROW_BITS = MOST_ROWS - 1
 
 # Twin rows have no curvature between them.

@@ -10,15 +10,18 @@ import numpy as np
 
 from distml.jit import vector_kernel
 from distml.svm.gram import Gram
-from distml.svm.smo import MOST_ROWS, barriers, smo
+from distml.svm.smo import barriers, smo
 
 _FEWEST_WORKING = 384
 
 # A working set is solved to this share of the whole gap, as the other rows will upset it again.
 _SHARE_OF_GAP = 0.1
 
-# Between so many steps a row, Python sees an interrupt.
+# A working set is renewed after so many steps a row, solved or not.
 _STEPS_PER_ROW = 50
+
+# After so many steps on all the rows, it may be clear that few of them matter.
+_STEPS_ON_ALL = 1000
 
 # A smaller gap is lost in rounding, and a larger one may leave no support vector.
 _TOL_RANGE = (1e-9, 1.0)
@@ -36,19 +39,24 @@ class Machine(NamedTuple):
 def solve(gram: Gram, stakes: np.ndarray, tol: float, start: Machine | None = None) -> Machine:
     """Separate a class from the rest. An earlier machine on some of the rows gives a head start."""
     dual, tol = _Dual(gram, stakes, start), float(np.clip(tol, *_TOL_RANGE))
-    is_whole = gram.is_filled and len(stakes) <= MOST_ROWS
-    size = len(stakes) if is_whole else min(_FEWEST_WORKING, gram.most_working)
-    working = spread_rows(stakes > 0, size)
-    if start is None:
-        dual.improve(working, tol if len(working) == len(stakes) else _SHARE_OF_GAP)
-    else:
+    if start is not None:
         working = start.support
+    else:  # all rows violate equally
+        size = len(stakes) if gram.is_filled else min(_FEWEST_WORKING, gram.most_working)
+        working = spread_rows(stakes > 0, size)
+        dual.improve(working, tol if size >= len(stakes) else _SHARE_OF_GAP)
     while True:
         rising, falling = dual.movable()
         if (gap := rising.max() - falling.min()) <= tol:
             break
-        working = _next_working_set(working, rising, falling, gram.most_working)
-        if not dual.improve(working, max(tol / 2, _SHARE_OF_GAP * gap)):
+        # With a third of the rows on the margin, no smaller working set would last.
+        n_on_margin = max(int(np.count_nonzero(rising == falling)), _FEWEST_WORKING // 2)
+        if 3 * n_on_margin > len(stakes) and gram.fill():
+            working, goal = np.arange(len(stakes)), tol
+        else:
+            working = _next_working_set(working, rising, falling, gram.most_working)
+            goal = max(tol / 2, _SHARE_OF_GAP * gap)
+        if not dual.improve(working, goal):
             break
     return dual.machine()
 
@@ -65,12 +73,12 @@ class _Dual:
 
     def improve(self, working: np.ndarray, tol: float) -> bool:
         """Narrow the gap among some rows towards `tol`, and tell whether anything moved."""
-        stakes, weights, residuals = (
-            v[working] for v in (self.stakes, self.weights, self.residuals)
-        )
-        kernel = self.gram.among(working)
-        n_steps = smo(kernel, stakes, weights, residuals, tol, _STEPS_PER_ROW * len(working))
-        if len(working) < len(self.stakes):
+        kernel, stakes = self.gram.among(working), self.stakes[working]
+        weights, residuals = self.weights[working], self.residuals[working]
+        is_part = len(working) < len(self.stakes)
+        max_steps = _STEPS_PER_ROW * len(working) if is_part else _STEPS_ON_ALL
+        n_steps = smo(kernel, stakes, weights, residuals, tol, max_steps)
+        if is_part:
             changes = weights - self.weights[working]
             self.residuals -= self.gram.times(working[changes != 0], changes[changes != 0])
         self.weights[working], self.residuals[working] = weights, residuals

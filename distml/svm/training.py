@@ -8,6 +8,7 @@ a task share its kernel.
 
 import math
 from dataclasses import dataclass
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +16,23 @@ import numpy as np
 from distml.engine.compute import compute
 from distml.engine.gather import gather
 from distml.engine.graph import Call
-from distml.engine.partitions import even_spans, partition_count, task_count
+from distml.engine.partitions import even_spans, task_count
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
-from distml.engine.settings import setting, thread_count
+from distml.engine.settings import active_client, setting, thread_count
 from distml.optim.rounds import RoundState, run_rounds
 from distml.svm.gram import is_worth_filling
-from distml.svm.pools import Lowest, Problem, Settings, lowest_margins, merge_lowest, solve_pool
+from distml.svm.pools import (
+    Check,
+    Lowest,
+    Problem,
+    Settings,
+    lowest_margins,
+    merge_lowest,
+    solve_pool,
+)
 from distml.svm.solver import Machine, spread_rows
-from distml.tiles.dense import Metric, kernel_flops
+from distml.tiles.dense import MOST_FLOPS_PER_ROW, Metric, kernel_flops
 
 # Tasks are cut for this many support vectors a class, as cuts may depend on the shape alone.
 _TYPICAL_SUPPORT = 1000
@@ -37,6 +46,9 @@ _FORGETFUL_ROUNDS = 8
 # Enough for an even load. A pool holds memory for the whole round, and a shared kernel does not.
 _POOLS_PER_THREAD, _SHARERS_PER_THREAD = 32, 512
 _TASKS_PER_THREAD = 8
+
+# So many classes advance in step and share a sweep's kernel values. Fixed, as it sets the bits.
+_TEAM_SIZE = 16
 
 _FINISHED = np.empty(0, np.intp)
 
@@ -67,7 +79,7 @@ def train(
 def classes_per_round(per_thread: int = _POOLS_PER_THREAD) -> int:
     """With checkpoints, take one class a core, so that little work can be lost.
 
-    Classes never affect each other, so the result does not depend on this.
+    The result does not depend on this.
     """
     return thread_count() * (1 if setting("checkpoint-dir") else per_thread)
 
@@ -85,6 +97,7 @@ class _Trainer:
         self.flops_per_class = kernel_flops(_TYPICAL_SUPPORT, shape[1])
         self.is_filled = self._fills(len(self.rows), n_machines // len(self.metrics))
         self.pool_size = self._pool_size()
+        self.team_size = _TEAM_SIZE if len(self.metrics) == 1 else 1
 
     def advance(self, state: _State) -> _State:
         # A checkpoint gives back plain tuples.
@@ -93,7 +106,8 @@ class _Trainer:
         if len(self.metrics) == 1 and self.pool_size >= len(self.rows):
             started |= self._solve_together(waiting[: classes_per_round(_SHARERS_PER_THREAD)])
         else:
-            batch = waiting[: classes_per_round()]
+            teams = self._teams(waiting)[: math.ceil(classes_per_round() / self.team_size)]
+            batch = chain.from_iterable(teams)
             started |= self._renew({i: started.get(i) or self._first(i) for i in batch})
         n_left = len(self.stakes) - sum(not len(entry.pool) for entry in started.values())
         objective = sum(entry.machine.objective for entry in started.values() if entry.machine)
@@ -102,16 +116,19 @@ class _Trainer:
 
     def _pool_size(self) -> int:
         """A first pool is all the rows if they are few, and otherwise about a sweep task's."""
-        n_rows, shape = len(self.rows), self.rows.shape
-        if self.is_filled and not setting("partition-rows"):
-            return n_rows
-        shared_out = max(n_rows // task_count(shape, self.flops_per_class), _SMALLEST_POOL)
-        partition = max(2, math.ceil(n_rows / partition_count(shape)))
-        return min(partition, shared_out if 2 * shared_out < n_rows else n_rows)
+        n_rows, n_columns = shape = self.rows.shape
+        size = max(n_rows // task_count(shape, self.flops_per_class), _SMALLEST_POOL)
+        if self.is_filled or 2 * size >= n_rows:
+            size = n_rows
+        room = self.settings.kernel_bytes // (4 * n_columns)
+        return max(2, min(size, room, int(setting("partition-rows", n_rows))))
 
     def _fills(self, n_rows: int, n_machines: int) -> bool:
         shape = (n_rows, self.rows.shape[1])
         return is_worth_filling(shape, n_machines, self.settings.kernel_bytes)
+
+    def _teams(self, machines: list[int]) -> list[list[int]]:
+        return [list(team) for _, team in groupby(machines, lambda index: index // self.team_size)]
 
     def _problem(self, machines: list[int]) -> Problem:
         metric = self.metrics[machines[0] % len(self.metrics)]
@@ -119,11 +136,11 @@ class _Trainer:
 
     def _solve_together(self, batch: list[int]) -> dict[int, Progress]:
         """Solve on all the rows. Filling a kernel is dear, so then each core gets one task."""
-        worthwhile = task_count((len(batch),), 8 * len(self.rows) * self.flops_per_class)
+        worthwhile = task_count((len(batch),), len(self.rows) * self.flops_per_class)
         count = min(worthwhile, thread_count() * (1 if self.is_filled else _TASKS_PER_THREAD))
         problems = [self._problem(batch[slice(*span)]) for span in even_spans(len(batch), count)]
         rows = self.rows.span(0, len(self.rows))
-        solved = compute([Call(solve_pool, rows, self.codes, p, self.is_filled) for p in problems])
+        solved = _solved([Call(solve_pool, rows, self.codes, p, self.is_filled) for p in problems])
         machines = [machine for group in solved for machine in group]
         return {i: Progress(_FINISHED, machine) for i, machine in zip(batch, machines, strict=True)}
 
@@ -133,9 +150,12 @@ class _Trainer:
     def _renew(self, batch: dict[int, Progress]) -> dict[int, Progress]:
         """Solve each class on its pool, and sweep for its next one."""
         tasks = [self._solving(self._problem([index]), last) for index, last in batch.items()]
-        solved = dict(zip(batch, compute(tasks), strict=True))
+        solved = dict(zip(batch, _solved(tasks), strict=True))
         unproven = [index for index, last in batch.items() if len(last.pool) < len(self.rows)]
-        checks = [[self._problem([index]), *solved[index]] for index in unproven]
+        checks = [
+            Check.of(self._problem(team), [solved[index] for index in team])
+            for team in self._teams(unproven)
+        ]
         lowest = dict(zip(unproven, self._sweep(checks) if checks else (), strict=True))
         return {
             index: self._after(last, solved[index][0], lowest.get(index))
@@ -146,14 +166,14 @@ class _Trainer:
         rows, filled = gather(self.rows, last.pool), self._fills(len(last.pool), 1)
         return Call(_solve_one, rows, self.codes[last.pool], problem, filled, last)
 
-    def _sweep(self, checks: list[list]) -> tuple[Lowest, ...]:
+    def _sweep(self, checks: list[Check]) -> tuple[Lowest, ...]:
         return sum_over(
             self.rows,
             lowest_margins,
             checks,
             self.pool_size,
             along=[self.codes],
-            flops_per_row=len(self.stakes) * self.flops_per_class,
+            flops_per_row=min(len(self.stakes) * self.flops_per_class, MOST_FLOPS_PER_ROW),
             combine=merge_lowest,
         )
 
@@ -164,6 +184,14 @@ class _Trainer:
             return Progress(_FINISHED, machine)
         kept = machine.support if last.n_rounds < _FORGETFUL_ROUNDS else last.pool
         return Progress(np.union1d(kept, lowest.indices), machine, last.n_rounds + 1)
+
+
+def _solved(tasks: list[Call]) -> list[Any]:
+    """Run tasks whose first argument is rows. A lone one runs here, so that it can use threads."""
+    if len(tasks) > 1 or active_client():
+        return compute(tasks)
+    rows, *rest = tasks[0].arguments
+    return [tasks[0].function(*compute([rows]), *rest)]
 
 
 def _solve_one(

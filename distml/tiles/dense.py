@@ -26,7 +26,7 @@ _FLOPS_PER_EXPONENTIAL = 50
 
 # A task reads all the points, which only some hundreds of queries repay. So in cutting work into
 # tasks, no query counts for more than this.
-MOST_FLOPS_PER_ROW = 8e6
+MOST_FLOPS_PER_ROW = 4e6
 
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
 
@@ -97,6 +97,11 @@ def embed(rows: np.ndarray, metric: Metric) -> np.ndarray:
     return rows @ np.transpose(metric) if np.ndim(metric) == 2 else rows * metric
 
 
+def as_matrix(metric: np.ndarray) -> np.ndarray:
+    """Spell out a map that may be one factor a column."""
+    return metric if metric.ndim == 2 else np.diag(metric)
+
+
 def central_point(points: np.ndarray) -> np.ndarray:
     """Return a float64 origin in the midst of the points, which a stray one cannot move."""
     sample = np.sort(points[:: 1 + len(points) // _ORIGIN_SAMPLE], axis=0)
@@ -116,20 +121,7 @@ def kernel_between(left: Points, right: Points, out: np.ndarray | None = None) -
     return products
 
 
-def kernel_among(points: Points) -> np.ndarray:
-    """Return the kernel between points and themselves, for half the work."""
-    n_points = len(points.norms)
-    matrix = np.empty((n_points, n_points), points.dtype)
-    strips = list(_strips(n_points, _SMALLEST_SIDE))
-    for count, rows in enumerate(strips, start=1):
-        for columns in strips[:count]:
-            tile = kernel_between(points.take(rows), points.take(columns))
-            matrix[rows, columns], matrix[columns, rows] = tile, tile.T
-    np.fill_diagonal(matrix, 1)
-    return matrix
-
-
-def kernel_sums(points: Points, terms: Terms, queries: Points) -> np.ndarray:
+def kernel_sums(points: Points, queries: Points, terms: Terms) -> np.ndarray:
     """Return `weights @ kernel(points, queries)`, summed in float64: (n_outputs, n_queries)."""
     (n_points, n_columns), n_queries = points.coordinates.shape, len(queries.norms)
     side = min(max(_SMALLEST_SIDE, 2 * n_columns), _LARGEST_SIDE)
@@ -137,11 +129,11 @@ def kernel_sums(points: Points, terms: Terms, queries: Points) -> np.ndarray:
     width = min(n_queries, side**2 // height)
     sums = np.zeros((terms.outputs.max() + 1, n_queries))
     buffer = np.empty(height * width, points.dtype)
-    for rows in _strips(n_points, height):
+    for rows in strips(n_points, height):
         own = slice(*np.searchsorted(terms.points, [rows.start, rows.stop]))
         left = points.take(rows)
         local = terms.points[own] - rows.start, terms.outputs[own], terms.weights[own]
-        for columns in _strips(n_queries, width):
+        for columns in strips(n_queries, width):
             tile = buffer[: len(left.norms) * (columns.stop - columns.start)]
             tile = kernel_between(left, queries.take(columns), tile.reshape(len(left.norms), -1))
             add_rows(sums, columns.start, tile, *local)
@@ -153,7 +145,8 @@ def kernel_flops(n_points: int, n_columns: int) -> float:
     return n_points * (2.0 * n_columns + _FLOPS_PER_EXPONENTIAL)
 
 
-def _strips(length: int, size: int) -> Iterator[slice]:
+def strips(length: int, size: int) -> Iterator[slice]:
+    """Cut a range into slices of at most `size`."""
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 

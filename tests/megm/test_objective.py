@@ -48,7 +48,7 @@ def test_error_and_gradient_match_a_loop(seed, n_components, max_voters, partiti
     A, voting = random.normal(size=(n_components, 3)), stratified_sample(codes, max_voters, random)
     with dask.config.set({"distml.partition-rows": partition_rows}):
         votes = LeaveOneOut(Rows.from_array(X), codes, voting)
-        (loss, gradient), alone = votes(A, precise=True), votes.error(A, precise=True)
+        (loss, gradient), alone = votes(A, precise=True), votes.error(A)
     loop = partial(error_by_loop, X, codes, voting)
     assert loss == alone == pytest.approx(loop(A), rel=1e-10)
     assert_allclose(gradient, finite_differences(loop, A), atol=1e-6)
@@ -64,6 +64,23 @@ def test_penalised_gradient_matches_finite_differences(seed, diagonal, alpha, sp
     assert_allclose(space.objective(error, point)[1], expected, atol=1e-5)
     A = space.components(point)
     assert_allclose(space.components(space.parameters(A)), A, atol=1e-12)
+
+
+@given(seeds, st.sampled_from([None, 12]))
+def test_a_vector_stands_for_a_diagonal_map(seed, max_voters):
+    X, codes, random = problem(seed)
+    voting = stratified_sample(codes, max_voters, random)
+    error = partial(LeaveOneOut(Rows.from_array(X), codes, voting), precise=True)
+    space = Deformation(random.normal(size=3), True, 0.0, 0.0, len(X))
+
+    def loop(parameters):
+        return error_by_loop(X, codes, voting, np.diag(space.components(parameters)))
+
+    point = space.random_parameters(seed)
+    loss, gradient = space.objective(error, point)
+    assert loss == pytest.approx(loop(point))
+    assert_allclose(gradient, finite_differences(loop, point), atol=1e-5)
+    assert_allclose(space.parameters(space.components(point)), point)
 
 
 def test_penalty_has_the_documented_prices():

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from distml.tiles.dense import Frame, Terms, decay, gaussian_kernel, kernel_among, kernel_sums
+from distml.svm.gram import Gram
+from distml.tiles.dense import Frame, Terms, decay, gaussian_kernel, kernel_sums
 
 
 @given(
@@ -26,8 +27,8 @@ def test_kernels_match_scipy_for_each_kind_of_metric(seed, shape, n_queries, dty
 
     frame, atol = Frame(rows.mean(axis=0), metric), 1e-4 if dtype is np.float32 else 1e-9
     points, weights = frame.place(rows, dtype), random.normal(size=(3, 450)).round()
-    assert_allclose(kernel_among(points), among, atol=atol)
-    sums = kernel_sums(points, Terms.of(weights), frame.place(queries, dtype))
+    assert_allclose(Gram(points, 0).among(np.arange(450)), among, atol=atol)
+    sums = kernel_sums(points, frame.place(queries, dtype), Terms.of(weights))
     assert_allclose(sums, weights @ across.T, atol=atol)
 
 

@@ -109,15 +109,31 @@ def test_a_second_fit_forgets_the_first_ones_predictions():
     assert_allclose(model.fit(X, 1 - y).decision_function(X), -first, atol=0.01)
 
 
-@pytest.mark.parametrize(("n_columns", "cache_size"), [(5, 512), (60, 512), (60, 1)])
-def test_classes_get_the_same_bits_however_they_share_tasks(n_columns, cache_size):
-    X, y = make_classification(700, n_columns, n_informative=3, n_classes=4, random_state=0)
+@pytest.mark.parametrize(
+    ("n_classes", "n_columns", "cache_size", "partition_rows"),
+    [(4, 6, 512, None), (4, 300, 512, None), (4, 300, 1.5, None), (18, 6, 512, 400)],
+)
+def test_classes_get_the_same_bits_however_they_share_tasks_and_rounds(
+    n_classes, n_columns, cache_size, partition_rows, tmp_path
+):
+    shape = {"n_informative": 6, "n_redundant": 0, "n_classes": n_classes}
+    X, y = make_classification(800, n_columns, random_state=0, **shape)
     model, found = OneVsAllSVC(cache_size=cache_size), []
-    for n_threads in (1, 3):
-        with dask.config.set({"num_workers": n_threads}):
+    for config in ({"num_workers": 1, "distml.checkpoint-dir": str(tmp_path)}, {"num_workers": 3}):
+        with dask.config.set(config), partitioned(partition_rows):
             found.append(model.fit(X, y).dual_coef_)
     assert_array_equal(*found)
     assert_matches_scikit_learn(model, X, y)
+
+
+def test_a_lone_machine_gets_the_same_bits_when_threads_share_its_kernel(everywhere):
+    X, y = make_classification(2400, 700, n_informative=4, class_sep=3, random_state=0)
+    first, *rest = everywhere(lambda: OneVsAllSVC().fit(X, y))
+    for model in rest:
+        assert_array_equal(model.dual_coef_, first.dual_coef_)
+    margins = first.decision_function(X) * (2 * y - 1)
+    assert margins.min() > 1 - 2e-3
+    assert_allclose(margins[first.support_], 1, atol=2e-3)
 
 
 def test_shared_support_vectors_are_stored_once():

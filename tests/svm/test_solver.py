@@ -35,8 +35,8 @@ def solved(X, codes, stakes, gamma, tol=1e-3, n_bytes=2**29, filled=False, start
 
 @given(
     seed=seeds,
-    n_rows=st.sampled_from([2, 3, 40, 500]),
-    n_columns=st.sampled_from([1, 3, 50]),
+    n_rows=st.sampled_from([2, 3, 40, 700]),
+    n_columns=st.sampled_from([1, 3, 70]),
     C=st.sampled_from([1e-6, 1, 300]),
     spread=st.sampled_from([1e-3, 1, 1e3]),
     tol=st.sampled_from([1e-3, 1e-6]),
@@ -77,8 +77,9 @@ def test_a_head_start_leads_to_the_same_optimum():
 @given(seeds, st.sampled_from([0, 8000, 2**20]), st.booleans())
 def test_kept_and_computed_rows_of_the_kernel_agree_with_scipy(seed, n_bytes, filled):
     random = np.random.default_rng(seed)
-    X = random.normal(size=(40, 50)) / 10
-    gram = Gram(Frame(np.zeros(50), 1.0).place(X), n_bytes, filled)
+    X = random.normal(size=(40, 300)) / 20
+    gram = Gram(Frame(np.zeros(300), 1.0).place(X), n_bytes)
+    assert not filled or gram.fill() == (n_bytes == 2**20)
     expected = np.exp(-cdist(X, X, "sqeuclidean"))
     for size in random.integers(1, 41, size=5):
         rows, weights = np.sort(random.permutation(40)[:size]), random.normal(size=size)
