@@ -60,7 +60,13 @@ def on_workers(count, X, y):
         pairs = distml.find_impostors(model.transform(rows), y, targets)
         sweeper = Sweeper(as_rows(rows).cached(), y.astype(np.int32), targets)
         sweep = partial(
-            sweeper.working_set, sweeper.all_shards, model.components_, Hinge(False), 1.08, np.inf
+            sweeper.working_set,
+            sweeper.shards(),
+            model.components_,
+            np.eye(X.shape[1]),
+            Hinge(False),
+            1.03,
+            np.inf,
         )
         return seconds | race({"find_impostors": pairs.compute, "a sweep of the fit": sweep})
 

@@ -6,11 +6,11 @@ For anchor i, its target j and a row l of another class, the violation is
 
 from collections.abc import Iterator
 from itertools import pairwise, starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from distml.jit import kernel, vector_kernel
+from distml.jit import inner_kernel, kernel, vector_kernel
 from distml.tiles.rowwise import add_spring, prefetch_row, row_distance
 
 _LOOKAHEAD = 4
@@ -34,23 +34,21 @@ class Triples(NamedTuple):
 
     rows: np.ndarray
     edges: np.ndarray
+    offsets: np.ndarray
     anchors: np.ndarray
     targets: np.ndarray
-    offsets: np.ndarray
     facing: np.ndarray
     impostors: np.ndarray
 
 
-@kernel
+@inner_kernel
 def hinge_and_slope(violation: float, hinge: Hinge) -> tuple[float, float]:
-    if violation <= -hinge.width / 2:
-        return 0.0, 0.0
+    """With no branch on the violation, whose sign no CPU can guess."""
     if hinge.squared:
-        return violation**2, 2 * violation
-    if violation >= hinge.width / 2:
-        return violation, 1.0
-    slope = violation / hinge.width + 0.5
-    return slope**2 * hinge.width / 2, slope
+        return max(violation, 0.0) ** 2, 2 * max(violation, 0.0)
+    width = max(hinge.width, 1e-100)
+    slope = min(max(violation + width / 2, 0.0) * (1 / width), 1.0)
+    return slope**2 * width / 2 + max(violation - width / 2, 0.0), slope
 
 
 @kernel
@@ -70,7 +68,9 @@ def push_and_gradient(
     triples: Triples, components: np.ndarray, hinge: Hinge
 ) -> tuple[float, np.ndarray]:
     """Return the push term and its gradient in L, or in a stack of them: D = |L (a - b)|^2."""
-    points, forces = _points_and_forces(triples, components)
+    # One allocation, which malloc keeps for the next pass where it would give two back.
+    points, forces = np.zeros((2, len(triples.rows), components.shape[-2]), np.float32)
+    mapped_rows(triples, components, out=points)
     loss = _push(points, points, triples, hinge, forces)
     gradient = np.zeros_like(components)
     for matrix, rows in _by_metric(gradient, triples):
@@ -87,12 +87,12 @@ def push_and_matrix_gradient(
     return loss, forces.T @ triples.rows
 
 
-def _points_and_forces(triples: Triples, components: np.ndarray) -> np.ndarray:
-    """As one allocation, which malloc keeps for the next pass where it would give two back."""
-    both = np.zeros((2, len(triples.rows), components.shape[-2]), np.float32)
-    for matrix, rows in _by_metric(components, triples):
-        np.matmul(triples.rows[rows], matrix.T, out=both[0, rows])
-    return both
+def mapped_rows(triples: Triples, matrices: np.ndarray, out: Any = None) -> np.ndarray:
+    """Map each row by the matrix of its metric."""
+    out = np.empty((len(triples.rows), matrices.shape[-2]), np.float32) if out is None else out
+    for matrix, rows in _by_metric(matrices, triples):
+        np.matmul(triples.rows[rows], matrix.T, out=out[rows])
+    return out
 
 
 def _by_metric(matrices: np.ndarray, triples: Triples) -> Iterator[tuple[np.ndarray, slice]]:
@@ -105,29 +105,35 @@ def _push(
     points: np.ndarray, carried: np.ndarray, triples: Triples, hinge: Hinge, forces: np.ndarray
 ) -> float:
     """Return the loss. Force a is the sum over b of `dloss/dD(a, b) (carried[a] - carried[b])`."""
-    targets, offsets, impostors = triples.targets, triples.offsets, triples.impostors
-    to_targets, target_slopes = np.empty(targets.shape[1]), np.empty(targets.shape[1])
-    loss = 0.0
+    facing, impostors, offsets = triples.facing, triples.impostors, triples.offsets
+    to_impostors = np.empty((offsets[1:] - offsets[:-1]).max())
+    slopes, loss = np.empty_like(to_impostors), 0.0
     for index, anchor in enumerate(triples.anchors):
-        for place in range(len(to_targets)):
-            target = targets[index, place]
-            to_targets[place] = row_distance(points, anchor, target) if target >= 0 else -np.inf
-            target_slopes[place] = 0.0
-        for pair in range(offsets[index], offsets[index + 1]):
+        first, count = offsets[index], offsets[index + 1] - offsets[index]
+        for pair in range(count):
             # Impostors lie all over memory, and waiting for each would take most of the time.
-            upcoming = impostors[min(pair + _LOOKAHEAD, len(impostors) - 1)]
+            upcoming = impostors[min(first + pair + _LOOKAHEAD, len(impostors) - 1)]
             prefetch_row(points, upcoming)
             prefetch_row(forces, upcoming)
-            facing, impostor = triples.facing[pair], impostors[pair]
-            to_impostor, impostor_slope = row_distance(points, facing, impostor), 0.0
-            for place in range(len(to_targets)):
-                value, slope = hinge_and_slope(1 + to_targets[place] - to_impostor, hinge)
+            to_impostors[pair] = row_distance(
+                points, facing[first + pair], points, impostors[first + pair]
+            )
+            slopes[pair] = 0.0
+        for place in range(triples.targets.shape[1]):
+            target = triples.targets[index, place]
+            if target < 0:
+                continue
+            margin, target_slope = 1.0 + row_distance(points, anchor, points, target), 0.0
+            for pair in range(count):
+                value, slope = hinge_and_slope(margin - to_impostors[pair], hinge)
                 loss += value
-                target_slopes[place] += slope
-                impostor_slope -= slope
-            if impostor_slope:
-                add_spring(forces, carried, facing, impostor, impostor_slope)
-        for place in range(len(to_targets)):
-            if target_slopes[place]:
-                add_spring(forces, carried, anchor, targets[index, place], target_slopes[place])
+                target_slope += slope
+                slopes[pair] -= slope
+            if target_slope:
+                add_spring(forces, carried, anchor, target, target_slope)
+        for pair in range(count):
+            if slopes[pair]:
+                add_spring(
+                    forces, carried, facing[first + pair], impostors[first + pair], slopes[pair]
+                )
     return loss

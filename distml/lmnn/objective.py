@@ -25,7 +25,7 @@ _SCALE_OCTAVES = 5
 
 def target_scatter(sweeper: Sweeper, n_metrics: int = 1) -> np.ndarray:
     """Return S, or with several metrics a stack of one for each."""
-    parts = [Call(_scatters, s, sweeper.points(s), n_metrics) for s in sweeper.all_shards]
+    parts = [Call(_scatters, s, sweeper.points(s), n_metrics) for s in sweeper.shards()]
     return total(parts)[0 if n_metrics == 1 else slice(None)]
 
 
@@ -45,7 +45,7 @@ def pull(components: np.ndarray, scatter: np.ndarray) -> float:
 
 def exact_objective(sweeper: Sweeper, components: np.ndarray, C: float, hinge: Hinge) -> float:
     """Return the pull and push terms over all triples, in float64."""
-    pushed = sweeper.push_losses(sweeper.all_shards, components, hinge, np.ones(1))[0]
+    pushed = sweeper.push_losses(sweeper.shards(), components, hinge, np.ones(1))[0]
     return pull(components, target_scatter(sweeper)) + C * float(pushed)
 
 

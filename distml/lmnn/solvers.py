@@ -17,7 +17,7 @@ _ROUNDS_OF_GAINS = 20
 class Relaxation(NamedTuple):
     """The objective over one working set, around the point `centre` where that was found.
 
-    `push(kernel, L, width)` is the weighted push term and its gradient.
+    `push(kernel, P, width)` is the weighted push term and its gradient.
     """
 
     space: Whitened
@@ -53,10 +53,8 @@ def by_lbfgs(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]) -> P
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = quadratic(parameters)
-        pushed, push_gradient = relaxation.push(
-            push_and_gradient, parameters @ space.whitening, width
-        )
-        gradient += push_gradient @ space.whitening.mT
+        pushed, push_gradient = relaxation.push(push_and_gradient, parameters, width)
+        gradient += push_gradient
         losses.append(loss + pushed)
         return losses[-1], gradient
 
@@ -80,9 +78,8 @@ def by_subgradient(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]
 
     def objective(matrix: np.ndarray) -> tuple[float, np.ndarray]:
         root, gradient = space.root_and_matrix_gradient(matrix)
-        pushed, push_gradient = relaxation.push(push_and_matrix_gradient, root @ space.whitening, 0)
-        whitened = space.whitening @ push_gradient @ space.whitening.T
-        return space.quadratic(root) + pushed, gradient + (whitened + whitened.T) / 2
+        pushed, push_gradient = relaxation.push(push_and_matrix_gradient, root, 0)
+        return space.quadratic(root) + pushed, gradient + (push_gradient + push_gradient.T) / 2
 
     n_steps = min(_STEPS_BETWEEN_SWEEPS, effort.max_steps)
     start = relaxation.centre.T @ relaxation.centre

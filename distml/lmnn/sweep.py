@@ -14,7 +14,7 @@ from distml.engine.partitions import TASK_FLOPS, even_spans, partition_count, ta
 from distml.engine.passes import total
 from distml.engine.rows import Rows
 from distml.lmnn.hinge import Hinge, Triples, push_loss
-from distml.lmnn.triples import Shard, pack_triples, rows_of
+from distml.lmnn.triples import Frame, Shard, pack_triples, rows_of
 from distml.neighbors.index import build_index, search_effort
 from distml.neighbors.margins import neighborhood, target_distances
 from distml.neighbors.search import Blocks
@@ -28,6 +28,7 @@ from distml.tiles.within import Pairs, within
 _FLOAT64 = np.dtype(np.float64)
 # A shard may have to read and encode every row, which costs as much as sweeping 1,500 anchors.
 _FEWEST_ANCHORS = 4096
+_PAIR_FLOPS = 200
 _PIECE_PAIRS = 2**21
 _PIECE_VALUES = 2**26
 
@@ -56,21 +57,25 @@ class Sweeper:
         self.rows, self.codes, self.targets = rows, codes, targets
         self.sample = strided_sample(rows, SAMPLE_ROWS)
         self.origin = central_point(self.sample)
+        self._whole: dict[int, list[Shard]] = {}
 
-    @cached_property
-    def all_shards(self) -> list[Shard]:
-        return self._cut(np.arange(len(self.rows)))
-
-    def shards(self, anchors: np.ndarray) -> list[Shard]:
-        return self.all_shards if len(anchors) == len(self.rows) else self._cut(np.sort(anchors))
-
-    def _cut(self, anchors: np.ndarray) -> list[Shard]:
-        """Cut anchors into tasks. Those of a class share their targets, so they stay together."""
-        anchors = anchors[np.argsort(self.codes[anchors], kind="stable")]
+    def shards(self, anchors: np.ndarray | None = None, n_pairs: float = 0) -> list[Shard]:
+        """Cut anchors, by default all rows, into tasks that also suit passes over their pairs."""
+        anchors = np.arange(len(self.rows)) if anchors is None else anchors
         shape = (len(anchors), self._values_per_anchor())
         # Shards repeat each other's rows in every pass, so they are longer than other tasks.
-        worthwhile = task_count(shape, min(4 * len(self.rows), TASK_FLOPS / _FEWEST_ANCHORS))
-        count = max(worthwhile, partition_count(shape) // 2)
+        sweeping = len(anchors) * min(4 * len(self.rows), TASK_FLOPS / _FEWEST_ANCHORS)
+        flops = (sweeping >= 2 * TASK_FLOPS) * sweeping + _PAIR_FLOPS * n_pairs
+        count = max(task_count(shape, flops / len(anchors)), partition_count(shape) // 2)
+        if len(anchors) < len(self.rows):
+            return self._cut(np.sort(anchors), count)
+        if count not in self._whole:
+            self._whole = {count: self._cut(np.arange(len(anchors)), count)}
+        return self._whole[count]
+
+    def _cut(self, anchors: np.ndarray, count: int) -> list[Shard]:
+        """The anchors of a class share their targets, so they stay together."""
+        anchors = anchors[np.argsort(self.codes[anchors], kind="stable")]
         return [self._shard(anchors[start:stop]) for start, stop in even_spans(len(anchors), count)]
 
     def _shard(self, anchors: np.ndarray) -> Shard:
@@ -94,15 +99,22 @@ class Sweeper:
         return total([Call(_losses, pairs, hinge, gains) for pairs in found])
 
     def working_set(
-        self, shards: list[Shard], components: np.ndarray, hinge: Hinge, reach: float, limit: float
+        self,
+        shards: list[Shard],
+        parameters: np.ndarray,
+        whitening: np.ndarray,
+        hinge: Hinge,
+        reach: float,
+        limit: float,
     ) -> tuple[list[Part], float, int]:
         """Keep the triples within `reach` times their margin, with the push term and pair count.
 
+        The metric is `parameters @ whitening`, and the triples' rows are whitened.
         Past `limit` the sweep gives up and reports infinity, as the set could grow without bound.
         """
-        metric, blocks = self._index(shards, components)
+        metric, blocks = self._index(shards, parameters @ whitening)
         found = [Call(self.search, s, self.points(s), blocks, metric, 1.0, reach) for s in shards]
-        arguments = (self.rows.stream(), self.origin, hinge, limit)
+        arguments = (self.rows.stream(), Frame(self.origin, whitening), hinge, limit)
         pieces = keep_pieces(
             [Call(_pieces, *job, *arguments) for job in zip(shards, found, strict=True)]
         )
@@ -167,7 +179,7 @@ def _pieces(
     shard: Shard,
     found: Found,
     rows: Iterable[np.ndarray],
-    origin: np.ndarray,
+    frame: Frame,
     hinge: Hinge,
     limit: float,
 ) -> Iterator[Piece]:
@@ -176,7 +188,7 @@ def _pieces(
 
     def piece() -> Piece:
         anchors, impostors = map(np.concatenate, zip(*batches, strict=True))
-        return Piece(pack_triples(shard, anchors, impostors, rows, origin), loss - loss_yielded)
+        return Piece(pack_triples(shard, anchors, impostors, rows, frame), loss - loss_yielded)
 
     for to_targets, (anchors, impostors, distances) in found:
         loss += push_loss(to_targets, anchors, distances, 1.0, hinge)
@@ -185,7 +197,7 @@ def _pieces(
             return
         batches.append((anchors, impostors))
         if sum(len(batch[0]) for batch in batches) >= min(
-            _PIECE_PAIRS, _PIECE_VALUES // len(origin)
+            _PIECE_PAIRS, _PIECE_VALUES // len(frame.origin)
         ):
             yield piece()
             batches, loss_yielded = [], loss

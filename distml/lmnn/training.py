@@ -12,7 +12,7 @@ from distml.lmnn.solvers import Effort, Proposal, Relaxation
 from distml.lmnn.sweep import Sweeper
 from distml.optim.rounds import RoundState
 
-_REACH = 1.08
+_REACH = 1.03
 _TOLERATED_RISE = 1.5
 _SAMPLE_GROWTH = 4
 _SAMPLE_TOL = 0.01
@@ -91,8 +91,9 @@ class Training:
     def _sweep(self, state: Progress) -> tuple[Relaxation, int]:
         weight = self.C * len(self.order) / state.n_anchors
         working_set, pushed, n_pairs = self.sweeper.working_set(
-            self.sweeper.shards(self.order[: state.n_anchors]),
-            state.proposal @ self.space.whitening,
+            self.sweeper.shards(self.order[: state.n_anchors], self._expected_pairs(state)),
+            state.proposal,
+            self.space.whitening,
             self.hinge,
             _REACH,
             limit=_TOLERATED_RISE * state.best_objective / weight,
@@ -105,6 +106,11 @@ class Training:
 
         objective = self.space.quadratic(state.proposal) + weight * pushed
         return Relaxation(self.space, push, state.proposal, float(objective)), n_pairs
+
+    @staticmethod
+    def _expected_pairs(state: Progress) -> float:
+        last = state.history[-1] if state.history else {"pairs": 0, "anchors": 1}
+        return last["pairs"] / last["anchors"] * state.n_anchors
 
     def _judge(self, state: Progress, objective: float) -> Progress:
         """Loosen the spring at a new low, and tighten it after a rise."""
@@ -142,9 +148,7 @@ class Training:
     def _confirm(self, state: Progress) -> Progress:
         """Score the metric with every anchor, keeping no pairs."""
         components = state.best @ self.space.whitening
-        pushed = self.sweeper.push_losses(
-            self.sweeper.all_shards, components, self.hinge, np.ones(1)
-        )
+        pushed = self.sweeper.push_losses(self.sweeper.shards(), components, self.hinge, np.ones(1))
         objective = self.space.quadratic(state.best) + self.C * float(pushed[0])
         record = {
             "objective": objective,

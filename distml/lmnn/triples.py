@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from distml.engine.gather import pick
-from distml.jit import kernel
-from distml.lmnn.hinge import Triples
+from distml.jit import inner_kernel, kernel
+from distml.lmnn.hinge import Triples, mapped_rows
 
 METRIC_SHIFT = 40
 _ROW_BITS = (1 << METRIC_SHIFT) - 1
@@ -29,36 +29,32 @@ class Shard(NamedTuple):
     labels: np.ndarray
 
 
+class Frame(NamedTuple):
+    """The solver's coordinates: `whitening @ (row - origin)`, with one matrix or one a metric."""
+
+    origin: np.ndarray
+    whitening: np.ndarray
+
+
 def pack_triples(
     shard: Shard,
     anchors: np.ndarray,
     impostors: np.ndarray,
     rows: Iterable[np.ndarray],
-    origin: np.ndarray,
+    frame: Frame,
 ) -> Triples:
     """Pack pairs of an anchor's place in the shard and an impostor's key."""
-    counts = np.bincount(anchors)
-    impostors, anchors = _grouped(anchors, impostors, counts), np.flatnonzero(counts)
-    targets, own = shard.targets[anchors], shard.members[anchors]
-    facing = np.repeat(own & _ROW_BITS, counts[anchors]) | (impostors & ~_ROW_BITS)
-    mentions = [own, shard.members[targets.ravel()], facing, impostors]
-    keys, places = _numbered(np.concatenate(mentions))
-    by_metric = np.argsort(keys >> METRIC_SHIFT, kind="stable")
-    keys, places = keys[by_metric], np.argsort(by_metric).astype(np.int32)[places]
-    own, their_targets, facing, impostors = np.split(
-        places, np.cumsum([len(m) for m in mentions[:3]])
-    )
-    picked = pick(rows, keys & _ROW_BITS)
-    picked -= origin.astype(picked.dtype)
-    return Triples(
-        rows=picked.astype(np.float32, copy=False),
-        edges=np.cumsum([0, *np.bincount(keys >> METRIC_SHIFT)]),
-        anchors=own,
-        targets=np.where(targets < 0, targets, their_targets.reshape(targets.shape)),
-        offsets=np.concatenate([[0], np.cumsum(counts[anchors])]),
-        facing=facing,
-        impostors=impostors,
-    )
+    anchors, offsets, impostors = _grouped(anchors, impostors)
+    keys, numbers = _numbered(shard, anchors, offsets, impostors)
+    if keys.max() > _ROW_BITS:
+        by_metric = np.argsort(keys >> METRIC_SHIFT, kind="stable")
+        places = np.append(np.argsort(by_metric), -1).astype(np.int32)
+        keys, numbers = keys[by_metric], tuple(places[column] for column in numbers)
+    picked = pick(rows, rows_of(keys))
+    picked -= frame.origin.astype(picked.dtype)
+    edges = np.cumsum([0, *np.bincount(keys >> METRIC_SHIFT)])
+    triples = Triples(picked.astype(np.float32, copy=False), edges, offsets, *numbers)
+    return triples._replace(rows=mapped_rows(triples, frame.whitening.astype(np.float32)))
 
 
 def rows_of(keys: np.ndarray) -> np.ndarray:
@@ -66,27 +62,68 @@ def rows_of(keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _grouped(groups: np.ndarray, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """A counting sort."""
-    places, result = np.cumsum(counts) - counts, np.empty_like(values)
-    for index, group in enumerate(groups):
-        result[places[group]] = values[index]
-        places[group] += 1
-    return result
+def _grouped(anchors: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the distinct anchors, their offsets, and the keys grouped by anchor.
+
+    The anchors stay in the order in which they were found, where neighbours are close together.
+    """
+    counts = np.zeros(anchors.max() + 1, np.int64)
+    distinct, n_distinct = np.empty_like(counts), 0
+    for anchor in anchors:
+        if not counts[anchor]:
+            distinct[n_distinct], n_distinct = anchor, n_distinct + 1
+        counts[anchor] += 1
+    offsets, places = np.zeros(n_distinct + 1, np.int64), np.empty_like(counts)
+    for index in range(n_distinct):
+        places[distinct[index]] = offsets[index]
+        offsets[index + 1] = offsets[index] + counts[distinct[index]]
+    grouped = np.empty_like(keys)
+    for pair, anchor in enumerate(anchors):
+        grouped[places[anchor]] = keys[pair]
+        places[anchor] += 1
+    return distinct[:n_distinct], offsets, grouped
 
 
 @kernel
-def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique` with its inverse, by hashing: faster, and rows used together stay together."""
-    n_bits = int(np.log2(len(keys))) + 1
-    slots = np.full(1 << n_bits, -1, np.int32)
-    distinct, places, count = np.empty_like(keys), np.empty(len(keys), np.int32), 0
-    for index, key in enumerate(keys):
-        slot = (key * 0x61C8864680B583EB >> 64 - n_bits) & len(slots) - 1
-        while slots[slot] >= 0 and distinct[slots[slot]] != key:
-            slot = (slot + 1) & len(slots) - 1
-        if slots[slot] < 0:
-            slots[slot], distinct[count] = count, key
-            count += 1
-        places[index] = slots[slot]
-    return distinct[:count], places
+def _numbered(
+    shard: Shard, anchors: np.ndarray, offsets: np.ndarray, keys: np.ndarray
+) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """Return the keys of the points mentioned, and by their numbers the last fields of `Triples`."""
+    # Under one metric keys are rows, which bounds how many there are.
+    most = 1 + min(len(shard.members) + 2 * len(keys), max(keys.max(), shard.members.max()))
+    slots = np.zeros(4 << int(np.log2(most)), np.int32)
+    table = _Numbering(slots, np.empty(most, np.int64), np.zeros(1, np.int32))
+    own, targets = np.empty(len(anchors), np.int32), shard.targets[anchors]
+    facing, impostors = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    for index, anchor in enumerate(anchors):
+        key = shard.members[anchor]
+        own[index] = _number(table, key)
+        for place in range(targets.shape[1]):
+            if targets[index, place] >= 0:
+                targets[index, place] = _number(table, shard.members[targets[index, place]])
+        for pair in range(offsets[index], offsets[index + 1]):
+            seen = key & _ROW_BITS | keys[pair] & ~_ROW_BITS
+            facing[pair] = own[index] if seen == key else _number(table, seen)
+            impostors[pair] = _number(table, keys[pair])
+    return table.keys[: table.size[0]], (own, targets, facing, impostors)
+
+
+class _Numbering(NamedTuple):
+    """A hash table. A slot holds 1 plus the number of one of the first `size` keys, or 0."""
+
+    slots: np.ndarray
+    keys: np.ndarray
+    size: np.ndarray
+
+
+@inner_kernel
+def _number(table: _Numbering, key: int) -> int:
+    """Keys are numbered as they come, so that rows which are used together lie together."""
+    slots, keys, size = table
+    slot = (key * 0x61C8864680B583EB >> 32) & len(slots) - 1
+    while slots[slot] and keys[slots[slot] - 1] != key:
+        slot = (slot + 1) & len(slots) - 1
+    if not slots[slot]:
+        keys[size[0]] = key
+        slots[slot] = size[0] = size[0] + 1
+    return slots[slot] - 1

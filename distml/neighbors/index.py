@@ -15,8 +15,8 @@ from distml.tiles.screen import Screen
 from distml.tiles.tree import MOST_COLUMNS
 from distml.tiles.tuning import Effort, effort_for, fit_screen
 
-# A walk through a tree takes as long as this many operations in BLAS.
-_WALK_FLOPS = 40_000
+# As operations in BLAS: a query's way through a block, and a column of all that it confirms.
+_WALK_FLOPS, _CONFIRMING_FLOPS = 40_000, 1000
 
 _JOINED_PARTITIONS, _MOST_JOINED_COLUMNS = 4, 512
 
@@ -33,7 +33,10 @@ class Index(NamedTuple):
         shape = (n_queries, self.shape[1])
         # A coordinate in the screen takes a third as long as a floating-point operation in BLAS.
         screening = share * self.screen.share * self.shape[0] * (self.screen.width + 16) / 3
-        flops = _WALK_FLOPS * len(self.blocks) + (0 if self.screen.has_trees else screening)
+        confirming = _CONFIRMING_FLOPS * self.shape[1]
+        flops = _WALK_FLOPS * len(self.blocks) + (
+            0 if self.screen.has_trees else screening + confirming
+        )
         return even_spans(n_queries, max(task_count(shape, flops), partition_count(shape)))
 
 

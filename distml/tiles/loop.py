@@ -8,7 +8,7 @@ import numpy as np
 from distml.jit import inner_kernel, kernel, to_fixed_tuple
 from distml.tiles.cells import STRIP_HEIGHTS, Travellers, next_visits
 from distml.tiles.panels import NO_LIMIT, Panels, Queries
-from distml.tiles.rowwise import prefetch_row
+from distml.tiles.rowwise import prefetch_row, row_distance
 from distml.tiles.simd import (
     GROUP_QUERIES,
     PANEL_ROWS,
@@ -142,6 +142,17 @@ def screen_tile(queries: Queries, panels: Panels, plan: Plan, tile: int, hits: H
 def prefetch_hit(rows: np.ndarray, panels: Panels, hits: Hits, hit: int, count: int) -> None:
     """Start loading the row of a later hit, as rows lie all over memory."""
     prefetch_row(rows, panels.order[hits.positions[min(hit + _LOOKAHEAD, count - 1)]])
+
+
+@inner_kernel
+def confirmed(queries: Queries, query: int, rows: np.ndarray, row: int, bound: float) -> float:
+    """Return a pair's `squared_distance`, or infinity if a quicker sum shows it is above `bound`."""
+    if 2 * queries.codes.shape[1] < rows.shape[1]:  # few hits on leading axes are true ones
+        rough = row_distance(queries.rows, query, rows, row)
+        # Float32 errs by a share of the sum, save that it may overflow or round up from next to 0.
+        if bound + 1e-30 < rough * (1 - (rows.shape[1] + 8) * 2.0**-23) < np.inf:
+            return np.inf
+    return squared_distance(queries.rows, query, rows, row)
 
 
 @inner_kernel

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from distml.jit import inner_kernel
-from distml.tiles.loop import Hits, Plan, plans, prefetch_hit, screen_tile, squared_distance
+from distml.tiles.loop import Hits, Plan, confirmed, plans, prefetch_hit, screen_tile
 from distml.tiles.panels import Panels, Queries, Searchable, set_reach, set_reaches
 from distml.tiles.simd import lowest_bit
 from distml.tiles.tree import Tree, Walk, next_leaf, route_through, start_walk
@@ -66,7 +66,7 @@ def _offer_block(
                 continue
             prefetch_hit(rows, panels, hits, hit, count)
             local_row = panels.order[hits.positions[hit]]
-            distance = squared_distance(queries.rows, query, rows, local_row)
+            distance = confirmed(queries, query, rows, local_row, distances[query, 0])
             if _offer(distances, found, query, distance, panels.first_row + local_row, own_rows):
                 set_reach(queries, query, distances[query, 0])
 

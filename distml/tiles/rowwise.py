@@ -8,33 +8,37 @@ from numba import types
 from numba.core import cgutils
 
 from distml.jit import intrinsic
-from distml.tiles.simd import splat, unpack
+from distml.tiles.simd import lanes, splat, unpack
 
 _I32, _I64, _FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
-_CACHE_LINE = 64
-_WIDTHS = (16, 4, 1)
+_CACHE_LINE, _PREFETCHED_BYTES = 64, 768
+_WIDTHS = (64, 16, 4, 1)
 
 
 @intrinsic
-def row_distance(_: Any, points: Any, a: Any, b: Any) -> Any:
-    """Return the squared distance between two rows of a float32 array."""
+def row_distance(_: Any, left: Any, a: Any, right: Any, b: Any) -> Any:
+    """Return the squared distance from `left[a]` to `right[b]`, in the finer of their precisions."""
+    result = types.float32 if left.dtype == right.dtype == types.float32 else types.float64
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        points, a, b = unpack(context, builder, signature, values)
-        zeros = {width: ir.Constant(ir.VectorType(_FLOAT, width), None) for width in _WIDTHS}
+        left, a, right, b = unpack(context, builder, signature, values)
+        scalar = context.get_data_type(result)
+        zeros = {width: ir.Constant(ir.VectorType(scalar, width), None) for width in _WIDTHS}
         sums = {width: cgutils.alloca_once_value(builder, zeros[width]) for width in _WIDTHS}
 
         def step(column: Any, width: int) -> None:
-            gap = _gap(builder, points, a, b, column, width)
-            builder.store(
-                builder.fadd(builder.load(sums[width]), builder.fmul(gap, gap)), sums[width]
-            )
+            gap = _gap(builder, (left, a), (right, b), column, zeros[width].type)
+            square = builder.fmul(gap, gap, flags=["contract"])
+            total = builder.fadd(builder.load(sums[width]), square, flags=["contract"])
+            builder.store(total, sums[width])
 
-        _over_columns(builder, points, step)
-        lanes = [_sum_lanes(builder, builder.load(sums[width]), width) for width in _WIDTHS]
-        return builder.fadd(lanes[0], builder.fadd(*lanes[1:]))
+        _over_columns(builder, left, step)
+        total = builder.load(sums[_WIDTHS[0]])
+        for width in _WIDTHS[1:]:
+            total = builder.fadd(_folded(builder, total, width), builder.load(sums[width]))
+        return builder.extract_element(total, _I32(0))
 
-    return types.float32(points, types.int64, types.int64), generate
+    return result(left, types.int64, right, types.int64), generate
 
 
 @intrinsic
@@ -45,8 +49,8 @@ def add_spring(_: Any, forces: Any, points: Any, a: Any, b: Any, stiffness: Any)
         forces, points, a, b, stiffness = unpack(context, builder, signature, values)
 
         def step(column: Any, width: int) -> None:
-            weight = splat(builder, stiffness, width)
-            force = builder.fmul(weight, _gap(builder, points, a, b, column, width))
+            gap = _gap(builder, (points, a), (points, b), column, ir.VectorType(_FLOAT, width))
+            force = builder.fmul(splat(builder, stiffness, width), gap)
             for row, apply in ((a, builder.fadd), (b, builder.fsub)):
                 address = _address(builder, forces, row, column, width)
                 builder.store(apply(builder.load(address, align=4), force), address, align=4)
@@ -58,7 +62,7 @@ def add_spring(_: Any, forces: Any, points: Any, a: Any, b: Any, stiffness: Any)
 
 @intrinsic
 def prefetch_row(_: Any, array: Any, row: Any) -> Any:
-    """Start loading a row into the cache."""
+    """Start loading a row into the cache. The CPU follows a long one by itself."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         array, row = unpack(context, builder, signature, values)
@@ -68,6 +72,8 @@ def prefetch_row(_: Any, array: Any, row: Any) -> Any:
         )
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        is_long = builder.icmp_signed(">", n_bytes, _I64(_PREFETCHED_BYTES))
+        n_bytes = builder.select(is_long, _I64(_PREFETCHED_BYTES), n_bytes)
         with cgutils.for_range_slice(builder, _I64(0), n_bytes, _I64(_CACHE_LINE)) as (offset, _):
             builder.call(prefetch, [builder.gep(start, [offset]), _I32(0), _I32(3), _I32(1)])
 
@@ -85,21 +91,26 @@ def _over_columns(builder: Any, array: Any, step: Callable[[Any, int], None]) ->
 
 def _address(builder: Any, array: Any, row: Any, column: Any, width: int) -> Any:
     offset = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
-    return builder.bitcast(
-        builder.gep(array.data, [offset]), ir.VectorType(_FLOAT, width).as_pointer()
+    vector = ir.VectorType(array.data.type.pointee, width)
+    return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
+
+
+def _gap(builder: Any, left: Any, right: Any, column: Any, vector: Any) -> Any:
+    """Subtract some columns of two rows, each given as (array, row)."""
+    ends = [
+        builder.load(_address(builder, *e, column, vector.count), align=4) for e in (left, right)
+    ]
+    return builder.fsub(
+        *(end if end.type == vector else builder.fpext(end, vector) for end in ends)
     )
 
 
-def _gap(builder: Any, points: Any, a: Any, b: Any, column: Any, width: int) -> Any:
-    addresses = (_address(builder, points, row, column, width) for row in (a, b))
-    return builder.fsub(*(builder.load(address, align=4) for address in addresses))
-
-
-def _sum_lanes(builder: Any, vector: Any, width: int) -> Any:
-    while width > 1:
-        width //= 2
+def _folded(builder: Any, vector: Any, width: int) -> Any:
+    """Add a vector's halves until it has `width` lanes."""
+    while vector.type.count > width:
+        half = vector.type.count // 2
         halves = (
-            ir.Constant(ir.VectorType(_I32, width), list(range(i, i + width))) for i in (0, width)
+            builder.shuffle_vector(vector, vector, lanes(range(i, i + half))) for i in (0, half)
         )
-        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, half) for half in halves))
-    return builder.extract_element(vector, _I32(0))
+        vector = builder.fadd(*halves)
+    return vector

@@ -89,10 +89,10 @@ def screen_panel(
 
 def _store_scores(builder: Any, scores: Any, member: int, halves: list[Any], limit: Any) -> None:
     row = builder.gep(scores.data, [_I64(member * (PANEL_ROWS + 1))])
-    both = builder.shuffle_vector(*halves, _lanes(range(PANEL_ROWS)))
+    both = builder.shuffle_vector(*halves, lanes(range(PANEL_ROWS)))
     builder.store(both, builder.bitcast(row, both.type.as_pointer()), align=4)
     above = [builder.icmp_signed(">", half, limit) for half in halves]
-    bits = builder.shuffle_vector(*above, _lanes(range(PANEL_ROWS)))
+    bits = builder.shuffle_vector(*above, lanes(range(PANEL_ROWS)))
     mask = builder.zext(builder.bitcast(bits, ir.IntType(PANEL_ROWS)), _I32)
     builder.store(mask, builder.gep(row, [_I64(PANEL_ROWS)]))
 
@@ -174,7 +174,7 @@ def _dot_pairs(builder: Any, left: Any, right: Any) -> Any:
 
 
 def _even_and_odd(builder: Any, vector: Any, width: int) -> list[Any]:
-    return [builder.shuffle_vector(vector, vector, _lanes(range(i, width, 2))) for i in (0, 1)]
+    return [builder.shuffle_vector(vector, vector, lanes(range(i, width, 2))) for i in (0, 1)]
 
 
 def _load_panel_row(builder: Any, array: Any, offset: Any) -> list[Any]:
@@ -194,10 +194,10 @@ def splat(builder: Any, value: Any, width: int) -> Any:
     """Return a vector with a value in every lane."""
     vector = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
     first = builder.insert_element(vector, value, _I32(0))
-    return builder.shuffle_vector(first, first, _lanes([0] * width))
+    return builder.shuffle_vector(first, first, lanes([0] * width))
 
 
-def _lanes(indices: Any) -> Any:
+def lanes(indices: Any) -> Any:
     return ir.Constant(ir.VectorType(_I32, len(indices)), list(indices))
 
 

@@ -30,9 +30,10 @@ class Effort(NamedTuple):
 
     @property
     def sample_rows(self) -> int:
-        if self.n_axes:
-            return SAMPLE_ROWS
-        return int(np.clip(16 * self.n_cells, _CENTRING_ROWS, SAMPLE_ROWS))
+        wanted = max(12 * self.n_axes, 16 * self.n_cells)
+        return (
+            int(np.clip(wanted, 4 * _CENTRING_ROWS, SAMPLE_ROWS)) if wanted > 16 else _CENTRING_ROWS
+        )
 
 
 class Probes(NamedTuple):
@@ -50,13 +51,16 @@ def effort_for(
     if n_columns <= MOST_COLUMNS and min(n_queries, block_rows) >= _FEWEST_FOR_TREES:
         return Effort(has_trees=True)
     plain = n_queries * n_rows * (n_columns + 16)
-    n_axes = int(max(_AXIS_COUNTS[0.7 * n_columns >= _AXIS_COUNTS], default=0))
-    finding_axes = 12 * SAMPLE_ROWS * n_columns * n_axes + 600 * n_axes**3 + 4e8
-    has_axes = min(n_queries, n_rows) >= 500 and plain >= 3 * finding_axes
+    # Finding m axes, from a sample of 12 m rows, may take an eighth of a plain search.
+    finding = 120 * n_columns * _AXIS_COUNTS**2 + 600 * _AXIS_COUNTS**3 + 1e8
+    is_affordable = (0.7 * n_columns >= _AXIS_COUNTS) & (finding <= plain / 8)
+    n_axes = int(max(_AXIS_COUNTS[is_affordable], default=0))
+    has_axes = min(n_queries, n_rows) >= 500 and n_axes >= min(0.5 * n_columns, 96)
     n_cells = min(
         block_rows / max(_ROWS_PER_CELL, 2 * n_hits), n_queries / _QUERIES_PER_CELL, _MOST_CELLS
     )
-    has_cells = n_cells >= _FEWEST_CELLS and plain >= 3e9
+    is_narrow = has_axes or n_columns <= _AXIS_COUNTS[-1]
+    has_cells = n_cells >= _FEWEST_CELLS and plain >= 3e9 and is_narrow
     return Effort(n_axes if has_axes else 0, 1 << int(np.log2(n_cells)) if has_cells else 1)
 
 
@@ -101,7 +105,7 @@ def _with_axes(screen: Screen, trial: _Trial, effort: Effort) -> Screen | None:
     axes = _leading_axes(trial.points, counts[-1])
     turned = trial._replace(queries=trial.queries @ axes.T, points=trial.points @ axes.T)
     needless = np.array([turned.leading(m).share_within() for m in counts]) - trial.share_within()
-    confirming = (8000 + 15 * n_columns) * needless
+    confirming = (8000 + 8 * n_columns) * needless
     # A few probes miss the rare queries that let most rows through, so a small gain is not real.
     if min(counts + confirming) >= 0.7 * n_columns:
         return None

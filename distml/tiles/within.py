@@ -10,10 +10,10 @@ from distml.tiles.loop import (
     TILE_PAIRS,
     Hits,
     Plan,
+    confirmed,
     plans,
     prefetch_hit,
     screen_tile,
-    squared_distance,
 )
 from distml.tiles.panels import Panels, Queries, Searchable, set_reaches
 from distml.tiles.simd import lowest_bit
@@ -96,7 +96,7 @@ def _fill_from_tiles(
             query, position = hits.queries[hit], hits.positions[hit]
             if (queries.labels[query] == panels.labels[position]) == search.same_label:
                 row = panels.order[position]
-                distance = squared_distance(queries.rows, query, rows, row)
+                distance = confirmed(queries, query, rows, row, search.squared_radii[query])
                 _write(search.batch, n_pairs, query, row, distance)
                 n_pairs += distance <= search.squared_radii[query]
         tile += 1

@@ -96,7 +96,7 @@ def test_class_metrics_have_the_loss_and_gradient_of_a_loop():
     with dask.config.set({"distml.partition-rows": 8}):
         sweeper = ClassSweeper(as_rows(X), y.astype(np.int32), targets)
         pieces, exact, _ = sweeper.working_set(
-            sweeper.all_shards, matrices, Hinge(False), 1.1, np.inf
+            sweeper.shards(), matrices, np.tile(np.eye(2), (3, 1, 1)), Hinge(False), 1.1, np.inf
         )
         loss, gradient = push_pass(pieces, push_and_gradient, matrices, Hinge(False))
     assert (exact, loss) == (
