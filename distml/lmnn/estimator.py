@@ -19,14 +19,13 @@ from distml.lmnn.objective import Whitened, best_scale, exact_objective, target_
 from distml.lmnn.solvers import SOLVERS
 from distml.lmnn.span import Span
 from distml.lmnn.sweep import Sweeper
-from distml.lmnn.training import Progress, Training, default_tol, first_sample_size
+from distml.lmnn.training import Progress, Training, default_tol
 from distml.lmnn.validation import restrict_targets, validation_error
 from distml.metric import LinearMetric, initial_components, note_unequal_columns
 from distml.neighbors.margins import choose_targets, resolve_targets
 from distml.neighbors.search import nearest_classmates
 from distml.optim.checkpoint import remembered
 from distml.optim.holdout import hold_out
-from distml.optim.rounds import run_rounds
 from distml.options import check_choice, check_count, check_number
 from distml.preprocessing.linear import project
 
@@ -200,16 +199,11 @@ class LMNN(LinearMetric, BaseEstimator):
             return span.expand(chosen @ space.whitening, scale)
 
         first = space.start if previous is None else previous @ space.inverse
-        state = run_rounds(
-            training.advance,
-            Progress(
-                proposal=first, best=first, n_anchors=first_sample_size(len(order), first.size)
-            ),
-            name="LMNN",
-            identity=(self, sweeper.rows, sweeper.codes, sweeper.targets, order),
-            callback=lambda state: (
-                self.callback and self.callback(components(state), state.n_steps)
-            ),
+        state = training.run(
+            first,
+            "LMNN",
+            self,
+            lambda state: self.callback and self.callback(components(state), state.n_steps),
         )
         is_exact = (
             error_of is None and state.n_anchors == len(order) and state.best_objective < np.inf

@@ -115,10 +115,8 @@ def _push(
             upcoming = impostors[min(first + pair + _LOOKAHEAD, len(impostors) - 1)]
             prefetch_row(points, upcoming)
             prefetch_row(forces, upcoming)
-            to_impostors[pair] = row_distance(
-                points, facing[first + pair], points, impostors[first + pair]
-            )
-            slopes[pair] = 0.0
+            a, b = facing[first + pair], impostors[first + pair]
+            to_impostors[pair], slopes[pair] = row_distance(points, a, points, b), 0.0
         for place in range(triples.targets.shape[1]):
             target = triples.targets[index, place]
             if target < 0:
@@ -133,7 +131,6 @@ def _push(
                 add_spring(forces, carried, anchor, target, target_slope)
         for pair in range(count):
             if slopes[pair]:
-                add_spring(
-                    forces, carried, facing[first + pair], impostors[first + pair], slopes[pair]
-                )
+                a, b = facing[first + pair], impostors[first + pair]
+                add_spring(forces, carried, a, b, slopes[pair])
     return loss

@@ -16,12 +16,11 @@ from distml.lmnn.estimator import LMNN
 from distml.lmnn.hinge import Hinge
 from distml.lmnn.objective import Whitened, target_scatter
 from distml.lmnn.solvers import by_lbfgs
-from distml.lmnn.training import Progress, Training, first_sample_size
+from distml.lmnn.training import Training
 from distml.metric import LinearMetric
 from distml.neighbors.classifier import Voting
 from distml.neighbors.nearest import owned
 from distml.neighbors.search import HITS_PER_NEIGHBOR, nearest_classmates, require_enough
-from distml.optim.rounds import run_rounds
 from distml.options import check_number
 from distml.preprocessing.linear import central_row, project
 
@@ -103,13 +102,7 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         training = Training(
             sweeper, space, order, self.C, Hinge(False), by_lbfgs, self.tol, self.max_iter
         )
-        n_anchors = first_sample_size(len(order), space.start.size)
-        state = run_rounds(
-            training.advance,
-            Progress(proposal=space.start, best=space.start, n_anchors=n_anchors),
-            name="MultiMetricLMNN",
-            identity=(self, points, self.codes_, order),
-        )
+        state = training.run(space.start, "MultiMetricLMNN", self)
         self.objective_ = state.best_objective - space.penalty(state.best)
         self.n_iter_, self.stop_reason_ = state.n_steps, state.stop_reason
         self.history_ = list(state.history)

@@ -65,7 +65,7 @@ class Sweeper:
         shape = (len(anchors), self._values_per_anchor())
         # Shards repeat each other's rows in every pass, so they are longer than other tasks.
         sweeping = len(anchors) * min(4 * len(self.rows), TASK_FLOPS / _FEWEST_ANCHORS)
-        flops = (sweeping >= 2 * TASK_FLOPS) * sweeping + _PAIR_FLOPS * n_pairs
+        flops = _PAIR_FLOPS * n_pairs + (sweeping if sweeping >= 2 * TASK_FLOPS else 0)
         count = max(task_count(shape, flops / len(anchors)), partition_count(shape) // 2)
         if len(anchors) < len(self.rows):
             return self._cut(np.sort(anchors), count)

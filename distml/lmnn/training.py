@@ -10,7 +10,7 @@ from distml.lmnn.hinge import Hinge
 from distml.lmnn.objective import Push, Whitened, push_pass
 from distml.lmnn.solvers import Effort, Proposal, Relaxation
 from distml.lmnn.sweep import Sweeper
-from distml.optim.rounds import RoundState
+from distml.optim.rounds import RoundState, run_rounds
 
 _REACH = 1.03
 _TOLERATED_RISE = 1.5
@@ -67,6 +67,17 @@ class Training:
     tol: float
     max_steps: int
     validation_error: Callable[[np.ndarray], float] | None = None
+
+    def run(self, start: np.ndarray, name: str, options: Any, callback: Any = None) -> Progress:
+        """Advance from some parameters to the end. Only a fit with the same `options` resumes."""
+        n_anchors, sweeper = first_sample_size(len(self.order), start.size), self.sweeper
+        return run_rounds(
+            self.advance,
+            Progress(proposal=start, best=start, n_anchors=n_anchors),
+            name=name,
+            identity=(options, sweeper.rows, sweeper.codes, sweeper.targets, self.order),
+            callback=callback,
+        )
 
     def advance(self, state: Progress) -> Progress:
         if state.is_settled:

@@ -88,7 +88,7 @@ def _grouped(anchors: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _numbered(
     shard: Shard, anchors: np.ndarray, offsets: np.ndarray, keys: np.ndarray
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """Return the keys of the points mentioned, and by their numbers the last fields of `Triples`."""
+    """Number the points mentioned. Return their keys, and the last four fields of `Triples`."""
     # Under one metric keys are rows, which bounds how many there are.
     most = 1 + min(len(shard.members) + 2 * len(keys), max(keys.max(), shard.members.max()))
     slots = np.zeros(4 << int(np.log2(most)), np.int32)

@@ -9,7 +9,7 @@ from distml.engine.gather import strided_sample
 from distml.engine.graph import Call, Part, Shared, Stream
 from distml.engine.partitions import Span, even_spans, partition_count, task_count
 from distml.engine.rows import InMemory, Rows
-from distml.engine.settings import fits, setting
+from distml.engine.settings import fits, setting, thread_count
 from distml.tiles.panels import Searchable, make_searchable
 from distml.tiles.screen import Screen
 from distml.tiles.tree import MOST_COLUMNS
@@ -18,26 +18,35 @@ from distml.tiles.tuning import Effort, effort_for, fit_screen
 # As operations in BLAS: a query's way through a block, and a column of all that it confirms.
 _WALK_FLOPS, _CONFIRMING_FLOPS = 40_000, 1000
 
+_QUERIES_PER_READING = 4096
 _JOINED_PARTITIONS, _MOST_JOINED_COLUMNS = 4, 512
 
 
 class Index(NamedTuple):
-    """`blocks` are parts that evaluate to (rows, the same rows made searchable)."""
+    """`blocks` are parts that evaluate to (rows, the same rows made searchable).
+
+    Unless it `is_held` in memory, every task reads all the rows again.
+    """
 
     screen: Screen
     blocks: list[Part]
     shape: tuple[int, ...]
+    is_held: bool
 
     def query_spans(self, n_queries: int, share: float = 1.0) -> list[Span]:
-        """Cut queries into tasks, given the share of the rows that each is compared with."""
-        shape = (n_queries, self.shape[1])
-        # A coordinate in the screen takes a third as long as a floating-point operation in BLAS.
-        screening = share * self.screen.share * self.shape[0] * (self.screen.width + 16) / 3
-        confirming = _CONFIRMING_FLOPS * self.shape[1]
-        flops = _WALK_FLOPS * len(self.blocks) + (
-            0 if self.screen.has_trees else screening + confirming
-        )
-        return even_spans(n_queries, max(task_count(shape, flops), partition_count(shape)))
+        """Cut queries into tasks, given the share of the rows that each is compared with.
+
+        No result depends on this cut, so it alone may depend on the memory and the workers.
+        """
+        shape, flops = (n_queries, self.shape[1]), _WALK_FLOPS * len(self.blocks)
+        if not self.screen.has_trees:
+            # A coordinate in the screen takes a third as long as an operation in BLAS.
+            screened = share * self.screen.share * self.shape[0] * (self.screen.width + 16)
+            flops += int(screened / 3) + _CONFIRMING_FLOPS * self.shape[1]
+        n_tasks = task_count(shape, flops)
+        if not self.is_held:
+            n_tasks = min(n_tasks, max(n_queries // _QUERIES_PER_READING, thread_count()))
+        return even_spans(n_queries, max(n_tasks, partition_count(shape)))
 
 
 def index_for(
@@ -61,26 +70,25 @@ def search_effort(
 def build_index(rows: Rows, codes: np.ndarray | None, screen: Screen) -> Index:
     """Describe an index, without computing anything yet.
 
-    Without `codes`, all rows have label 0. An index that fits in memory is encoded once for all
-    tasks. A larger one, or one plain block, is read and encoded by each task as it goes.
+    Without `codes`, all rows have label 0. As much as fits in memory is made once for all tasks:
+    rows and codes, or only the codes. Each task reads and encodes the rest as it goes.
     """
     labels = np.zeros(len(rows), np.int32) if codes is None else codes
     skips_rows = len(screen.centres) > 1 or screen.has_trees
     spans = even_spans(len(rows), _long_block_count(rows.shape)) if skips_rows else rows.spans
     arguments = [(rows.span(a, b), labels[a:b], a, screen) for a, b in spans]
-    is_shared = index_fits(rows, screen) and (len(spans) > 1 or skips_rows)
-    if is_shared and rows.in_place and (spans == rows.spans or isinstance(rows.source, InMemory)):
-        # The rows stay where they are, and only their codes travel.
-        blocks = [Call(tuple, [part[0], Shared(make_searchable, *part)]) for part in arguments]
+    encoded_bytes = 12 * len(rows) + (
+        rows.nbytes if screen.has_trees else 2 * len(rows) * screen.width
+    )
+    is_held = fits(rows.nbytes + encoded_bytes)
+    are_rows_at_hand = isinstance(rows.source, InMemory) or (rows.in_place and spans == rows.spans)
+    if not fits(encoded_bytes) or not (len(spans) > 1 or skips_rows):
+        blocks = [Call(_encode_block, *part) for part in arguments]
+    elif is_held and not are_rows_at_hand:
+        blocks = [Shared(_encode_block, *part) for part in arguments]
     else:
-        blocks = [(Shared if is_shared else Call)(_encode_block, *part) for part in arguments]
-    return Index(screen, blocks, rows.shape)
-
-
-def index_fits(rows: Rows, screen: Screen) -> bool:
-    """Tell whether a process may hold the rows with all their codes or trees."""
-    extra = rows.nbytes if screen.has_trees else 2 * len(rows) * screen.width
-    return fits(rows.nbytes + extra + 12 * len(rows))
+        blocks = [Call(tuple, [part[0], Shared(make_searchable, *part)]) for part in arguments]
+    return Index(screen, blocks, rows.shape, is_held)
 
 
 def rotated(blocks: list[Part], share: float) -> Stream:

@@ -12,7 +12,7 @@ import numpy as np
 from distml.engine.compute import compute
 from distml.engine.rows import InMemory, Rows
 from distml.engine.settings import active_client
-from distml.neighbors.index import Index, index_fits, index_for, search_effort
+from distml.neighbors.index import Index, index_for, search_effort
 
 
 class _Kept(NamedTuple):
@@ -46,7 +46,7 @@ def reused_index(
     purpose = (search_effort(points.shape, n_queries, n_hits), codes is None, len(points.spans))
     if last is None or last.purpose != purpose:
         index = index_for(points, codes, n_queries, n_hits)
-        if not index_fits(points, index.screen):
+        if not index.is_held:
             return index
         index = index._replace(blocks=compute(index.blocks))
         last = _Kept(index, purpose, [np.array(array) for array in mapping], n_queries)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from distml.jit import inner_kernel
-from distml.tiles.loop import Hits, Plan, confirmed, plans, prefetch_hit, screen_tile
+from distml.tiles.loop import Hits, confirmed, prefetch_hit, screen_tile
 from distml.tiles.panels import Panels, Queries, Searchable, set_reach, set_reaches
+from distml.tiles.plan import Plan, plans
 from distml.tiles.simd import lowest_bit
 from distml.tiles.tree import Tree, Walk, next_leaf, route_through, start_walk
 

@@ -17,7 +17,7 @@ _WIDTHS = (64, 16, 4, 1)
 
 @intrinsic
 def row_distance(_: Any, left: Any, a: Any, right: Any, b: Any) -> Any:
-    """Return the squared distance from `left[a]` to `right[b]`, in the finer of their precisions."""
+    """Return the squared distance from `left[a]` to `right[b]`, in their finer precision."""
     result = types.float32 if left.dtype == right.dtype == types.float32 else types.float64
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -97,12 +97,11 @@ def _address(builder: Any, array: Any, row: Any, column: Any, width: int) -> Any
 
 def _gap(builder: Any, left: Any, right: Any, column: Any, vector: Any) -> Any:
     """Subtract some columns of two rows, each given as (array, row)."""
-    ends = [
-        builder.load(_address(builder, *e, column, vector.count), align=4) for e in (left, right)
-    ]
-    return builder.fsub(
-        *(end if end.type == vector else builder.fpext(end, vector) for end in ends)
+    addresses = (
+        _address(builder, array, row, column, vector.count) for array, row in (left, right)
     )
+    ends = (builder.load(address, align=4) for address in addresses)
+    return builder.fsub(*(e if e.type == vector else builder.fpext(e, vector) for e in ends))
 
 
 def _folded(builder: Any, vector: Any, width: int) -> Any:

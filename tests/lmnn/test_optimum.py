@@ -72,7 +72,7 @@ def test_gradients_match_finite_differences(power):
     targets, hinge = oracles.targets(X, y, 2), Hinge(squared=power == 2)
     L = 0.4 * np.random.default_rng(0).standard_normal((2, 3))
     sweeper = Sweeper(as_rows(X), y.astype(np.int32), targets)
-    working_set = sweeper.working_set(sweeper.all_shards, L, hinge, 1.1, np.inf)[0]
+    working_set = sweeper.working_set(sweeper.shards(), L, np.eye(3), hinge, 1.1, np.inf)[0]
     triples = compute([Call(next, working_set[0])])[0].triples
 
     def push(flat):
@@ -100,7 +100,7 @@ def test_wide_rows_reach_the_optimum_of_their_span():
 def test_a_settled_sample_is_scored_with_every_anchor(monkeypatch):
     X, y = oracles.blobs(1600, 3, spread=1)
     optimum = distml.LMNN().fit(X, y).objective_
-    monkeypatch.setattr("distml.lmnn.estimator.first_sample_size", lambda *_: 100)
+    monkeypatch.setattr("distml.lmnn.training.first_sample_size", lambda *_: 100)
     model = distml.LMNN(tol=0.03).fit(X, y)
     assert [record["anchors"] for record in model.history_[-2:]] == [400, 1600]
     assert model.history_[-1]["pairs"] == 0
@@ -111,6 +111,6 @@ def test_a_settled_sample_is_scored_with_every_anchor(monkeypatch):
 def test_growing_samples_end_at_the_objective_of_all_anchors(monkeypatch):
     X, y = oracles.blobs(17_000, 3, spread=4)
     sampled = distml.LMNN().fit(X, y)
-    monkeypatch.setattr("distml.lmnn.estimator.first_sample_size", lambda n_rows, _: n_rows)
+    monkeypatch.setattr("distml.lmnn.training.first_sample_size", lambda n_rows, _: n_rows)
     assert [sampled.history_[end]["anchors"] for end in (0, -1)] == [4250, 17_000]
     assert sampled.objective_ == pytest.approx(distml.LMNN().fit(X, y).objective_, rel=2e-3)
