@@ -85,7 +85,9 @@ def _offer_tree(
     for query in route:
         height = start_walk(walk, queries.rows, query)
         while height:
-            height, start, mask = next_leaf(tree, walk, height, distances[query, 0])
+            height, start, mask = next_leaf(
+                tree, walk, height, distances[query, 0], found[query, 0]
+            )
             while mask:
                 lane, mask = lowest_bit(mask), mask & mask - 1
                 if tree.labels[start + lane] == queries.labels[query]:

@@ -15,8 +15,17 @@ from distml.tiles.sorting import counting_sort
 MOST_COLUMNS = 5
 
 # A node's children are `child` and the node after it. A leaf has child 0.
+# The rows of a node that `is_point` are all equal, and lie in their own order.
 _NODE = np.dtype(
-    [(name, np.uint32) for name in ("start", "stop", "child", "axis")] + [("cut", float)]
+    [
+        ("cut", "f8"),
+        ("start", "u4"),
+        ("stop", "u4"),
+        ("child", "u4"),
+        ("axis", "u2"),
+        ("is_point", "?"),
+    ],
+    align=True,
 )
 
 
@@ -87,9 +96,12 @@ def start_walk(walk: Walk, points: np.ndarray, query: int) -> int:
 
 
 @inner_kernel
-def next_leaf(tree: Tree, walk: Walk, height: int, squared_reach: float) -> tuple[int, Any, int]:
+def next_leaf(
+    tree: Tree, walk: Walk, height: int, squared_reach: float, last_row: int
+) -> tuple[int, Any, int]:
     """Go on to a leaf within reach, near sides first, and put its rows' `distances` in the walk.
 
+    Of many equal rows that are exactly at the reach, those after `last_row` may be left out.
     Returns the stack's height, the leaf's first position and a bit mask of its rows within reach,
     which is 0 only at the end.
     """
@@ -97,13 +109,17 @@ def next_leaf(tree: Tree, walk: Walk, height: int, squared_reach: float) -> tupl
     while height:
         height -= 1
         node = np.int64(walk.nodes[height])
-        if walk.bounds[height] > squared_reach or _to_box(tree, node, walk.point) > squared_reach:
+        if walk.bounds[height] > squared_reach:
+            continue
+        bound = _to_box(tree, node, walk.point)
+        if bound > squared_reach or (bound == squared_reach and _is_after(tree, node, last_row)):
             continue
         while nodes[node].child:
             gap = walk.point[nodes[node].axis] - nodes[node].cut
-            walk.nodes[height], walk.bounds[height] = nodes[node].child + (gap <= 0), gap * gap
+            child, is_high = np.int64(nodes[node].child), (gap > 0) > nodes[node].is_point
+            walk.nodes[height], walk.bounds[height] = child + 1 - is_high, gap * gap
             height += gap * gap <= squared_reach
-            node = np.int64(nodes[node].child) + (gap > 0)
+            node = child + is_high
         start, stop = np.int64(nodes[node].start), np.int64(nodes[node].stop)
         mask = leaf_distances(tree.columns, start, walk.point, squared_reach, walk.distances)
         if mask := mask & (1 << stop - start) - 1:
@@ -115,10 +131,14 @@ def next_leaf(tree: Tree, walk: Walk, height: int, squared_reach: float) -> tupl
 def _to_box(tree: Tree, node: int, point: np.ndarray) -> float:
     total = 0.0
     for axis, value in enumerate(point):
-        total += (
-            value - min(max(value, tree.boxes[node, 0, axis]), tree.boxes[node, 1, axis])
-        ) ** 2
+        nearest = min(max(value, tree.boxes[node, 0, axis]), tree.boxes[node, 1, axis])
+        total += (value - nearest) ** 2
     return total
+
+
+@inner_kernel
+def _is_after(tree: Tree, node: int, row: int) -> bool:
+    return tree.nodes[node].is_point and tree.first_row + tree.order[tree.nodes[node].start] > row
 
 
 @kernel
@@ -128,25 +148,27 @@ def _grow(
     """Fill in the nodes depth first, and return their count and the depth."""
     places, values, indices = np.empty_like(order), np.empty_like(columns[0]), np.empty_like(order)
     nodes[0].start, nodes[0].stop = 0, len(order)
-    pending, count, deepest = [(0, 0)], 1, 0
+    pending, count, deepest = [(0, 0, False)], 1, 0
     while pending:
-        index, depth = pending.pop()
+        index, depth, is_sorted = pending.pop()
         node, deepest = nodes[index], max(deepest, depth)
         start, stop, node.child = np.int64(node.start), np.int64(node.stop), 0
         node.axis, node.cut = _enclose(columns, start, stop, boxes[index])
+        node.is_point = node.cut == boxes[index, 1, node.axis]
+        if node.is_point and not is_sorted:
+            order[start:stop].sort()
         if stop - start <= LEAF_ROWS:
             continue
-        n_low = _sides(columns[node.axis, start:stop], node.cut, places)
-        for axis in range(len(columns)):
-            _rearrange(columns[axis, start:stop], places, values)
-        _rearrange(order[start:stop], places, indices)
-        middle = (
-            start + n_low if start + n_low < stop else (start + stop) // 2
-        )  # all rows are equal
+        middle = (start + stop) // 2
+        if not node.is_point:
+            middle = start + _sides(columns[node.axis, start:stop], node.cut, places)
+            for axis in range(len(columns)):
+                _rearrange(columns[axis, start:stop], places, values)
+            _rearrange(order[start:stop], places, indices)
         node.child = count
         for first, last in ((start, middle), (middle, stop)):
             nodes[count].start, nodes[count].stop = first, last
-            pending.append((count, depth + 1))
+            pending.append((count, depth + 1, node.is_point))
             count += 1
     return count, deepest
 

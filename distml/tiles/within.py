@@ -13,6 +13,7 @@ from distml.tiles.simd import lowest_bit
 from distml.tiles.tree import Tree, Walk, next_leaf, route_through, start_walk
 
 _BATCH_PAIRS = 2**18
+_ANY_ROW = 2**62
 
 
 class Pairs(NamedTuple):
@@ -104,7 +105,7 @@ def _fill_from_tree(
     while place < len(route) and n_pairs < _BATCH_PAIRS:
         query = route[place]
         height = height or start_walk(walk, queries.rows, query)
-        height, start, mask = next_leaf(tree, walk, height, search.squared_radii[query])
+        height, start, mask = next_leaf(tree, walk, height, search.squared_radii[query], _ANY_ROW)
         while mask:
             lane, mask = lowest_bit(mask), mask & mask - 1
             _write(search.batch, n_pairs, query, tree.order[start + lane], walk.distances[lane])
