@@ -10,6 +10,7 @@ import scipy.linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from distml.engine.gather import strided_sample
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
 from distml.inputs import deliver, query_rows
@@ -20,7 +21,7 @@ from distml.preprocessing.pca import principal_axes
 
 logger = logging.getLogger(__name__)
 
-_UNEQUAL_SPREAD = 30
+_UNEQUAL_SPREAD, _EVEN_SPREAD = 30, 3
 
 
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
@@ -111,19 +112,22 @@ def initial_components(
     return np.ascontiguousarray(axes[:count])
 
 
-def note_unequal_columns(sample: np.ndarray) -> None:
-    """Say so if one column's units decide the Euclidean metric, which a fit is pulled towards."""
-    spreads = sample[:: 1 + len(sample) // 256].std(axis=0, dtype=np.float64)
-    if (
-        spreads.any()
-        and (ratio := spreads.max() / np.median(spreads[spreads > 0])) > _UNEQUAL_SPREAD
-    ):
-        logger.warning(
-            "column %d (from 0) spreads %.0f times as widely as most, and dominates the metric; "
-            "if the columns have different units, use StandardScaler or --standardize",
-            spreads.argmax(),
-            ratio,
-        )
+def evening_factors(rows: Rows) -> np.ndarray:
+    """Return a factor for each column: all 1, unless some columns' units would decide the metric.
+
+    Then no column is left spreading more than a few times as widely as most.
+    """
+    spreads = strided_sample(rows, 256).std(axis=0, dtype=np.float64)
+    ratios = spreads / np.median(spreads[spreads > 0]) if spreads.any() else spreads
+    if ratios.max() <= _UNEQUAL_SPREAD:
+        return np.ones(len(ratios))
+    logger.warning(
+        "column %d (from 0) spreads %.0f times as widely as most, and decides the targets; "
+        "if the columns have different units, use StandardScaler or --standardize",
+        ratios.argmax(),
+        ratios.max(),
+    )
+    return 1 / np.maximum(ratios / _EVEN_SPREAD, 1)
 
 
 def _discriminant_axes(rows: Rows, codes: np.ndarray) -> np.ndarray:

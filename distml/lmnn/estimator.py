@@ -21,7 +21,7 @@ from distml.lmnn.span import Span
 from distml.lmnn.sweep import Sweeper
 from distml.lmnn.training import Progress, Training, default_tol
 from distml.lmnn.validation import restrict_targets, validation_error
-from distml.metric import LinearMetric, initial_components, note_unequal_columns
+from distml.metric import LinearMetric, evening_factors, initial_components
 from distml.neighbors.margins import choose_targets, resolve_targets
 from distml.neighbors.search import nearest_classmates
 from distml.optim.checkpoint import remembered
@@ -56,6 +56,7 @@ class LMNN(LinearMetric, BaseEstimator):
         L-BFGS on L, or the paper's much slower projected subgradient steps on L'L.
     init : {"auto", "identity", "pca", "lda"} or ndarray of shape (n_components, n_features)
         The starting map. "auto" is the identity, or with fewer components the principal axes.
+        If a column spreads over 30 times as widely as most, that identity shrinks the wide ones.
     max_iter : int
         The most solver steps.
     tol : float or "auto"
@@ -151,15 +152,21 @@ class LMNN(LinearMetric, BaseEstimator):
         if targets is None:
             choose = partial(choose_targets, rows, classes, codes, self.n_neighbors)
             targets = remembered("targets", (rows, codes, self.n_neighbors), choose)
-        span = Span.of(rows, initial_components(self.init, self.n_components, rows, codes))
+        span = Span.of(rows, self._start(rows, codes))
         sweeper = Sweeper(span.reduce_rows(rows), codes, targets)
-        if self.alpha and isinstance(self.init, str) and span.inputs is None:
-            note_unequal_columns(sweeper.sample)
         error_of = None
         if held_out is not None:
             queries = span.reduce_rows(held_out[0])
             error_of = partial(validation_error, sweeper, queries, held_out[1], self.n_neighbors)
         self._run_passes(sweeper, span, random.permutation(len(rows)), error_of)
+
+    def _start(self, rows: Rows, codes: np.ndarray) -> np.ndarray:
+        start = initial_components(self.init, self.n_components, rows, codes)
+        is_default = isinstance(self.init, str) and self.init == "auto"
+        # The penalty holds L near the start, so there no column may drown the others.
+        if is_default and self.alpha and len(start) == rows.shape[1] <= len(rows):
+            return start * evening_factors(rows)
+        return start
 
     def _run_passes(self, sweeper: Sweeper, span: Span, order: np.ndarray, error_of: Any) -> None:
         last = self._last_components(span.start.shape)

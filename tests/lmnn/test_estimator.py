@@ -8,6 +8,7 @@ import sklearn
 from corpora import read_table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import mahalanobis
+from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
@@ -236,3 +237,10 @@ def test_isolet_gives_the_published_errors(real_data):
     ):
         model = make_pipeline(distml.PCA(172), classifier).fit(*train)
         assert 1 - model.score(*test) == pytest.approx(error, abs=tolerance)
+
+
+def test_columns_in_unequal_units_do_not_hold_the_metric_back(caplog):
+    X, y = load_wine(return_X_y=True)  # one column spreads 400 times as widely as most
+    assert distml.KNeighborsClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) < 0.8
+    assert distml.LMNNClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    assert "column 12" in caplog.text
