@@ -14,4 +14,6 @@ Equation  Meaning                      Where
 9         Traces plus hinges           `margin.objective.Objective`
 10        One matrix a component       `margin.objective.semidefinite`
 ========  ===========================  ==========================================
+
+With few rows, `likelihood.shrinkage` and `likelihood.damping` regularise eq. 5.
 """

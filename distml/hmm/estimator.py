@@ -31,6 +31,8 @@ class LargeMarginHMM(MarginModel):
         unless that is beaten.
     n_components : int
         Components for each state.
+    prior_rows : float or "auto"
+        Shrinks the maximum-likelihood covariances, as in `GMMClassifier`. 0 leaves them plain.
     solver : {"lbfgs", "subgradient"}
         Preconditioned L-BFGS, or the much slower projected subgradient.
     whiten : bool
@@ -66,6 +68,7 @@ class LargeMarginHMM(MarginModel):
     C: float | str = "auto"
     _: KW_ONLY
     n_components: int = 1
+    prior_rows: float | str = "auto"
     solver: str = "lbfgs"
     whiten: bool = True
     max_iter: int = 10_000

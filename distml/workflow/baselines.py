@@ -14,7 +14,7 @@ _TITLES = {
 }
 # What a learner is with `max_iter=0`, where its start has a name.
 _START_TITLES = {"LargeMarginHMM": "Maximum likelihood"}
-_CARRIED_OVER = {"n_components", "random_state", "class_weight"}
+_CARRIED_OVER = {"n_components", "prior_rows", "random_state", "class_weight"}
 
 
 def baseline_to_fit(learner: list[Any]) -> list[Any]:

@@ -49,13 +49,14 @@ def test_em_finds_the_mixtures_that_scikit_learn_does(overlapping):
         assert_allclose(model.weights_[label, mine], theirs.weights_[other], atol=1e-3)
 
 
-def test_only_a_singular_class_is_drawn_toward_the_pooled_covariance(overlapping):
-    X, y = overlapping(90, 4)
-    y[:3] = 3
+def test_only_a_class_of_few_rows_is_drawn_toward_the_pooled_covariance(overlapping):
+    X, y = overlapping(120, 4)[0], np.repeat([0, 1, 2, 3], [40, 57, 20, 3])
+    X[y == 1, 0] = 5  # singular, however many rows
     scatters = [np.cov(X[y == c].T, bias=True) * np.sum(y == c) for c in range(4)]
     covariances = GMMClassifier().fit(X, y).covariances_[:, 0]
-    assert_allclose(covariances[0], scatters[0] / np.sum(y == 0))
-    assert_allclose(covariances[3], (scatters[3] + 4 * sum(scatters) / 90) / (3 + 4), atol=1e-4)
+    for c, prior_rows in enumerate([0, 4, 2 * 4 - 20 / 5, 2 * 4 - 3 / 5]):
+        expected = (scatters[c] + prior_rows * sum(scatters) / 120) / (np.sum(y == c) + prior_rows)
+        assert_allclose(covariances[c], expected)
 
 
 def test_a_constant_column_adds_only_zeros_to_the_covariances(overlapping):
@@ -81,7 +82,7 @@ def test_em_warns_when_it_runs_out_of_steps(overlapping):
         assert GMMClassifier(2, max_iter=2, tol=0).fit(*overlapping()).n_iter_ == 2
 
 
-@pytest.mark.parametrize("option", [{"n_components": 0}, {"prior_rows": 0}, {"tol": -1}])
+@pytest.mark.parametrize("option", [{"n_components": 0}, {"prior_rows": -1}, {"tol": -1}])
 def test_bad_options_are_named(overlapping, option):
     with pytest.raises(ValueError, match=next(iter(option))):
         GMMClassifier(**option).fit(*overlapping())

@@ -11,7 +11,9 @@ from sklearn.utils import check_random_state
 
 from distml.engine.passes import sum_over
 from distml.engine.rows import Rows
-from distml.gmm.likelihood.gaussians import Mixtures, fit_gaussians, shrink
+from distml.gmm.likelihood.damping import choose_damping
+from distml.gmm.likelihood.gaussians import Mixtures, fit_gaussians
+from distml.gmm.likelihood.shrinkage import shrink
 from distml.gmm.likelihood.whitening import whitening
 from distml.gmm.scores.classifier import soft_minimum
 from distml.gmm.scores.coordinates import Coordinates
@@ -26,13 +28,17 @@ _LEAST_COUNT = 1e-10
 
 
 class Likelihood(NamedTuple):
-    """The options of a maximum-likelihood fit, as `GMMClassifier` describes them."""
+    """The options of a maximum-likelihood fit, as `GMMClassifier` describes them.
+
+    Without `may_damp`, the pooled covariance is left as it is even by "auto".
+    """
 
     n_components: int
     random_state: Any
     prior_rows: float | str = "auto"
     max_iter: int = 200
     tol: float = 1e-3
+    may_damp: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +51,9 @@ def fit_mixtures(
 ) -> tuple[Coordinates, Mixtures, int]:
     """Return whitened coordinates, by default the rows' own, the Gaussians, and the step count."""
     classes = class_moments(rows, codes)
-    coordinates = coordinates or whitening(classes)
+    if coordinates is None:
+        is_damped = options.may_damp and options.prior_rows == "auto"
+        coordinates = whitening(classes, choose_damping(rows, codes, classes) if is_damped else 0.0)
     pooled = np.eye(len(coordinates.axes))
     if options.n_components > 1 and options.prior_rows == "auto":  # any component can collapse
         options = options._replace(prior_rows=len(pooled))

@@ -7,8 +7,10 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from distml.engine.rows import Rows
+from distml.gmm.likelihood.damping import choose_damping
 from distml.gmm.likelihood.em import Likelihood, fit_mixtures
-from distml.gmm.likelihood.gaussians import Mixtures, fit_gaussians, require_model_room, shrink
+from distml.gmm.likelihood.gaussians import Mixtures, fit_gaussians, require_model_room
+from distml.gmm.likelihood.shrinkage import shrink
 from distml.gmm.likelihood.whitening import cheapest_coordinates
 from distml.gmm.scores.classifier import QuadraticClassifier
 from distml.inputs import deliver, fitting, query_rows
@@ -28,8 +30,9 @@ class GMMClassifier(QuadraticClassifier):
     n_components : int
         Gaussians for each class. More than one are fitted by EM.
     prior_rows : float or "auto"
-        Each covariance is drawn toward the pooled one as if by this many rows. "auto" leaves a
-        lone Gaussian of full rank as it is, and gives any other one row for each column.
+        Each covariance is drawn toward the pooled one as if by this many rows. 0 is plain
+        maximum likelihood, and so is "auto" for a lone Gaussian of full rank with ten rows a
+        column. With fewer, "auto" shrinks it, and the pooled one toward its diagonal.
     max_iter : int
         The most steps of EM.
     tol : float
@@ -60,7 +63,7 @@ class GMMClassifier(QuadraticClassifier):
         check_count("n_components", self.n_components)
         check_count("max_iter", self.max_iter)
         check_number("tol", self.tol, zero_allowed=True)
-        check_number("prior_rows", self.prior_rows, also=["auto"])
+        check_number("prior_rows", self.prior_rows, zero_allowed=True, also=["auto"])
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
@@ -73,7 +76,8 @@ class GMMClassifier(QuadraticClassifier):
     def _fit_gaussians(self, rows: Rows, codes: np.ndarray) -> Mixtures:
         """Keep the scores of one Gaussian a class, and return them in the rows' own units."""
         counts, means, scatters = moments = class_moments(rows, codes)
-        coordinates, pooled = cheapest_coordinates(moments)
+        damping = choose_damping(rows, codes, moments) if self.prior_rows == "auto" else 0.0
+        coordinates, pooled = cheapest_coordinates(moments, damping)
         gaussians, prior_rows = fit_gaussians(moments, coordinates, pooled, self.prior_rows)
         self._keep(coordinates, gaussians.matrices())
         self.n_iter_, basis = 1, coordinates.basis
@@ -84,7 +88,9 @@ class GMMClassifier(QuadraticClassifier):
 
     def _fit_mixtures(self, rows: Rows, codes: np.ndarray) -> Mixtures:
         """The same for several Gaussians a class."""
-        options = Likelihood(**{name: getattr(self, name) for name in Likelihood._fields})
+        options = Likelihood(
+            self.n_components, self.random_state, self.prior_rows, self.max_iter, self.tol
+        )
         coordinates, mixtures, self.n_iter_ = fit_mixtures(rows.cached(), codes, options)
         self._keep(coordinates, mixtures.matrices())
         return Mixtures(mixtures.counts, *coordinates.leave(mixtures.means, mixtures.covariances))

@@ -6,12 +6,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from distml.engine.capacity import require_memory
+from distml.gmm.likelihood.shrinkage import automatic_prior_rows, shrink
 from distml.gmm.likelihood.whitening import NEGLIGIBLE_VARIANCE, exceeds
 from distml.gmm.scores.coordinates import Coordinates
 from distml.preprocessing.moments import ClassMoments
 from distml.preprocessing.symmetric import mirror
 
 FEWER_COLUMNS = "reduce the columns first with PCA (--pca)"
+_SINGULAR = "a Gaussian's covariance is singular; raise prior_rows"
 
 
 class Mixtures(NamedTuple):
@@ -45,29 +47,23 @@ class Mixtures(NamedTuple):
 def fit_gaussians(
     classes: ClassMoments, coordinates: Coordinates, pooled: np.ndarray, prior_rows: Any
 ) -> tuple[Mixtures, Any]:
-    """Return each class's Gaussian (eq. 5), and its prior rows: by "auto", none unless singular.
+    """Return each class's Gaussian (eq. 5), and its prior rows.
 
     In coordinates without axes, the covariances overwrite the classes' scatters.
     """
     counts, (means, scatters) = classes.counts, coordinates.enter(classes.means, classes.scatters)
-    if prior_rows == "auto":
+    if prior_rows in ("auto", 0):
         floors = NEGLIGIBLE_VARIANCE * counts[:, None] * pooled.diagonal()
         is_regular = [
             count > len(pooled) and exceeds(scatter, floor)
             for count, scatter, floor in zip(counts, scatters, floors, strict=True)
         ]
-        prior_rows = np.where(is_regular, 0, len(pooled))
+        if prior_rows == "auto":
+            prior_rows = automatic_prior_rows(counts, is_regular, len(pooled))
+        elif not all(is_regular):
+            raise ValueError(_SINGULAR)
     covariances = shrink(counts, scatters, prior_rows, pooled)
     return Mixtures(counts[:, None], means[:, None], covariances[:, None]), prior_rows
-
-
-def shrink(counts: np.ndarray, scatters: np.ndarray, prior_rows: Any, pooled: Any) -> np.ndarray:
-    """Turn scatters into covariances in place, as if with `prior_rows` more of the pooled rows."""
-    for index, n_rows in np.ndenumerate(np.broadcast_to(prior_rows, counts.shape)):
-        if n_rows:
-            scatters[index] += n_rows * pooled
-    scatters /= (counts + prior_rows)[..., None, None]
-    return scatters
 
 
 def require_model_room(n_classes: int, n_components: int, n_columns: int) -> None:
@@ -81,7 +77,7 @@ def _inverse(covariance: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the inverse, and the log of the determinant."""
     root, failed = lapack.dpotrf(covariance.T, lower=True, clean=False)
     if failed:
-        raise ValueError("a Gaussian's covariance is singular; raise prior_rows")
+        raise ValueError(_SINGULAR)
     log_determinant = 2 * np.log(root.diagonal()).sum()
     inverse = lapack.dpotri(root, lower=True, overwrite_c=True)[0].T
     mirror(inverse[None])

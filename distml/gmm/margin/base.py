@@ -26,6 +26,7 @@ class MarginModel(QuadraticModel):
 
     C: Any
     n_components: int
+    prior_rows: Any
     solver: str
     whiten: bool
     max_iter: int
@@ -36,13 +37,16 @@ class MarginModel(QuadraticModel):
         """Check the options, and return those of the maximum-likelihood start."""
         check_number("C", self.C, also=["auto"])
         check_number("tol", self.tol, zero_allowed=True, also=["auto"])
+        check_number("prior_rows", self.prior_rows, zero_allowed=True, also=["auto"])
         check_count("n_components", self.n_components)
         check_count("max_iter", self.max_iter, minimum=0)
         check_choice("solver", self.solver, STEPS_ON_PATH)
         for name in ("whiten", "outlier_weights"):
             if not isinstance(flag := getattr(self, name, False), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False, not {flag!r}")
-        return Likelihood(self.n_components, self.random_state)
+        # Damped coordinates can leave out the directions of least literal trace.
+        may_damp = bool(self.whiten) or self.C == "auto" or self.max_iter == 0
+        return Likelihood(self.n_components, self.random_state, self.prior_rows, may_damp=may_damp)
 
     def _fit_matrices(self, data: TrainingSet, groups: np.ndarray | None) -> None:
         size = data.baseline.nbytes

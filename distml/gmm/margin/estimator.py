@@ -27,6 +27,8 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
         that is clearly beaten.
     n_components : int
         Components for each class.
+    prior_rows : float or "auto"
+        Shrinks the maximum-likelihood covariances, as in `GMMClassifier`. 0 leaves them plain.
     solver : {"lbfgs", "subgradient"}
         Preconditioned L-BFGS, or the paper's much slower projected subgradient.
     whiten : bool
@@ -64,6 +66,7 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
     C: float | str = "auto"
     _: KW_ONLY
     n_components: int = 1
+    prior_rows: float | str = "auto"
     solver: str = "lbfgs"
     whiten: bool = True
     outlier_weights: bool = False

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distml.gmm.comparison import is_clearly_fewer
+
 logger = logging.getLogger("distml.progress")
 
 # Multiples of the starting matrices that may be added to the learned ones.
@@ -55,9 +57,3 @@ def choose(
             best, mistakes = average, its_mistakes
     logger.info("held-out errors: %d, and %d by maximum likelihood", mistakes.sum(), to_beat.sum())
     return best if is_clearly_fewer(mistakes, to_beat) else None
-
-
-def is_clearly_fewer(mistakes: np.ndarray, others: np.ndarray) -> bool:
-    """Tell whether a paired count is lower by more than its standard error."""
-    gains = others.astype(np.int64) - mistakes
-    return bool(gains.sum() > np.sqrt(np.square(gains).sum()))

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from distml.gmm.comparison import is_clearly_fewer
 from distml.gmm.margin.objective import Objective
-from distml.gmm.margin.selection import Choice, choose, is_clearly_fewer
+from distml.gmm.margin.selection import Choice, choose
 from distml.gmm.margin.solvers import Path, Solver, descend, follow
 from distml.gmm.margin.training_set import TrainingSet
 from distml.optim.holdout import hold_out
@@ -85,6 +86,8 @@ class Trainer:
     def _choose(
         self, data: TrainingSet, groups: np.ndarray | None, may_average: bool
     ) -> Choice | None:
+        if len(data.rows) <= data.baseline.shape[-1]:  # linear terms alone would fit any labels
+            return None
         sides = self._split(data, groups)
         if sides is None:
             return None
