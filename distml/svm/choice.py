@@ -17,7 +17,7 @@ from distml.svm.metrics import Recipe
 from distml.svm.outputs import by_class
 from distml.svm.pools import Settings, gram_of
 from distml.svm.solver import solve
-from distml.tiles.dense import Frame, central_point, embed, kernel_between
+from distml.tiles.dense import Frame, add_rows, central_point, embed, kernel_between
 
 _SAMPLE_ROWS, _SAMPLE_CLASSES, _FOLDS = 2000, 50, 4
 
@@ -152,7 +152,8 @@ def _held_out_outputs(
         for index in np.flatnonzero(gammas == gamma).tolist():
             for row, own in enumerate(stakes[:, ~held] * judge.shapes[index].C):
                 support, weights, intercept, _ = solve(gram, own, settings.tol)
-                outputs[index, row] = weights @ across[support] + intercept
+                outputs[index, row] = intercept
+                add_rows(outputs[index], 0, across, support, np.full_like(support, row), weights)
     return outputs
 
 

@@ -59,25 +59,28 @@ class Gram:
         self._can_fill, self.is_filled = room == n_points <= MOST_ROWS, False
         shape = (room if n_columns >= _FEWEST_COLUMNS_KEPT else 0, n_points)
         self._kept, self._n_kept = np.empty(shape, points.dtype), 0
-        self._slots = np.full(n_points, -1)
+        self._slots, self._block = np.full(n_points, -1), np.empty(0, points.dtype)
 
     def fill(self) -> bool:
         """Keep the whole kernel if it fits, and tell whether it does."""
         if self._can_fill and not self.is_filled:
             del self._kept  # before its successor is made
-            self._kept, self._n_kept = _kernel_among(self.points), len(self._slots)
+            self._n_kept = len(self._slots)
+            self._kept = np.empty((self._n_kept, self._n_kept), self.points.dtype)
+            _kernel_among(self.points, self._kept)
             self._slots, self.is_filled = np.arange(self._n_kept), True
         return self.is_filled
 
     def among(self, rows: np.ndarray) -> np.ndarray:
-        """Return `K[rows][:, rows]`, for increasing rows."""
+        """Return `K[rows][:, rows]`, for increasing rows, in a buffer that the next call reuses."""
         if self.is_filled and len(rows) == self._n_kept:
             return self._kept
         slots, n_columns = self._slots[rows], self.points.coordinates.shape[1]
-        is_new = slots < 0
+        if len(self._block) < len(rows) ** 2:
+            self._block = np.empty(len(rows) ** 2, self.points.dtype)
+        block, is_new = self._block[: len(rows) ** 2].reshape(len(rows), -1), slots < 0
         if n_columns < _FEWEST_COLUMNS_PICKED or 2 * np.count_nonzero(is_new) > len(rows):
-            return _kernel_among(self.points.take(rows))
-        block = np.empty((len(rows), len(rows)), self.points.dtype)
+            return _kernel_among(self.points.take(rows), block)
         _copy_kept(self._kept, slots, rows, block)
         if is_new.any():
             block[is_new] = _kernel(self.points.take(rows[is_new]), self.points.take(rows))
@@ -103,14 +106,15 @@ class Gram:
             free[strip] = _kernel(self.points.take(rows[strip]), self.points)
 
 
-def _kernel_among(points: Points) -> np.ndarray:
-    """Work out one triangle, and mirror it."""
-    n_points = len(points.norms)
-    matrix = np.empty((n_points, n_points), points.dtype)
-    for rows in strips(n_points, _STRIP_ROWS):
-        matrix[rows, : rows.stop] = _kernel(points.take(rows), points.take(slice(rows.stop)))
-        for columns in strips(rows.start, _STRIP_ROWS):
-            matrix[columns, rows] = matrix[rows, columns].T
+def _kernel_among(points: Points, matrix: np.ndarray) -> np.ndarray:
+    """Fill a matrix: if it is large, by working out one triangle and mirroring it."""
+    if len(matrix) <= _STRIP_ROWS:
+        kernel_between(points, points, out=matrix)
+    else:
+        for rows in strips(len(matrix), _STRIP_ROWS):
+            matrix[rows, : rows.stop] = _kernel(points.take(rows), points.take(slice(rows.stop)))
+            for columns in strips(rows.start, _STRIP_ROWS):
+                matrix[columns, rows] = matrix[rows, columns].T
     np.fill_diagonal(matrix, 1)
     return matrix
 
