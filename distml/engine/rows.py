@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 
 from distml.engine.cache import keep
 from distml.engine.compute import compute, shares_memory
-from distml.engine.graph import Call, Part, Stream
-from distml.engine.partitions import Span, even_spans, partition_count
+from distml.engine.graph import Call, Part, Shared, Stream
+from distml.engine.partitions import Span, even_spans, partition_count, task_count
 from distml.engine.settings import active_client, fits
 from distml.engine.streaming import in_waves
 
@@ -107,15 +107,30 @@ class Rows:
         *arguments: Part,
         tail: tuple[int, ...],
         dtype: DTypeLike,
+        flops_per_row: float = 0,
         spans: Sequence[Span] | None = None,
     ) -> "Rows":
         """Lazily apply `function(block, *arguments)`, which gives rows of shape `tail`."""
         if spans is None:
             # Finer blocks than the partitions stay apart, as each may be a long task.
             count = max(partition_count(self.shape), partition_count((len(self), *tail)))
+            count = max(count, task_count(self.shape, flops_per_row))
             spans = max(even_spans(len(self), count), self.natural_spans(), key=len)
-        parts = [Call(function, self.span(*span), *arguments) for span in spans]
+        inputs = self._shared() if len(spans) > len(self.natural_spans()) else self
+        parts = [Call(function, inputs.span(*span), *arguments) for span in spans]
         return replace(Rows.from_parts(parts, spans, tail, dtype), guards=self.guards)
+
+    def _shared(self) -> "Rows":
+        """Make each block a task of its own, or every slice of it would evaluate all of it."""
+        if not self._is_made_of_blocks():
+            return self
+        spans = self.natural_spans()
+        parts = [Shared(np.asarray, self.span(*span)) for span in spans]
+        return Rows.from_parts(parts, spans, self.shape[1:], self.dtype)
+
+    def _is_made_of_blocks(self) -> bool:
+        sources = self.source.sources if isinstance(self.source, Stacked) else [None]
+        return all(isinstance(source, Block) for source in sources)
 
     def select(self, indices: np.ndarray) -> "Rows":
         """Lazily pick the rows at some increasing indices."""
@@ -174,9 +189,7 @@ class Rows:
 
     def natural_spans(self) -> list[Span]:
         """Return spans that can be read without evaluating any block twice."""
-        if isinstance(self.source, Stacked) and all(
-            isinstance(source, Block) for source in self.source.sources
-        ):
+        if isinstance(self.source, Stacked) and self._is_made_of_blocks():
             return list(zip(self.source.edges, self.source.edges[1:], strict=False))
         return self.spans
 

@@ -120,7 +120,8 @@ class KernelLMNN(Embedding, BaseEstimator):
 
     def _map(self, rows: Rows, matrix: np.ndarray) -> Rows:
         arguments = (self.landmarks_, self.kernel, self.gamma_, matrix)
-        return rows.map(_features, *arguments, tail=(len(matrix),), dtype=np.float64)
+        tail, flops = matrix.shape[:1], 4 * (matrix.size + self.landmarks_.size)
+        return rows.map(_features, *arguments, tail=tail, dtype=np.float64, flops_per_row=flops)
 
     def _check_options(self) -> None:
         check_choice("kernel", self.kernel, ("rbf", "linear"))
@@ -139,5 +140,8 @@ def _kernel(block: np.ndarray, landmarks: np.ndarray, kernel: str, gamma: float)
 def _features(
     block: np.ndarray, landmarks: np.ndarray, kernel: str, gamma: float, matrix: np.ndarray
 ) -> np.ndarray:
-    strips = np.array_split(block, 1 + len(block) * len(landmarks) // 2**21)
-    return np.concatenate([_kernel(strip, landmarks, kernel, gamma) @ matrix.T for strip in strips])
+    features, height = np.empty((len(block), len(matrix))), max(256, 2**19 // len(landmarks))
+    for start in range(0, len(block), height):
+        values = _kernel(block[start : start + height], landmarks, kernel, gamma)
+        np.matmul(values, matrix.T, out=features[start : start + height])
+    return features

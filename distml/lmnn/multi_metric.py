@@ -16,6 +16,7 @@ from distml.lmnn.estimator import LMNN
 from distml.lmnn.hinge import Hinge
 from distml.lmnn.objective import Whitened, target_scatter
 from distml.lmnn.solvers import by_lbfgs
+from distml.lmnn.span import Span
 from distml.lmnn.training import Training
 from distml.metric import LinearMetric
 from distml.neighbors.classifier import Voting
@@ -82,7 +83,7 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         )
         with fitting(self, X) as rows:
             self.classes_, self.codes_ = encode_labels(y, len(rows))
-            self._require_memory(rows.shape[1])
+            self._require_memory(*rows.shape)
             cached = rows.cached()
             self.components_ = shared.fit(cached, self.classes_[self.codes_]).components_
             self.origin_ = central_row(cached)
@@ -95,9 +96,10 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
 
     def _learn_maps(self, points: Rows) -> np.ndarray:
         targets = nearest_classmates(points, self.n_neighbors, self.codes_)
-        sweeper = ClassSweeper(points, self.codes_, targets)
+        span = Span.of(points, np.eye(points.shape[1]))
+        sweeper = ClassSweeper(span.reduce_rows(points), self.codes_, targets)
         scatters = target_scatter(sweeper, len(self.classes_))
-        space = Whitened.of(scatters, sweeper, np.eye(points.shape[1]), self.class_alpha)
+        space = Whitened.of(scatters, sweeper, span.reduce(span.start), self.class_alpha)
         order = check_random_state(self.random_state).permutation(len(points))
         training = Training(
             sweeper, space, order, self.C, Hinge(False), by_lbfgs, self.tol, self.max_iter
@@ -106,7 +108,7 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         self.objective_ = state.best_objective - space.penalty(state.best)
         self.n_iter_, self.stop_reason_ = state.n_steps, state.stop_reason
         self.history_ = list(state.history)
-        return state.best @ space.whitening
+        return span.expand(state.best @ space.whitening, 1.0)
 
     def _find(self, rows: Rows, queries: Rows | None, k: int) -> Rows:
         if queries is None:
@@ -119,10 +121,10 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
     def _mapping(self) -> tuple[Any, ...]:
         return (self.class_components_,)
 
-    def _require_memory(self, n_columns: int) -> None:
+    def _require_memory(self, n_rows: int, n_columns: int) -> None:
         width = self.n_components if isinstance(self.n_components, int) else n_columns
         require_memory(
             f"{len(self.classes_):,} metrics over {width:,} columns",
             "reduce the columns first with PCA (--pca), or lower n_components",
-            driver=8 * 30 * len(self.classes_) * width**2,
+            driver=8 * len(self.classes_) * (28 * min(width, n_rows) ** 2 + 2 * width * n_columns),
         )

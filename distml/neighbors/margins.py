@@ -1,7 +1,6 @@
 """Target neighbours, and the impostors that come within their margin."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -150,12 +149,17 @@ def _impostor_pairs(
     radii = np.nextafter(target_distances(points, targets).max(axis=1) + margin, -np.inf)
     queries = make_queries(points[: len(anchors)], labels, screen)
 
-    def batches() -> Iterator[np.ndarray]:
-        yield np.empty((0, 2), np.int64)
-        for rows, panels in blocks:
-            for pairs in within(queries, radii, rows, panels):
-                impostors = pairs.rows.astype(np.int64) + panels.first_row
-                yield np.column_stack([anchors[pairs.queries], impostors])
+    # One number a pair sorts many times faster than two.
+    keys = [np.empty(0, np.int64)]
+    for rows, panels in blocks:
+        for pairs in within(queries, radii, rows, panels):
+            keys.append((anchors << 32 | panels.first_row)[pairs.queries] + pairs.rows)
+    return _unpacked(np.sort(np.concatenate(keys)))
 
-    pairs = np.concatenate(list(batches()))
-    return pairs[np.lexsort(pairs.T[::-1])]
+
+@kernel
+def _unpacked(keys: np.ndarray) -> np.ndarray:
+    pairs = np.empty((len(keys), 2), np.int64)
+    for index, key in enumerate(keys):
+        pairs[index, 0], pairs[index, 1] = key >> 32, key & 0xFFFFFFFF
+    return pairs

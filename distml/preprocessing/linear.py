@@ -24,7 +24,10 @@ def project(
     """Lazily map each row x to `components @ (x - origin)`, by default in the rows' precision."""
     dtype = np.dtype(dtype or rows.dtype)
     components = components.astype(dtype, copy=False)  # once, for all the blocks
-    return rows.map(project_block, components, origin, dtype, tail=(len(components),), dtype=dtype)
+    tail, flops = components.shape[:1], components.size * dtype.itemsize / 2
+    return rows.map(
+        project_block, components, origin, dtype, tail=tail, dtype=dtype, flops_per_row=flops
+    )
 
 
 def project_block(

@@ -135,3 +135,17 @@ def test_many_fits_on_one_client_agree_and_release_their_memory(client):
     while any(client.has_what().values()) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not any(client.has_what().values())
+
+
+def test_a_block_that_several_tasks_slice_is_evaluated_once():
+    lengths = []
+
+    def noted(block):
+        lengths.append(len(block))
+        return block
+
+    X = np.arange(24.0).reshape(12, 2)
+    lazy = as_rows(X).map(noted, tail=(2,), dtype=float)
+    negated = lazy.map(np.negative, tail=(2,), dtype=float, spans=[(0, 4), (4, 8), (8, 12)])
+    np.testing.assert_array_equal(negated.to_numpy(), -X)
+    assert lengths == [12]

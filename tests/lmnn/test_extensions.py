@@ -178,3 +178,13 @@ def test_saved_models_have_the_same_bits_from_any_workers(
 
     with dask.config.set({"distml.partition-rows": 40}):
         assert len(set(everywhere(fit_and_apply))) == 1
+
+
+def test_class_metrics_of_wide_rows_are_solved_in_their_span():
+    narrow, y = oracles.blobs(30, 4, spread=0.8)
+    X = narrow @ np.linalg.qr(np.random.default_rng(0).standard_normal((70, 4)))[0].T
+    wide, reference = (distml.MultiMetricLMNN(tol=1e-3).fit(rows, y) for rows in (X, narrow))
+    targets = oracles.targets(wide.transform(X), y, 3)
+    exact = sum(pull_and_push(X, y, targets, wide.class_components_))
+    assert wide.objective_ == pytest.approx(exact)
+    assert wide.objective_ == pytest.approx(reference.objective_, rel=0.03)
