@@ -11,10 +11,9 @@ def error(y, predicted):
 
 def nearest_error(y, mapped):
     """The leave-one-out error of the nearest neighbour, among a sample of transformed rows."""
-    from scipy.spatial.distance import pdist, squareform
-
-    sample = slice(None, None, max(1, len(y) * max(1, mapped.shape[1] // 100) // _SAMPLE_ROWS))
-    distances = squareform(pdist(mapped[sample], "sqeuclidean"))
+    sample = slice(None, None, max(1, len(y) // _SAMPLE_ROWS))
+    rows = mapped[sample].astype(np.float64)
+    distances = np.square(rows).sum(axis=1) - 2 * rows @ rows.T  # less each row's own norm
     np.fill_diagonal(distances, np.inf)
     return error(y[sample], y[sample][distances.argmin(axis=1)])
 

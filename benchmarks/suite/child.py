@@ -30,7 +30,9 @@ def close_jobs():
 def warm_up(job, path):
     """Load libraries and compiled kernels, and start any pool of processes."""
     for step in job(path).values():
+        step.prepare()
         step.run()
+    gc.freeze()  # or the collection after each race would search every imported module
 
 
 def release_memory():
@@ -43,8 +45,10 @@ def time_step(label, name):
     step, seconds, compiling = _jobs[label][name], [], []
     events = sys.modules.get("numba.core.event")
     with events.install_timer("numba:compiler_lock", compiling.append) if events else nullcontext():
-        while sum(seconds) < _SHORTEST_SECONDS:
+        deadline = time.perf_counter() + _SHORTEST_SECONDS
+        while not seconds or time.perf_counter() < deadline:
             _answers.clear()
+            step.prepare()
             if step.output:
                 step.output.unlink(missing_ok=True)
             started = time.perf_counter()

@@ -3,11 +3,10 @@
 import inspect
 import pickle
 from collections.abc import Callable
+from copy import deepcopy
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from . import checks
 from .inputs import arrays, sequence_lengths
@@ -15,7 +14,7 @@ from .peers import K, construct
 
 
 class Step(NamedTuple):
-    """Only `run` is timed. `check` turns what it returned into facts to record.
+    """Only `run` is timed. `prepare` precedes it, and `check` turns its result into facts.
 
     `output` is deleted before each run, as some file systems flush a file that replaces another.
     """
@@ -23,6 +22,7 @@ class Step(NamedTuple):
     run: Callable
     check: Callable = lambda _: {}
     output: Path | None = None
+    prepare: Callable = lambda: None
 
 
 def ours(name, *arguments):
@@ -39,18 +39,24 @@ def call(method, X, *arguments):
 def estimator(build, method, max_queries, path):
     """Fit, apply `method` to the test rows, and apply it to one of them."""
     X, y, X_test, y_test = arrays(path)
-    spread = slice(None, None, max(1, len(X_test) // (max_queries or len(X_test))))
-    X_test, y_test, model = np.ascontiguousarray(X_test[spread]), y_test[spread], build()
-    steps = {"fit": Step(call(model.fit, X, y))}
-    if hasattr(model, method):
-        check = {
-            "predict": partial(checks.error, y_test),
-            "transform": partial(checks.nearest_error, y_test),
-            "kneighbors": lambda found: checks.neighbour_distance(X, X_test, found[1]),
-        }[method]
-        steps["apply"] = Step(call(getattr(model, method), X_test), check)
-        steps["one row"] = Step(call(getattr(model, method), X_test[:1]))
-    return steps
+    X_test, y_test, model, calls = X_test[:max_queries], y_test[:max_queries], build(), {}
+
+    def renew():
+        """Ours put off work such as indexing until first used, which must count every time."""
+        unused = deepcopy(model) if type(model).__module__.startswith("distml") else model
+        function = getattr(unused, method)
+        calls.update(many=call(function, X_test), one=call(function, X_test[:1]))
+
+    check = {
+        "predict": partial(checks.error, y_test),
+        "transform": partial(checks.nearest_error, y_test),
+        "kneighbors": lambda found: checks.neighbour_distance(X, X_test, found[1]),
+    }[method]
+    return {
+        "fit": Step(call(model.fit, X, y)),
+        "apply": Step(lambda: calls["many"](), check, prepare=renew),
+        "one row": Step(lambda: calls["one"](), prepare=lambda: calls or renew()),
+    }
 
 
 def search(build, path):

@@ -120,9 +120,9 @@ class Heat:
     def _cap(self, timing, first, *others):
         if timing is first or timing.runs or not self.race.caps_peers_early:
             return self.form.cap
-        enough = _PEER_CAP_RATIO * first.seconds if first.runs else self.form.cap
+        enough = _PEER_CAP_RATIO * first.seconds
         best = min(other.seconds for other in others)
-        return max(self.form.least_peer_cap, min(enough, _HOPELESS_RATIO * best))
+        return max(self.form.least_peer_cap, min(enough, _HOPELESS_RATIO * best, self.form.cap))
 
     def _is_due(self, timing, first, *others):
         """Whether to run it once more."""

@@ -75,13 +75,17 @@ class Vote:
 
 
 class Product:
-    """Applies a square matrix, then perhaps an estimator. The time depends on no learning."""
+    """Applies a square matrix, then perhaps an estimator. The time depends on no learning.
+
+    Mapped rows that are the answer are float64, as ours, NCA's and metric-learn's are.
+    """
 
     def __init__(self, then=None):
         self.then = then and then()
 
     def fit(self, X, y):
-        self.matrix = np.eye(X.shape[1], dtype=np.result_type(X, np.float32))
+        dtype = np.result_type(X, np.float32) if self.then else np.float64
+        self.matrix = np.eye(X.shape[1], dtype=dtype)
         if self.then:
             self.then.fit(self.transform(X), y)
         return self
@@ -213,7 +217,7 @@ PEERS = {
     "NearestNeighbors": SEARCHES,
     "KNeighborsClassifier": _VOTES,
     "LMNN": [*_LMNNS, _PRODUCT],
-    "LMNNClassifier": [*(replace(peer, steps=("fit",)) for peer in _LMNNS), *_PRODUCT_THEN_VOTES],
+    "LMNNClassifier": _PRODUCT_THEN_VOTES,  # its fit is that of LMNN
     "KernelLMNN": [
         replace(
             _library("Nystroem", "sklearn.kernel_approximation:Nystroem", n_components=500),

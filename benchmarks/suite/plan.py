@@ -24,7 +24,7 @@ class Form(NamedTuple):
 
 
 FULL = Form("full", 1, 5, 0.6, 30, 1.5)
-QUICK = Form("quick", 4, 3, 0.15, 15, 0.75)
+QUICK = Form("quick", 4, 3, 0.15, 10, 0.75)
 
 SEARCH_QUERIES = 2000
 _QUADRATIC = "the time is quadratic in the rows"
