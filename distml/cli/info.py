@@ -15,7 +15,7 @@ from distml.io.hdf5.files import open_hdf5
 from distml.io.hdf5.read import list_members
 from distml.io.importers.formats import format_of, open_data
 from distml.io.layout import Layout
-from distml.io.models.files import is_model_file, load, load_notes
+from distml.io.models.files import is_model_file, load_with_notes
 from distml.io.names import as_text
 from distml.io.paths import PathLike, blamed_on, expand
 from distml.workflow.steps import as_plain, describe_steps, steps_of
@@ -50,7 +50,8 @@ def _outline(facts: dict[str, Any], indent: str = "") -> Iterator[str]:
 
 def _describe_model(path: PathLike) -> dict[str, Any]:
     """Return a model's columns, classes, steps, and what is known of its training."""
-    steps, notes = steps_of(load(path)), load_notes(path)
+    model, notes = load_with_notes(path)
+    steps = steps_of(model)
     facts: dict[str, Any] = {"kind": "model", "columns": getattr(steps[0], "n_features_in_", None)}
     for step, name in ((steps[0], "feature_names_in_"), (steps[-1], "classes_")):
         if hasattr(step, name):

@@ -12,7 +12,7 @@ from distml.inputs import checked_rows
 from distml.io.dataset import Dataset
 from distml.io.importers.formats import open_data
 from distml.io.layout import Expected, Layout
-from distml.io.models.files import load, load_notes
+from distml.io.models.files import load_with_notes
 from distml.workflow.steps import column_names, steps_of
 
 
@@ -30,8 +30,8 @@ def model_and_data(arguments: Namespace, *, needs_label: bool) -> Iterator[tuple
     """Yield the model, and the data with its columns in the model's order."""
     check_paths(arguments)
     with running(arguments):
-        model = load(arguments.model)
-        layout = layout_for(model, load_notes(arguments.model), arguments, needs_label)
+        model, notes = load_with_notes(arguments.model)
+        layout = layout_for(model, notes, arguments, needs_label)
         with checked_data(arguments.data, layout) as data:
             yield model, data
 

@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 import scipy
 import sklearn
+from sklearn.base import BaseEstimator
 
 from distml import __version__
 from distml.io.hdf5.chunks import filters_of
@@ -20,6 +21,7 @@ from distml.io.paths import PathLike
 
 FORMAT_VERSION = 1
 _FORMAT = b"distml model"
+_KINDS: dict[str, Any] = {"/": BaseEstimator, "baseline": BaseEstimator | None, "notes": dict}
 
 
 def save(
@@ -56,17 +58,23 @@ def load(path: PathLike) -> Any:
     estimator
         Any training rows that are beyond the memory budget stay in the file.
     """
-    return _read(path, "/", sklearn.base.BaseEstimator)
+    return _read(path, "/")[0]
+
+
+def load_with_notes(path: PathLike) -> tuple[Any, dict[str, Any]]:
+    """Read a model and its notes, checking the file once."""
+    model, notes = _read(path, "/", "notes")
+    return model, notes
 
 
 def load_baseline(path: PathLike) -> Any:
     """Read the baseline that was saved with a model, or None."""
-    return _read(path, "baseline", sklearn.base.BaseEstimator | None)
+    return _read(path, "baseline")[0]
 
 
 def load_notes(path: PathLike) -> dict[str, Any]:
     """Read the notes that were saved with a model, and under "versions" what wrote it."""
-    return _read(path, "notes", dict)
+    return _read(path, "notes")[0]
 
 
 def is_model_file(path: PathLike) -> bool:
@@ -81,7 +89,7 @@ def _has_model(file: h5py.File) -> bool:
     return np.array_equal(file.attrs.get("format"), _FORMAT)
 
 
-def _read(path: PathLike, name: str, kind: Any) -> Any:
+def _read(path: PathLike, *names: str) -> list[Any]:
     if not Path(path).is_file():
         raise FileNotFoundError(f"no such model file: {path}")
     if not is_model_file(path):
@@ -96,9 +104,11 @@ def _read(path: PathLike, name: str, kind: Any) -> Any:
             )
         with _damage_reported(path):
             _require_self_contained(file)
-            if not isinstance(value := read_tree(file[name]), kind):
-                raise ValueError(f"it holds a {type(value).__name__} under {name!r}")
-            return value
+            values = [read_tree(file[name]) for name in names]
+            for name, value in zip(names, values, strict=True):
+                if not isinstance(value, _KINDS[name]):
+                    raise ValueError(f"it holds a {type(value).__name__} under {name!r}")
+            return values
 
 
 @contextmanager
