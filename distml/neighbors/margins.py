@@ -1,6 +1,5 @@
 """Target neighbours, and the impostors that come within their margin."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from distml.engine.gather import gather
 from distml.engine.graph import Call, Stream
 from distml.engine.partitions import even_spans
 from distml.engine.rows import Rows
+from distml.errors import warn_caller
 from distml.inputs import as_rows
 from distml.jit import kernel
 from distml.labels import encode_labels
@@ -84,7 +84,7 @@ def choose_targets(rows: Rows, classes: np.ndarray, codes: np.ndarray, k: int) -
     small = classes[np.bincount(codes, minlength=len(classes)) <= k].tolist()
     if small:
         names = ", ".join(map(repr, small[:20])) + (" and more" if len(small) > 20 else "")
-        warnings.warn(f"too few rows for {k} targets each in classes {names}", stacklevel=4)
+        warn_caller(f"too few rows for {k} targets each in classes {names}")
     return nearest_classmates(rows, k, codes)
 
 

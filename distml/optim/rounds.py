@@ -2,7 +2,6 @@
 
 import logging
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from distml.engine.compute import time_left
 from distml.engine.settings import inside_task
+from distml.errors import warn_caller
 from distml.optim.checkpoint import Checkpoint
 from distml.optim.forecast import rounds_left
 
@@ -60,7 +60,7 @@ def run_rounds(
             _report(name, state, time.monotonic() - started, tol)
     if state.stop_reason == "max_iter":
         message = f"{name} ran out of steps before it converged; raise max_iter or tol"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn_caller(message, ConvergenceWarning)
     return state
 
 

@@ -244,3 +244,11 @@ def test_columns_in_unequal_units_do_not_hold_the_metric_back(caplog):
     assert distml.KNeighborsClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) < 0.8
     assert distml.LMNNClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
     assert "column 12" in caplog.text
+
+
+def test_warnings_point_at_the_callers_line():
+    X, y = oracles.blobs(40, spread=0.5)
+    y[0] = 9
+    with pytest.warns(UserWarning) as caught:
+        distml.LMNN(max_iter=1).fit(X, y)
+    assert [warning.filename for warning in caught] == [__file__] * 2
