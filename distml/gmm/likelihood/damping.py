@@ -32,7 +32,7 @@ def choose_damping(rows: Rows, codes: np.ndarray, classes: ClassMoments) -> floa
         return float(shares[0])
     picked, labels, folds = _sample(codes, classes.counts)
     sample = rows.select(picked).to_numpy()[:, columns] - classes.means[codes[picked[0]], columns]
-    sample = np.linalg.qr((sample / deviations).T, mode="r").T  # no more columns than rows
+    sample = np.transpose(np.linalg.qr((sample / deviations).T, mode="r"))  # in their own span
     trials = [Call(_mistakes, sample, labels, folds == k, len(columns)) for k in range(_FOLDS)]
     mistakes = np.hstack(compute_here(trials))
     best = mistakes.sum(axis=1).argmin()
