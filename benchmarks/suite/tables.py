@@ -247,6 +247,6 @@ def _refusals(results):
                 if "failure" in record:
                     cause = record["failure"].split(":")[0]
                     inputs.setdefault((result["subject"], label, cause), []).append(result["input"])
-    rows = [[*key, ", ".join(names)] for key, names in inputs.items()]
+    rows = [[*key, ", ".join(dict.fromkeys(names))] for key, names in inputs.items()]
     table = _table(["Race", "Contender", "Failure", "Inputs"], rows)
     return rows and f"### Refusals and crashes\n\n{table}"
