@@ -12,16 +12,12 @@ from distml.engine.capacity import require_memory
 from distml.engine.rows import Rows
 from distml.inputs import deliver, fitting, query_rows
 from distml.preprocessing.base import Preprocessor
-from distml.preprocessing.lanczos import leading_pairs
 from distml.preprocessing.linear import project
 from distml.preprocessing.moments import moments
 from distml.preprocessing.stacks import products
 
 # Up to this share of the eigenvectors, finding them one by one is quicker than finding them all.
 _FEW_EIGENVECTORS = 1 / 5
-
-# From this size, and up to this share, Lanczos steps are quicker still.
-_LANCZOS_SIZE, _LANCZOS_SHARE = 1000, 1 / 32
 
 # Axes from inner products are orthogonal to the rounding error over their share of the scatter.
 _FAINT_SCATTER = 1e-5
@@ -122,9 +118,7 @@ def _leading_eigenvectors(matrix: np.ndarray, wanted: Any) -> tuple[np.ndarray, 
     size, trace = len(matrix), matrix.trace()
     is_few = wanted is not None and 1 <= wanted <= _FEW_EIGENVECTORS * size
     method = {"subset_by_index": (size - wanted, size - 1)} if is_few else {"driver": "evd"}
-    suits_lanczos = is_few and size >= _LANCZOS_SIZE and wanted <= _LANCZOS_SHARE * size
-    pairs = leading_pairs(matrix, wanted) if suits_lanczos else None
-    values, vectors = pairs or scipy.linalg.eigh(matrix.T, overwrite_a=True, **method)
+    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, **method)
     values, vectors = np.maximum(values[::-1], 0), vectors.T[::-1]
     if wanted is not None and wanted < 1:
         wanted = 1 + np.searchsorted(values.cumsum(), wanted * values.sum(), side="right")
