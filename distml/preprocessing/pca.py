@@ -114,11 +114,13 @@ def _orthonormal(axes: np.ndarray, scatters: np.ndarray) -> np.ndarray:
 
 
 def _leading_eigenvectors(matrix: np.ndarray, wanted: Any) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return eigenvalues, their vectors as rows, and the trace. The matrix is overwritten."""
+    """Return eigenvalues, their vectors as rows, and the trace."""
     size, trace = len(matrix), matrix.trace()
     is_few = wanted is not None and 1 <= wanted <= _FEW_EIGENVECTORS * size
-    method = {"subset_by_index": (size - wanted, size - 1)} if is_few else {"driver": "evd"}
-    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, **method)
+    if is_few:
+        values, vectors = scipy.linalg.eigh(matrix.T, subset_by_index=(size - wanted, size - 1))
+    if not is_few or len(values) < wanted:  # LAPACK drops some of a subset that ends in a tie
+        values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, driver="evd")
     values, vectors = np.maximum(values[::-1], 0), vectors.T[::-1]
     if wanted is not None and wanted < 1:
         wanted = 1 + np.searchsorted(values.cumsum(), wanted * values.sum(), side="right")

@@ -109,3 +109,12 @@ def test_products_in_parts_are_the_whole_product(shapes, monkeypatch):
     monkeypatch.setattr(partitions, "TASK_FLOPS", 10)
     assert_allclose(products(left, right), left @ right)
     assert_allclose(products(left, right, right.mT), left @ right @ right.mT)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_pca_gives_as_many_axes_as_asked_where_their_variances_tie(count):
+    for width in range(10, 200):
+        for X in (np.eye(width)[np.arange(3 * width) % width], np.eye(width, 2 * width)):
+            axes = distml.PCA(count).fit(X).components_
+            assert_allclose(axes @ axes.T, np.eye(count), atol=1e-9)
+            assert_allclose((X @ axes.T).var(axis=0), np.full(count, 1 / width))
