@@ -75,7 +75,7 @@ def _search_in_model(arguments: Namespace) -> Iterator[tuple[Any, Dataset]]:
 @contextmanager
 def _search_in_data(arguments: Namespace) -> Iterator[tuple[Any, Dataset]]:
     check_paths(arguments)
-    layout = layout_of(arguments, needs_label=False)
+    layout = layout_of(arguments, needs_label=False, may_have_label=True)
     with running(arguments), checked_data([arguments.model], layout) as data:
         names = None if data.feature_names is None else tuple(as_text(data.feature_names))
         expected = Expected(data.X.shape[1], names, layout.label or data.label_name)

@@ -126,11 +126,23 @@ def _find_label(names: Names, kinds: Sequence[Kind], free: list[int], layout: La
     if expected and expected.label and (before := names.find(expected.label)) in free:
         return before
     is_by_position = expected and not (expected.feature_names and names.names)
+    if layout.may_have_label and not expected:
+        return _plain_label(names, kinds, free)
     if not (layout.needs_label or (is_by_position and free)):
         return None
     if not free:
         raise ValueError("there is no column of labels")
     return _guess_label(names, kinds, free)
+
+
+def _plain_label(names: Names, kinds: Sequence[Kind], free: list[int]) -> int | None:
+    """Take a column with a usual name, other than a coordinate's "y", or else one of text."""
+    named = [i for i in free if is_label_name(names.name(i)) and plain(names.name(i)) != "y"]
+    likely = named or [index for index in free if kinds[index] == "text"]
+    if len(likely) != 1:
+        return None
+    logger.info("leaving out %s, as the labels", names.title(likely[0]))
+    return likely[0]
 
 
 def _guess_label(names: Names, kinds: Sequence[Kind], free: list[int]) -> int:

@@ -39,6 +39,8 @@ class Layout:
         The size of images, such as "32x32", and whether to leave out their colour.
     needs_label : bool
         Whether rows without labels are an error, so that a likely column is taken for them.
+    may_have_label : bool
+        Whether, if none is needed, a column that is plainly of labels is still set aside.
     expected : Expected
         What a model needs of the columns.
     """
@@ -58,4 +60,5 @@ class Layout:
     resize: str | None = None
     gray: bool = False
     needs_label: bool = True
+    may_have_label: bool = False
     expected: Expected | None = None

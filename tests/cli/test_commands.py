@@ -150,6 +150,13 @@ def test_neighbors_match_brute_force(run, wine, source):
         assert_allclose(file["distances"], np.sort(distances)[:, :4])
 
 
+@pytest.mark.parametrize("labels", [{"grape": ["a", "b", "c"]}, {"class": [0, 500, 900]}])
+def test_labels_beside_searched_rows_are_not_features(run, labels):
+    pd.DataFrame({"x": [0, 1, 2], "y": [0, 3, 4]} | labels).to_csv("rows.csv", index=False)
+    table = printed(run("neighbors rows.csv rows.csv -k 2"))
+    assert_allclose(table.distances_2, np.sqrt([10, 2, 2]))
+
+
 def test_predictions_carry_the_rows_names_and_probabilities(run, wine):
     run("train gmm train.csv -o m.h5")
     wine[1].assign(bottle=[f"b{row}" for row in range(89)]).to_csv("named.csv", index=False)
