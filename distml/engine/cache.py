@@ -13,7 +13,7 @@ from dask.sizeof import sizeof
 
 from distml.engine.compute import finish, persist
 from distml.engine.graph import Call, Part, aligned
-from distml.engine.settings import active_client, fits, setting, whereabouts
+from distml.engine.settings import active_client, fits, setting, whereabouts, workers_threads
 from distml.errors import ClusterError
 
 
@@ -32,7 +32,7 @@ def keep_pieces(parts: Sequence[Part], replicated: bool = False) -> list[Part]:
     and no piece is dropped. The files are removed with the last of the returned parts.
     """
     client = active_client()
-    n_holders = max(1, len(client.nthreads())) if client and not replicated else 1
+    n_holders = max(1, len(workers_threads(client))) if client and not replicated else 1
     scratch = _Scratch()
     kept = persist([Call(_store, part, max(1, len(parts) / n_holders), scratch) for part in parts])
     finish(kept)

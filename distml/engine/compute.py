@@ -4,9 +4,8 @@ import asyncio
 import logging
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import CancelledError, Future, wait
-from contextlib import contextmanager
 from typing import Any
 
 import dask.config
@@ -16,7 +15,7 @@ from dask.base import get_scheduler
 
 from distml.engine.graph import Call, Graph, Part
 from distml.engine.roster import POLL_SECONDS, roster_of
-from distml.engine.settings import active_client, inside_task
+from distml.engine.settings import active_client, inside_task, scheduler_watched
 from distml.errors import ClusterError
 
 logger = logging.getLogger("distml.progress")
@@ -73,7 +72,7 @@ def _discard(value: Any) -> None:
 
 
 def _submit(client: Any, graph: Graph) -> list[Any]:
-    with _scheduler_watched(client), warnings.catch_warnings():
+    with scheduler_watched(client), warnings.catch_warnings():
         if not roster_of(client).has_workers:
             roster_of(client).wait_for_a_worker(client)
         # Dask advises scattering, but scattered data is lost with its worker.
@@ -88,7 +87,7 @@ def _gather(client: Any, futures: list[Any]) -> list[Any]:
     fetch = client.gather(futures, asynchronous=True)
     results = asyncio.run_coroutine_threadsafe(fetch, client.loop.asyncio_loop)
     try:
-        with _scheduler_watched(client):
+        with scheduler_watched(client):
             _wait(client, results, futures)
         return results.result()
     except KilledWorker as error:
@@ -124,14 +123,3 @@ def time_left(seconds: float) -> str:
 def _report(n_done: int, n_parts: int, seconds: float) -> None:
     left = f", {time_left(seconds * (n_parts - n_done) / n_done)}" if n_done else ""
     logger.info("this pass: %d of %d parts done after %.0f s%s", n_done, n_parts, seconds, left)
-
-
-@contextmanager
-def _scheduler_watched(client: Any) -> Iterator[None]:
-    """Blame the cluster for a broken connection, which would pass for a bad file."""
-    try:
-        yield
-    except (OSError, RuntimeError, AttributeError) as error:
-        if isinstance(error, OSError) or client.status != "running":
-            raise ClusterError(f"lost the connection to the scheduler: {error}") from error
-        raise

@@ -11,19 +11,39 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+
+# Starting Python would take a core from a short command, which has next to nothing to leave behind.
+_GRACE_SECONDS = 0.25
 
 
-class Janitor(NamedTuple):
-    pipe: IO[str]
-    commands: list[list[str]]
+class Janitor:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._lock = folder, threading.Lock()
+        self._process: subprocess.Popen[str] | None = None
+
+    def start(self) -> "subprocess.Popen[str]":
+        with self._lock:
+            self._process = self._process or subprocess.Popen(
+                [sys.executable, "-I", "-S", __file__, self._folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                text=True,
+                start_new_session=True,  # out of the reach of Ctrl-C and a closed terminal
+            )
+            return self._process
 
     def run_at_end(self, command: list[str]) -> None:
-        self.commands.append(command)
-        print(json.dumps(command), file=self.pipe, flush=True)
+        print(json.dumps(command), file=self.start().stdin, flush=True)
+
+    def finish(self) -> None:
+        if self._process is not None:
+            self._process.communicate()
+        shutil.rmtree(self._folder, ignore_errors=True)  # the janitor may have been killed
 
 
 @contextmanager
@@ -32,23 +52,15 @@ def private_folder(parent: str | os.PathLike[str] | None) -> Iterator[tuple[Path
     if parent is not None:
         Path(parent).mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="distml-", dir=parent)).absolute()
-    with subprocess.Popen(
-        [sys.executable, "-I", "-S", __file__, folder],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        start_new_session=True,  # out of the reach of Ctrl-C and a closed terminal
-    ) as process:
-        assert process.stdin is not None
-        janitor = Janitor(process.stdin, [])
-        try:
-            yield folder, janitor
-        finally:
-            process.stdin.close()
-            shutil.rmtree(folder, ignore_errors=True)  # the janitor may have been killed
-            if not janitor.commands:  # a short job would wait longer for it to start than it ran
-                process.kill()
+    janitor = Janitor(folder)
+    timer = threading.Timer(_GRACE_SECONDS, janitor.start)
+    timer.start()
+    try:
+        yield folder, janitor
+    finally:
+        timer.cancel()
+        timer.join()
+        janitor.finish()
 
 
 def _tidy_up(folder: str) -> None:

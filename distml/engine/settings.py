@@ -2,6 +2,8 @@
 
 import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -9,6 +11,8 @@ import dask.config
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
+
+from distml.errors import ClusterError
 
 # Fits on any machine that can import NumPy, which spares small jobs the import of distributed.
 SMALL_BYTES = 2**26
@@ -53,10 +57,27 @@ def active_client() -> Any:
     return getattr(get_scheduler(), "__self__", None)
 
 
+@contextmanager
+def scheduler_watched(client: Any) -> Iterator[None]:
+    """Blame the cluster for a broken connection, which would pass for a bad file."""
+    try:
+        yield
+    except (OSError, RuntimeError, AttributeError) as error:
+        if isinstance(error, OSError) or client.status != "running":
+            raise ClusterError(f"lost the connection to the scheduler: {error}") from error
+        raise
+
+
+def workers_threads(client: Any) -> list[int]:
+    """Return each connected worker's count of threads."""
+    with scheduler_watched(client):
+        return list(client.nthreads().values())
+
+
 def thread_count() -> int:
     """Count the tasks that can run at once. Results must never depend on it."""
     if client := active_client():
-        return max(1, sum(client.nthreads().values()))
+        return max(1, sum(workers_threads(client)))
     return 1 if inside_task() else dask.config.get("num_workers", None) or CPU_COUNT
 
 

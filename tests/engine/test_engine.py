@@ -3,6 +3,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest.mock import Mock
 
 import dask
 import dask.array as da
@@ -15,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import distml
+from distml.engine import settings
 from distml.engine.blas import single_blas_thread
 from distml.engine.compute import compute
 from distml.engine.gather import gather
@@ -149,3 +151,10 @@ def test_a_block_that_several_tasks_slice_is_evaluated_once():
     negated = lazy.map(np.negative, tail=(2,), dtype=float, spans=[(0, 4), (4, 8), (8, 12)])
     np.testing.assert_array_equal(negated.to_numpy(), -X)
     assert lengths == [12]
+
+
+def test_a_lost_scheduler_is_the_clusters_fault_even_between_passes(monkeypatch):
+    client = Mock(**{"nthreads.side_effect": ConnectionResetError("reset by peer")})
+    monkeypatch.setattr(settings, "active_client", lambda: client)
+    with pytest.raises(distml.ClusterError, match="lost the connection"):
+        settings.thread_count()

@@ -67,6 +67,7 @@ def open_site(parent: Path, interface: str | None) -> Iterator[Site]:
     options = {"protocol": "tls", "security": security, "dashboard_address": LOOPBACK_HTTP}
     scheduler = {"cls": Scheduler, "options": options | network | {"port": 0}}
     with private_folder(parent) as (folder, janitor):
+        janitor.start()  # the folder is about to hold keys
         keys = {"certificate.pem": security.tls_worker_cert, "key.pem": security.tls_worker_key}
         for name, text in keys.items():
             (folder / name).touch(0o600)
