@@ -6,7 +6,6 @@ project = "distml"
 release = __version__
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-exclude_patterns = ["speed.md"]
 html_theme = "furo"
 html_title = f"distml {release}"
 html_show_copyright = False

@@ -27,7 +27,7 @@ def parse(argv):
     add("--tables", nargs="+", metavar="NAME", help="search, arrays, files, interfaces, commands")
     add("--resume", action="store_true", help="skip the races that have a saved result")
     add("--results", type=Path, default=ROOT / ".bench_cache", help="the folder of saved results")
-    add("--page", type=Path, default=ROOT / "docs" / "speed.md", help="holds the two markers")
+    add("--page", type=Path, default=ROOT / "docs" / "results.md", help="holds the two markers")
     add("--peer-python", default=ROOT / ".venv-peers/bin/python", help="has the LMNN peers")
     return parser.parse_args(argv)
 

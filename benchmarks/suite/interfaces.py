@@ -104,9 +104,7 @@ def _answer(model, X, output):
         _write(output, predicted=call(model.predict, X)())
     elif not hasattr(model, "transform"):
         _neighbors(model, X, output)
-    elif isinstance(X, np.ndarray):
-        _write(output, X=model.transform(X))
-    else:  # in a stream, as the rows need not fit in memory
+    else:
         distml.write_hdf5(output, distml.Dataset(model.transform(X)))
 
 

@@ -14,7 +14,7 @@ from distml.neighbors.classifier import Voting
 from distml.neighbors.margins import HITS_PER_TARGET
 from distml.neighbors.nearest import owned
 from distml.neighbors.search import search_own
-from distml.options import check_choice, check_number
+from distml.options import check_choice, check_count, check_number
 from distml.preprocessing.linear import central_row, project
 
 
@@ -42,7 +42,10 @@ class LMNNClassifier(Voting, LMNN):
         if self.rule != "energy":
             return super().predict(X)
         queries, points = self._embed(query_rows(self, X)), self._embed(self._training_rows())
-        to_targets = self._to_targets(points) if self.to_targets_ is None else self.to_targets_
+        to_targets = self.to_targets_
+        if to_targets is None or to_targets.shape[1] != self.n_neighbors:  # changed since the fit
+            check_count("n_neighbors", self.n_neighbors)
+            to_targets = self._to_targets(points)
         codes = least_energy(
             self._index(points, len(queries), HITS_PER_TARGET * self.n_neighbors, self.codes_),
             queries,

@@ -26,7 +26,7 @@ class Relaxation(NamedTuple):
     objective: float
 
 
-class Effort(NamedTuple):
+class Allowance(NamedTuple):
     max_steps: int
     damping: float
     tol: float
@@ -44,11 +44,11 @@ class Proposal(NamedTuple):
     carry: dict[str, Any]
 
 
-def by_lbfgs(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]) -> Proposal:
+def by_lbfgs(relaxation: Relaxation, allowance: Allowance, carry: dict[str, Any]) -> Proposal:
     """Minimise over L, with the hinge's corner rounded less and less as the gains shrink."""
     space, centre, width = relaxation.space, relaxation.centre, carry.get("width", 1.0)
     # The working set knows nothing of impostors elsewhere, so a spring keeps the point near it.
-    stiffness = effort.damping * relaxation.objective / np.vdot(centre, centre)
+    stiffness = allowance.damping * relaxation.objective / np.vdot(centre, centre)
     quadratic, losses = space.quadratic_around(centre, stiffness), []
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
@@ -61,18 +61,18 @@ def by_lbfgs(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]) -> P
     descent = lbfgs(
         objective,
         centre,
-        max_steps=effort.max_steps,
-        tol=effort.tol / 10,
+        max_steps=allowance.max_steps,
+        tol=allowance.tol / 10,
         memory=carry.get("memory", ()),
     )
     gain, rounding_cost = losses[0] - descent.loss, losses[0] - relaxation.objective
     narrower = width / 3 if gain < 10 * rounding_cost else width
-    promise = gain * (1 + 10 * effort.damping) + rounding_cost
+    promise = gain * (1 + 10 * allowance.damping) + rounding_cost
     carry = {"width": narrower, "memory": descent.memory}
     return Proposal(descent.parameters, max(descent.n_steps, 1), promise, carry)
 
 
-def by_subgradient(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]) -> Proposal:
+def by_subgradient(relaxation: Relaxation, allowance: Allowance, carry: dict[str, Any]) -> Proposal:
     """Take the paper's projected steps on M = L'L."""
     space = relaxation.space
 
@@ -81,9 +81,9 @@ def by_subgradient(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]
         pushed, push_gradient = relaxation.push(push_and_matrix_gradient, root, 0)
         return space.quadratic(root) + pushed, gradient + (push_gradient + push_gradient.T) / 2
 
-    n_steps = min(_STEPS_BETWEEN_SWEEPS, effort.max_steps)
+    n_steps = min(_STEPS_BETWEEN_SWEEPS, allowance.max_steps)
     start = relaxation.centre.T @ relaxation.centre
-    longest = first_step_size(start, objective(start)[1]) / (0.1 + effort.damping)
+    longest = first_step_size(start, objective(start)[1]) / (0.1 + allowance.damping)
     step_size = min(carry.get("step_size", np.inf), longest)
     walk = projected_subgradient(objective, start, n_steps=n_steps, step_size=step_size)
     gains = (
@@ -92,7 +92,7 @@ def by_subgradient(relaxation: Relaxation, effort: Effort, carry: dict[str, Any]
     )
     # A few rises halve the step to nothing, so it may only change so much from round to round.
     carry = {"step_size": max(4 * walk.step_size, step_size / 2), "gains": gains}
-    promise = sum(gains) * (1 + 10 * effort.damping)
+    promise = sum(gains) * (1 + 10 * allowance.damping)
     return Proposal(space.root_and_matrix_gradient(walk.best)[0], n_steps, promise, carry)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from distml.lmnn.hinge import Hinge
 from distml.lmnn.objective import Push, Whitened, push_pass
-from distml.lmnn.solvers import Effort, Proposal, Relaxation
+from distml.lmnn.solvers import Allowance, Proposal, Relaxation
 from distml.lmnn.sweep import Sweeper
 from distml.optim.rounds import RoundState, run_rounds
 
@@ -63,7 +63,7 @@ class Training:
     order: np.ndarray
     C: float
     hinge: Hinge
-    solver: Callable[[Relaxation, Effort, dict[str, Any]], Proposal]
+    solver: Callable[[Relaxation, Allowance, dict[str, Any]], Proposal]
     tol: float
     max_steps: int
     validation_error: Callable[[np.ndarray], float] | None = None
@@ -136,7 +136,9 @@ class Training:
     def _propose(self, state: Progress, relaxation: Relaxation) -> Progress:
         is_sample = state.n_anchors < len(self.order)
         max_steps = min(int(state.round_steps), self.max_steps - state.n_steps)
-        proposal = self.solver(relaxation, Effort(max_steps, state.damping, self.tol), state.carry)
+        proposal = self.solver(
+            relaxation, Allowance(max_steps, state.damping, self.tol), state.carry
+        )
         state = replace(state, n_steps=state.n_steps + proposal.n_steps, carry=proposal.carry)
         tol = max(self.tol, _SAMPLE_TOL) if is_sample else self.tol
         if proposal.promise <= tol * relaxation.objective:

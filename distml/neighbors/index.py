@@ -70,8 +70,8 @@ def search_effort(
 def build_index(rows: Rows, codes: np.ndarray | None, screen: Screen) -> Index:
     """Describe an index, without computing anything yet.
 
-    Without `codes`, all rows have label 0. As much as fits in memory is made once for all tasks:
-    rows and codes, or only the codes. Each task reads and encodes the rest as it goes.
+    `codes` are the rows' labels, by default all 0. As much as fits in memory is made once for all
+    tasks: the rows and their encoding, or that alone. Each task does the rest as it goes.
     """
     labels = np.zeros(len(rows), np.int32) if codes is None else codes
     skips_rows = len(screen.centres) > 1 or screen.has_trees

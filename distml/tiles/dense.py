@@ -180,7 +180,9 @@ def decay(exponent: float) -> float:
 
 
 @vector_kernel
-def _split_exponential(exponent: float, real: type, lowest: int, degree: int) -> tuple[int, float]:
+def _split_exponential(
+    exponent: float, real: type, lowest: int, degree: int
+) -> tuple[np.int32, float]:
     exponent = min(exponent, real(0)) if exponent > real(lowest) else real(lowest)
     n = np.int32(exponent * real(1 / np.log(2)) - real(0.5))
     r, series = exponent - real(n) * real(np.log(2)), real(_TAYLOR[degree])

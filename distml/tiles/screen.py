@@ -34,7 +34,8 @@ class Screen(NamedTuple):
     @property
     def slack(self) -> float:
         """The most by which int16 and float32 rounding can lengthen a distance between codes."""
-        float_error = (len(self.centre) + 4) * 2.0**-24 * BALL_RADIUS
+        n_roundings = 4 + (0 if self.axes is None else len(self.centre))
+        float_error = n_roundings * 2.0**-24 * BALL_RADIUS
         return float(np.sqrt(self.width) * (1 + 2 * float_error) + 1)
 
 

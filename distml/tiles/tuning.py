@@ -16,9 +16,16 @@ N_PROBES = 64
 
 _CENTRING_ROWS = 128
 _AXIS_COUNTS = np.array([8, 12, 16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192])
-_FEWEST_FOR_TREES = 1000
+_MOST_AXES_SHARE, _ROWS_PER_AXIS = 0.7, 12
+_FEWEST_FOR_AXES, _FEWEST_FOR_TREES = 500, 1000
 _FEWEST_CELLS, _MOST_CELLS = 16, 512
 _ROWS_PER_CELL, _QUERIES_PER_CELL = 96, 24
+
+# Of a pair beyond its coordinates; of confirming one, and each of its columns; of finding axes.
+_PAIR_COST = 16
+_HIT_COST, _HIT_COLUMN_COST = 8000, 8
+_FIXED_COST, _EIGENVECTOR_COST = 1e8, 600
+_LEAST_COST_FOR_CELLS = 3e9
 
 
 class Effort(NamedTuple):
@@ -30,10 +37,10 @@ class Effort(NamedTuple):
 
     @property
     def sample_rows(self) -> int:
-        wanted = max(12 * self.n_axes, 16 * self.n_cells)
-        return (
-            int(np.clip(wanted, 4 * _CENTRING_ROWS, SAMPLE_ROWS)) if wanted > 16 else _CENTRING_ROWS
-        )
+        if not self.n_axes and self.n_cells == 1:
+            return _CENTRING_ROWS
+        wanted = max(_ROWS_PER_AXIS * self.n_axes, 16 * self.n_cells, 4 * _CENTRING_ROWS)
+        return min(wanted, SAMPLE_ROWS)
 
 
 class Probes(NamedTuple):
@@ -50,18 +57,22 @@ def effort_for(
     n_rows, n_columns = shape
     if n_columns <= MOST_COLUMNS and min(n_queries, block_rows) >= _FEWEST_FOR_TREES:
         return Effort(has_trees=True)
-    plain = n_queries * n_rows * (n_columns + 16)
-    # Finding m axes, from a sample of 12 m rows, may take an eighth of a plain search.
-    finding = 120 * n_columns * _AXIS_COUNTS**2 + 600 * _AXIS_COUNTS**3 + 1e8
-    is_affordable = (0.7 * n_columns >= _AXIS_COUNTS) & (finding <= plain / 8)
-    n_axes = int(max(_AXIS_COUNTS[is_affordable], default=0))
-    has_axes = min(n_queries, n_rows) >= 500 and n_axes >= min(0.5 * n_columns, 96)
-    n_cells = min(
-        block_rows / max(_ROWS_PER_CELL, 2 * n_hits), n_queries / _QUERIES_PER_CELL, _MOST_CELLS
-    )
-    is_narrow = has_axes or n_columns <= _AXIS_COUNTS[-1]
-    has_cells = n_cells >= _FEWEST_CELLS and plain >= 3e9 and is_narrow
-    return Effort(n_axes if has_axes else 0, 1 << int(np.log2(n_cells)) if has_cells else 1)
+    plain = n_queries * n_rows * (n_columns + _PAIR_COST)
+    n_axes = _affordable_axes(n_columns, plain) if min(n_queries, n_rows) >= _FEWEST_FOR_AXES else 0
+    cell_rows = max(_ROWS_PER_CELL, 2 * n_hits)
+    n_cells = min(block_rows / cell_rows, n_queries / _QUERIES_PER_CELL, _MOST_CELLS)
+    is_narrow = n_axes > 0 or n_columns <= _AXIS_COUNTS[-1]
+    has_cells = n_cells >= _FEWEST_CELLS and plain >= _LEAST_COST_FOR_CELLS and is_narrow
+    return Effort(n_axes, 1 << int(np.log2(n_cells)) if has_cells else 1)
+
+
+def _affordable_axes(n_columns: int, plain_cost: float) -> int:
+    """Count the axes that an eighth of a plain search can find, or 0 if too few to help."""
+    products = 10 * n_columns * _AXIS_COUNTS * (_ROWS_PER_AXIS * _AXIS_COUNTS)
+    costs = products + _EIGENVECTOR_COST * _AXIS_COUNTS**3 + _FIXED_COST
+    is_affordable = (_MOST_AXES_SHARE * n_columns >= _AXIS_COUNTS) & (costs <= plain_cost / 8)
+    count = int(max(_AXIS_COUNTS[is_affordable], default=0))
+    return count if count >= min(n_columns, _AXIS_COUNTS[-1]) / 2 else 0
 
 
 def fit_screen(sample: np.ndarray, effort: Effort, wanted: float | Probes) -> Screen:
@@ -105,9 +116,9 @@ def _with_axes(screen: Screen, trial: _Trial, effort: Effort) -> Screen | None:
     axes = _leading_axes(trial.points, counts[-1])
     turned = trial._replace(queries=trial.queries @ axes.T, points=trial.points @ axes.T)
     needless = np.array([turned.leading(m).share_within() for m in counts]) - trial.share_within()
-    confirming = (8000 + 8 * n_columns) * needless
+    confirming = (_HIT_COST + _HIT_COLUMN_COST * n_columns) * needless
     # A few probes miss the rare queries that let most rows through, so a small gain is not real.
-    if min(counts + confirming) >= 0.7 * n_columns:
+    if min(counts + confirming) >= _MOST_AXES_SHARE * n_columns:
         return None
     count = counts[np.argmin(counts + confirming)]
     screen = _with_cells(screen, turned.leading(count), effort.n_cells)
@@ -127,7 +138,9 @@ def _with_cells(screen: Screen, trial: _Trial, count: int) -> Screen:
 def _ball_around(points: np.ndarray) -> Screen:
     centre = np.sort(points, axis=0)[len(points) // 2]
     lengths = np.sort(np.linalg.norm(points - centre, axis=1))
-    radius = 2 * (lengths[int(0.98 * (len(points) - 1))] or lengths[-1] or 1.0)
+    # Queries beyond the ball are slow, so it is as roomy as the codes' precision allows.
+    roominess = np.clip(40 / np.sqrt(points.shape[1]), 2, 8)
+    radius = roominess * (lengths[int(0.98 * (len(points) - 1))] or lengths[-1] or 1.0)
     return Screen(centre, BALL_RADIUS / radius)
 
 

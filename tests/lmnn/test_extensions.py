@@ -188,3 +188,14 @@ def test_class_metrics_of_wide_rows_are_solved_in_their_span():
     exact = sum(pull_and_push(X, y, targets, wide.class_components_))
     assert wide.objective_ == pytest.approx(exact)
     assert wide.objective_ == pytest.approx(reference.objective_, rel=0.03)
+
+
+def test_the_energy_rule_follows_a_later_count_of_neighbours():
+    X, y = oracles.blobs(200, spread=0.5)
+    early, late = (distml.LMNNClassifier(rule=rule).fit(X, y) for rule in ("energy", "vote"))
+    before, expected = (
+        early.predict(X + 1),
+        late.set_params(rule="energy", n_neighbors=15).predict(X + 1),
+    )
+    assert (before != expected).any()
+    assert_array_equal(early.set_params(n_neighbors=15).predict(X + 1), expected)
