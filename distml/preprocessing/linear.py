@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from distml.engine.gather import strided_sample
+from distml.engine.partitions import TASK_FLOPS
 from distml.engine.rows import Rows
 from distml.tiles.dense import central_point
 
 # Few enough for the centred rows to stay in the cache, and enough for GEMM to reach its speed.
 _STRIP_VALUES, _FEWEST_STRIP_ROWS = 2**15, 256
-_LONG_ROW = 256
+_LONG_ROW, _FEWEST_TASK_ROWS = 256, 1024
 
 
 def central_row(rows: Rows) -> np.ndarray:
@@ -24,7 +25,9 @@ def project(
     """Lazily map each row x to `components @ (x - origin)`, by default in the rows' precision."""
     dtype = np.dtype(dtype or rows.dtype)
     components = components.astype(dtype, copy=False)  # once, for all the blocks
-    tail, flops = components.shape[:1], components.size * dtype.itemsize / 2
+    # Each task packs the whole matrix for its GEMM, which only some hundreds of rows repay.
+    flops = min(components.size * dtype.itemsize / 2, TASK_FLOPS / _FEWEST_TASK_ROWS)
+    tail = components.shape[:1]
     return rows.map(
         project_block, components, origin, dtype, tail=tail, dtype=dtype, flops_per_row=flops
     )
