@@ -57,9 +57,9 @@ def scaling(name):
     seconds = {}
     for count in (1, 2):
         with workers(count):
-            distml.GASVM().fit(X[:200], y[:200] == y[0])
             fits = {variant: partial(model.fit, X, y) for variant, model in models.items()}
-            seconds[count] = race(fits, repeats=1, warm_up=False)
+            seconds[count] = race({"GASVM1": fits.pop("GASVM1")}, repeats=3)
+            seconds[count] |= race(fits, repeats=1, warm_up=False)
     for variant, model in models.items():
         one, two, error = seconds[1][variant], seconds[2][variant], 1 - model.score(X_test, y_test)
         print(f"{variant}: {one:.1f} s, then {two:.1f} s: {one / two:.2f}x; error {error:.2%}")

@@ -71,8 +71,6 @@ def energy(
     points: np.ndarray, labels: np.ndarray, blocks: Blocks, screen: Screen, terms: Energy
 ) -> np.ndarray:
     """Return the exact energy of giving each point its label."""
-    order = np.argsort(labels, kind="stable")
-    points, labels = points[order], labels[order]
     found = search_block(points, labels, None, blocks, screen, terms.to_targets.shape[1])
     to_targets = found["squared_distance"].copy()
     # A class of under k rows repeats its farthest, or it would win by having fewer terms.
@@ -83,11 +81,11 @@ def energy(
     for rows, panels in blocks:
         for pairs in within(queries, terms.margin + to_targets[:, -1], rows, panels):
             _add_pushes(pushes, pairs.queries, to_targets, pairs, terms)
-        anchors, local_rows = queries_from(rows, panels, screen)
-        theirs = terms.to_targets[panels.first_row + local_rows.astype(np.int64)]
+        anchors = queries_from(rows, panels, screen)
+        theirs = terms.to_targets[panels.first_row : panels.first_row + len(rows)]
         for pairs in within(anchors, terms.margin + theirs.max(axis=1), points, as_rows):
             _add_pushes(pushes, pairs.rows, theirs, pairs, terms)
-    return (to_targets.sum(axis=1) + terms.C * pushes)[np.argsort(order)]
+    return to_targets.sum(axis=1) + terms.C * pushes
 
 
 @kernel

@@ -62,7 +62,6 @@ def find_impostors(
     blocks, screen = Stream(index.blocks), index.screen
 
     def pairs_of(anchors: np.ndarray) -> Call:
-        anchors = anchors[np.argsort(codes[anchors], kind="stable")]
         members, places = neighborhood(anchors, targets[anchors])
         arguments = (places, anchors, codes[anchors], blocks, screen, margin)
         return Call(_impostor_pairs, gather(cached, members), *arguments)

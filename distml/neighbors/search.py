@@ -67,13 +67,10 @@ def search_block(
 ) -> np.ndarray:
     """Search for one block of queries, which may themselves be among the rows."""
     labels = np.zeros(len(block), np.int32) if labels is None else labels
-    order = np.argsort(labels, kind="stable")
-    own_rows = np.full(len(block), NO_ROW) if first_own_row is None else first_own_row + order
-    neighbors = np.empty((len(block), k), NEIGHBOR)
-    neighbors[order] = nearest(
-        [make_queries(block[order], labels[order], screen)], own_rows, blocks, k
-    )
-    return neighbors
+    own_rows = np.full(len(block), NO_ROW)
+    if first_own_row is not None:
+        own_rows = first_own_row + np.arange(len(block))
+    return nearest([make_queries(block, labels, screen)], own_rows, blocks, k)
 
 
 def require_enough(k: int, n_candidates: int) -> None:

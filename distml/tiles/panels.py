@@ -29,7 +29,7 @@ class Panels(NamedTuple):
 
 
 class Queries(NamedTuple):
-    """Queries in order of label. `route` lists them by label and then cell, as they best travel.
+    """`route` lists the queries by label and then cell, which is how they travel.
 
     `reaches` are how far they search, between codes. That is the same as a score above the limit.
     """
@@ -65,22 +65,20 @@ def make_searchable(
 
 
 def make_queries(rows: np.ndarray, labels: np.ndarray, screen: Screen) -> Queries:
-    """Encode queries, whose labels must be sorted. They start with no limit on distance."""
-    return _queries(rows, labels, *encode(rows, screen), screen)
+    """Encode queries. They start with no limit on distance."""
+    codes, norms = encode(rows, screen)
+    route = _sorted_by(labels, home_cells(codes.view(np.int16), screen.centres))
+    return _queries(rows, labels, route, codes, norms, screen)
 
 
-def queries_from(
-    rows: np.ndarray, panels: Searchable, screen: Screen
-) -> tuple[Queries, np.ndarray]:
-    """Turn an encoded block into queries, to search the other way, and say which rows they are."""
-    positions = np.argsort(panels.labels, kind="stable")
-    order, labels = panels.order[positions], panels.labels[positions]
+def queries_from(rows: np.ndarray, panels: Searchable, screen: Screen) -> Queries:
+    """Turn an encoded block into queries, for a search the other way."""
+    labels = np.empty_like(panels.labels)
+    labels[panels.order] = panels.labels
     if isinstance(panels, Tree):
-        return make_queries(rows[order], labels, screen), order
-    codes = np.ascontiguousarray(panels.codes[positions // PANEL_ROWS, :, positions % PANEL_ROWS])
-    # The biases have lost the norms' last bit, and a smaller norm only lets more through.
-    norms = -2 * panels.biases[positions].astype(np.int64)
-    return _queries(rows[order], labels, codes, norms, screen), order
+        return make_queries(rows, labels, screen)
+    route = counting_sort(labels, panels.order)
+    return _queries(rows, labels, route, *_undo_interleaving(panels), screen)
 
 
 def without_labels(panels: Searchable) -> Searchable:
@@ -103,11 +101,15 @@ def set_reaches(queries: Queries, squared_distances: np.ndarray) -> None:
 
 
 def _queries(
-    rows: np.ndarray, labels: np.ndarray, codes: np.ndarray, norms: np.ndarray, screen: Screen
+    rows: np.ndarray,
+    labels: np.ndarray,
+    route: np.ndarray,
+    codes: np.ndarray,
+    norms: np.ndarray,
+    screen: Screen,
 ) -> Queries:
     reaches = np.full(len(rows), _EVERYWHERE, np.float32)
     limits = np.full(len(rows), NO_LIMIT, np.int32)
-    route = _sorted_by(labels, home_cells(codes.view(np.int16), screen.centres))
     return Queries(rows, labels, route, codes, norms, reaches, limits, screen.scale, screen.slack)
 
 
@@ -123,3 +125,16 @@ def _interleave(
         biases[position] = -(norms[row] // 2)
         for pair in range(codes.shape[1]):
             panels[position // PANEL_ROWS, pair, position % PANEL_ROWS] = codes[row, pair]
+
+
+@kernel
+def _undo_interleaving(panels: Panels) -> tuple[np.ndarray, np.ndarray]:
+    """Return the codes and norms. Those have lost their last bit, which only lets more through."""
+    interleaved, biases = panels.codes, panels.biases
+    codes = np.empty((len(panels.order), interleaved.shape[1]), np.int32)
+    norms = np.empty(len(codes), np.int64)
+    for position, row in enumerate(panels.order):
+        norms[row] = -2 * np.int64(biases[position])
+        for pair in range(codes.shape[1]):
+            codes[row, pair] = interleaved[position // PANEL_ROWS, pair, position % PANEL_ROWS]
+    return codes, norms
