@@ -9,7 +9,6 @@ from pathlib import Path
 
 import dask
 import h5py
-import numpy as np
 from timing import data_folder, workers
 
 import distml
