@@ -77,8 +77,8 @@ def queries_from(rows: np.ndarray, panels: Searchable, screen: Screen) -> Querie
     labels[panels.order] = panels.labels
     if isinstance(panels, Tree):
         return make_queries(rows, labels, screen)
-    route = counting_sort(labels, panels.order)
-    return _queries(rows, labels, route, *_undo_interleaving(panels), screen)
+    codes, norms = _undo_interleaving(panels)
+    return _queries(rows, labels, counting_sort(labels, panels.order), codes, norms, screen)
 
 
 def without_labels(panels: Searchable) -> Searchable:
