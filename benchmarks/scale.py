@@ -119,10 +119,11 @@ def budget(folder, arguments):
 
     def train(name, *flags):
         sizes.clear()
-        command = ["train", "lmnn", data, "-o", folder / name, "--scratch-dir", scratch, *flags]
+        model = folder / f"{name}.h5"
+        command = ["train", "lmnn", data, "-o", model, "--scratch-dir", scratch, *flags]
         outcome = run(*command, memory="2GB", watch=measure_scratch)
         print(outcome.row(f"{name}, with {max(sizes) / 1e6:.0f} MB spilled"), flush=True)
-        return distml.load(folder / name)
+        return distml.load(model)
 
     print(HEADER)
     free = train("no budget")
