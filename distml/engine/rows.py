@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -122,15 +123,17 @@ class Rows:
 
     def _shared(self) -> "Rows":
         """Make each block a task of its own, or every slice of it would evaluate all of it."""
-        if not self._is_made_of_blocks():
+        if (spans := self._block_spans()) is None:
             return self
-        spans = self.natural_spans()
         parts = [Shared(np.asarray, self.span(*span)) for span in spans]
         return Rows.from_parts(parts, spans, self.shape[1:], self.dtype)
 
-    def _is_made_of_blocks(self) -> bool:
-        sources = self.source.sources if isinstance(self.source, Stacked) else [None]
-        return all(isinstance(source, Block) for source in sources)
+    def _block_spans(self) -> list[Span] | None:
+        """Return the blocks' spans, if the rows are made of blocks and nothing else."""
+        source = self.source
+        if isinstance(source, Stacked) and all(isinstance(item, Block) for item in source.sources):
+            return list(pairwise(source.edges))
+        return None
 
     def select(self, indices: np.ndarray) -> "Rows":
         """Lazily pick the rows at some increasing indices."""
@@ -189,9 +192,8 @@ class Rows:
 
     def natural_spans(self) -> list[Span]:
         """Return spans that can be read without evaluating any block twice."""
-        if isinstance(self.source, Stacked) and self._is_made_of_blocks():
-            return list(zip(self.source.edges, self.source.edges[1:], strict=False))
-        return self.spans
+        spans = self._block_spans()
+        return self.spans if spans is None else spans
 
     def verify(self) -> None:
         """Raise if a file that the rows come from has changed."""

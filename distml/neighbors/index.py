@@ -13,7 +13,7 @@ from distml.engine.settings import fits, setting, thread_count
 from distml.tiles.panels import Searchable, make_searchable
 from distml.tiles.screen import Screen
 from distml.tiles.tree import MOST_COLUMNS
-from distml.tiles.tuning import Effort, effort_for, fit_screen
+from distml.tiles.tuning import PAIR_COST, Effort, effort_for, fit_screen
 
 # As operations in BLAS: a query's way through a block, and a column of all that it confirms.
 _WALK_FLOPS, _CONFIRMING_FLOPS = 40_000, 1000
@@ -41,7 +41,7 @@ class Index(NamedTuple):
         shape, flops = (n_queries, self.shape[1]), _WALK_FLOPS * len(self.blocks)
         if not self.screen.has_trees:
             # A coordinate in the screen takes a third as long as an operation in BLAS.
-            screened = share * self.screen.share * self.shape[0] * (self.screen.width + 16)
+            screened = share * self.screen.share * self.shape[0] * (self.screen.width + PAIR_COST)
             flops += int(screened / 3) + _CONFIRMING_FLOPS * self.shape[1]
         n_tasks = task_count(shape, flops)
         if not self.is_held:

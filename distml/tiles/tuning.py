@@ -22,7 +22,7 @@ _FEWEST_CELLS, _MOST_CELLS = 16, 512
 _ROWS_PER_CELL, _QUERIES_PER_CELL = 96, 24
 
 # Of a pair beyond its coordinates; of confirming one, and each of its columns; of finding axes.
-_PAIR_COST = 16
+PAIR_COST = 16
 _HIT_COST, _HIT_COLUMN_COST = 8000, 8
 _FIXED_COST, _EIGENVECTOR_COST = 1e8, 600
 _LEAST_COST_FOR_CELLS = 3e9
@@ -57,7 +57,7 @@ def effort_for(
     n_rows, n_columns = shape
     if n_columns <= MOST_COLUMNS and min(n_queries, block_rows) >= _FEWEST_FOR_TREES:
         return Effort(has_trees=True)
-    plain = n_queries * n_rows * (n_columns + _PAIR_COST)
+    plain = n_queries * n_rows * (n_columns + PAIR_COST)
     n_axes = _affordable_axes(n_columns, plain) if min(n_queries, n_rows) >= _FEWEST_FOR_AXES else 0
     cell_rows = max(_ROWS_PER_CELL, 2 * n_hits)
     n_cells = min(block_rows / cell_rows, n_queries / _QUERIES_PER_CELL, _MOST_CELLS)
