@@ -16,11 +16,11 @@ from dask.system import CPU_COUNT
 from timing import blas_kernels, peak_megabytes, race, workers
 
 import distml
-from distml.gmm.likelihood.em import Likelihood
-from distml.gmm.margin.objective import semidefinite, trace_weights
-from distml.gmm.margin.training_set import TrainingSet
-from distml.inputs import as_rows
-from distml.labels import encode_labels
+from distml.core.labels import encode_labels
+from distml.data.inputs import as_rows
+from distml.learners.gaussian.likelihood.em import Likelihood
+from distml.learners.gaussian.margin.objective import semidefinite, trace_weights
+from distml.learners.gaussian.margin.training_set import TrainingSet
 
 
 def prepared(data):

@@ -14,9 +14,9 @@ from mnist_features import mnist_features
 from timing import blas_kernels, peak_megabytes, race, workers
 
 import distml
-from distml.inputs import as_rows
-from distml.lmnn.hinge import Hinge
-from distml.lmnn.sweep import Sweeper
+from distml.data.inputs import as_rows
+from distml.learners.metric.lmnn.hinge import Hinge
+from distml.learners.metric.lmnn.sweep import Sweeper
 
 RACES = {"metric-learn": (2000, "hinge"), "pylmnn": (60_000, "squared_hinge")}
 

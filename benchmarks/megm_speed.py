@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from timing import blas_kernels, race
 
-from distml.engine.rows import Rows
-from distml.megm.objective import LeaveOneOut
-from distml.megm.sampling import stratified_sample
+from distml.core.sampling import stratified_sample
+from distml.data.rows import Rows
+from distml.learners.metric.megm.objective import LeaveOneOut
 
 N_COLUMNS = 50
 COMPONENTS = np.eye(N_COLUMNS) / 2

@@ -5,8 +5,8 @@ from mnist_features import mnist_features
 from timing import race
 
 import distml
-from distml.oasis.triplets import Triplets
-from distml.oasis.update import unit_rows
+from distml.learners.metric.oasis.triplets import Triplets
+from distml.learners.metric.oasis.update import unit_rows
 
 N_TRIPLETS, C, MARGIN = 1_000_000, 0.1, 1.0
 

@@ -15,7 +15,7 @@ import numpy as np
 from scale import write_rows
 
 import distml
-from distml.engine.partitions import PARTITION_VALUES
+from distml.runtime.partitions import PARTITION_VALUES
 
 N_COLUMNS, SHRINK = 39, 100
 

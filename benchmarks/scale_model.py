@@ -15,10 +15,10 @@ import dask.local
 import numpy as np
 
 import distml
-from distml.engine.compute import compute
-from distml.engine.graph import Call
-from distml.engine.partitions import MAX_TASKS, partition_count, task_count
-from distml.engine.passes import total
+from distml.data.passes import total
+from distml.runtime.compute import compute
+from distml.runtime.graph import Call
+from distml.runtime.partitions import MAX_TASKS, partition_count, task_count
 
 SAMPLE_ROWS = 100_000
 FAN_IN = 8

@@ -16,8 +16,8 @@ import soundfile
 from timing import peak_megabytes, race, workers
 
 from distml import import_speech, read_hdf5
-from distml.speech.segments import phones_at, read_segments
-from distml.speech.splits import speech_splits
+from distml.app.speech.segments import phones_at, read_segments
+from distml.app.speech.splits import speech_splits
 
 KALDI_JOBS = 2
 

@@ -1,6 +1,6 @@
 """`python -m distml` is the `distml` command."""
 
-from distml.cli.main import main
+from distml.app.cli.main import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

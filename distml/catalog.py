@@ -19,49 +19,68 @@ class Entry(NamedTuple):
 
 # These are also the only classes of ours that a model file may name.
 ESTIMATORS = {
-    "StandardScaler": Entry("preprocessing.scaler"),
-    "PCA": Entry("preprocessing.pca"),
-    "NearestNeighbors": Entry("neighbors.nearest"),
-    "KNeighborsClassifier": Entry("neighbors.classifier", "knn", "Euclidean nearest neighbours"),
-    "LMNN": Entry("lmnn.estimator"),
-    "LMNNClassifier": Entry("lmnn.classifier", "lmnn", "large-margin nearest neighbours"),
-    "MultiMetricLMNN": Entry("lmnn.multi_metric", "mmlmnn", "LMNN with one metric a class"),
-    "KernelLMNN": Entry("lmnn.kernel", "klmnn", "LMNN in a kernel's feature space"),
-    "OASIS": Entry("oasis.estimator", "oasis", "a bilinear similarity, learned online"),
+    "StandardScaler": Entry("learners.preprocessing.scaler"),
+    "PCA": Entry("learners.preprocessing.pca"),
+    "NearestNeighbors": Entry("learners.neighbors.nearest"),
+    "KNeighborsClassifier": Entry(
+        "learners.neighbors.classifier", "knn", "Euclidean nearest neighbours"
+    ),
+    "LMNN": Entry("learners.metric.lmnn.estimator"),
+    "LMNNClassifier": Entry(
+        "learners.metric.lmnn.classifier", "lmnn", "large-margin nearest neighbours"
+    ),
+    "MultiMetricLMNN": Entry(
+        "learners.metric.lmnn.multi_metric", "mmlmnn", "LMNN with one metric a class"
+    ),
+    "KernelLMNN": Entry("learners.metric.lmnn.kernel", "klmnn", "LMNN in a kernel's feature space"),
+    "OASIS": Entry(
+        "learners.metric.oasis.estimator", "oasis", "a bilinear similarity, learned online"
+    ),
     "GMMClassifier": Entry(
-        "gmm.likelihood.estimator", "gmm", "Gaussian mixtures by maximum likelihood"
+        "learners.gaussian.likelihood.estimator", "gmm", "Gaussian mixtures by maximum likelihood"
     ),
     "LargeMarginGMM": Entry(
-        "gmm.margin.estimator", "lmgmm", "large-margin Gaussian mixtures", baseline="GMMClassifier"
+        "learners.gaussian.margin.estimator",
+        "lmgmm",
+        "large-margin Gaussian mixtures",
+        baseline="GMMClassifier",
     ),
     "LargeMarginHMM": Entry(
-        "hmm.estimator", "lmhmm", "large-margin hidden Markov models", baseline="LargeMarginHMM"
+        "learners.gaussian.hmm.estimator",
+        "lmhmm",
+        "large-margin hidden Markov models",
+        baseline="LargeMarginHMM",
     ),
-    "MEGM": Entry("megm.estimator", "megm", "nearest neighbours under the MEGM metric"),
-    "OneVsAllSVC": Entry("svm.one_vs_all", "svm", "one RBF SVM a class"),
+    "MEGM": Entry(
+        "learners.metric.megm.estimator", "megm", "nearest neighbours under the MEGM metric"
+    ),
+    "OneVsAllSVC": Entry("learners.svm.one_vs_all", "svm", "one RBF SVM a class"),
     "GASVM": Entry(
-        "svm.gasvm", "gasvm", "one RBF SVM a class, under a learned metric", baseline="OneVsAllSVC"
+        "learners.svm.gasvm",
+        "gasvm",
+        "one RBF SVM a class, under a learned metric",
+        baseline="OneVsAllSVC",
     ),
 }
 
 PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
-    "Dataset": "io.dataset",
-    "read_hdf5": "io.hdf5.read",
-    "write_hdf5": "io.hdf5.write",
-    "import_data": "io.importers.formats",
-    "import_speech": "speech.importer",
-    "import_timit": "speech.importer",
-    "save": "io.models.files",
-    "load": "io.models.files",
-    "target_neighbors": "neighbors.margins",
-    "find_impostors": "neighbors.margins",
-    "evaluate": "workflow.evaluation",
-    "Evaluation": "workflow.evaluation",
-    "write_report": "report.page",
-    "phone_error_rate": "hmm.phone_errors",
-    "open_cluster": "engine.clusters",
-    "show_progress": "progress",
-    "ClusterError": "errors",
+    "Dataset": "data.dataset",
+    "read_hdf5": "data.hdf5.read",
+    "write_hdf5": "data.hdf5.write",
+    "import_data": "data.importers.formats",
+    "import_speech": "app.speech.importer",
+    "import_timit": "app.speech.importer",
+    "save": "app.model_files",
+    "load": "app.model_files",
+    "target_neighbors": "learners.neighbors.margins",
+    "find_impostors": "learners.neighbors.margins",
+    "evaluate": "app.workflow.evaluation",
+    "Evaluation": "app.workflow.evaluation",
+    "write_report": "app.report.page",
+    "phone_error_rate": "learners.gaussian.hmm.phone_errors",
+    "open_cluster": "runtime.clusters",
+    "show_progress": "core.progress",
+    "ClusterError": "core.errors",
 }
 
 

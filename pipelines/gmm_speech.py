@@ -7,7 +7,7 @@ import numpy as np
 
 import distml
 from distml import phone_error_rate
-from distml.speech.phones import fold_to_39, is_timit
+from distml.app.speech.phones import fold_to_39, is_timit
 
 
 def parser(description):

@@ -53,7 +53,7 @@ def run_main_job(python, package, folder, **variables):
 
 def test_the_wheel_holds_the_package_and_nothing_else(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    assert {"distml/py.typed", "distml/report/templates/page.html"} <= set(names)
+    assert {"distml/py.typed", "distml/app/report/templates/page.html"} <= set(names)
     assert {name.split("/")[0].split("-")[0] for name in names} == {"distml"}
 
 

@@ -12,8 +12,8 @@ import h5py
 from timing import data_folder, workers
 
 import distml
+from distml.app.cli.main import main
 from distml.catalog import ESTIMATORS
-from distml.cli.main import main
 
 from . import checks
 from .inputs import arrays, csv_file, hdf5_file
@@ -26,7 +26,7 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 table = numpy.loadtxt(sys.argv[1], str, delimiter=",", skiprows=1)
 NeighborhoodComponentsAnalysis().fit(table[:, :-1].astype(float), table[:, -1])
 """
-_DISTML_SCRIPT = "from distml.cli.main import main; sys.exit(main())"
+_DISTML_SCRIPT = "from distml.app.cli.main import main; sys.exit(main())"
 _REPORT_PEAK = """
 import atexit, sys
 atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))

@@ -11,12 +11,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from distml import __version__
-from distml.engine.passes import sum_over
-from distml.engine.rows import Rows
-from distml.engine.settings import inside_task, setting
-from distml.io.hdf5.files import new_hdf5, open_hdf5
-from distml.io.models.tree import read_tree, write_tree
-from distml.io.paths import check_output
+from distml.data.hdf5.files import new_hdf5, open_hdf5
+from distml.data.hdf5.tree import read_tree, write_tree
+from distml.data.passes import sum_over
+from distml.data.paths import check_output
+from distml.data.rows import Rows
+from distml.runtime.settings import inside_task, setting
 
 logger = logging.getLogger("distml.progress")
 

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from sklearn.exceptions import ConvergenceWarning
 
-from distml.engine.compute import time_left
-from distml.engine.settings import inside_task
-from distml.errors import warn_caller
+from distml.core.errors import warn_caller
 from distml.optim.checkpoint import Checkpoint
 from distml.optim.forecast import rounds_left
+from distml.runtime.compute import time_left
+from distml.runtime.settings import inside_task
 
 logger = logging.getLogger("distml.progress")
 

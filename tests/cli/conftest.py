@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_wine
 
-from distml.cli.main import main
+from distml.app.cli.main import main
 
 
 class Outcome(NamedTuple):

@@ -17,8 +17,8 @@ from sklearn.metrics import confusion_matrix
 from sklearn.pipeline import make_pipeline
 
 import distml
+from distml.app.cli.parser import build_parser
 from distml.catalog import ESTIMATORS, resolve
-from distml.cli.parser import build_parser
 
 LEARNERS = {entry.command: name for name, entry in ESTIMATORS.items() if entry.command}
 COMMANDS = ["train", "evaluate", "report", "predict", "transform", "neighbors", "import", "info"]
@@ -253,5 +253,5 @@ def test_every_learners_flag_has_help_from_the_docstring(run, command):
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "distml", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "distml.cli.parser" in result.stderr
+    assert "distml.app.cli.parser" in result.stderr
     assert not [name for name in ("numpy", "dask", "h5py", "tqdm") if name in result.stderr]

@@ -3,7 +3,7 @@ import re
 import sys
 
 import distml
-from distml.progress import tracked
+from distml.core.progress import tracked
 
 
 def test_a_terminal_gets_a_bar_and_a_log_gets_timestamped_lines(run, monkeypatch):

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import distml
-from distml.cli.learners import build_learner
-from distml.cli.parser import build_parser
+from distml.app.cli.learners import build_learner
+from distml.app.cli.parser import build_parser
 
 
 @pytest.mark.parametrize(

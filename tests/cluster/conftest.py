@@ -12,7 +12,7 @@ import pytest
 from cluster.commands import bits, training
 from cluster.machines import Machine, Slurm
 
-from distml.cli.main import main
+from distml.app.cli.main import main
 
 
 def require(*programs):

@@ -20,7 +20,7 @@ SAVING = ["--checkpoint", "saved", "--scratch-dir", ".", "--threads", "1"]
 # Runs the command line, and sends it a signal from inside the nth call of a function.
 STRUCK = """
 import os, pkgutil, signal, sys
-from distml.cli.main import main
+from distml.app.cli.main import main
 target, nth, sent, *arguments = sys.argv[1:]
 owner, name = target.split(":")
 owner, calls = pkgutil.resolve_name(owner), []
@@ -78,7 +78,7 @@ def test_a_stopped_fit_resumes_without_repeating_a_round(machine, data, local_bi
 
 @pytest.mark.parametrize(
     ("target", "nth"),
-    [("distml.optim.rounds:_report", 2), ("os:fsync", 4), ("distml.io.models.files:write_tree", 2)],
+    [("distml.optim.rounds:_report", 2), ("os:fsync", 4), ("distml.app.model_files:write_tree", 2)],
     ids=["between rounds", "saving a checkpoint", "saving the model"],
 )
 def test_a_killed_driver_leaves_no_broken_file(machine, data, local_bits, target, nth):
@@ -133,15 +133,15 @@ def test_a_fit_resumes_after_a_full_disk(machine, data, local_bits, folder, full
 def test_a_long_compiled_call_does_not_hold_up_the_stop(machine, data, threads):
     script = f"""
 import hashlib, sys
-import distml.cli.train
-from distml.cli.main import main
-from distml.engine.compute import compute
-from distml.engine.graph import Call
+import distml.app.cli.train
+from distml.app.cli.main import main
+from distml.runtime.compute import compute
+from distml.runtime.graph import Call
 def for_an_hour():
     print("busy", flush=True)
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
 tasks = [Call(for_an_hour) for _ in range({2 if threads == "in a pool" else 1})]
-distml.cli.train.fit_steps = lambda *_: compute(tasks)
+distml.app.cli.train.fit_steps = lambda *_: compute(tasks)
 sys.exit(main(sys.argv[1:]))
 """
     arguments = ["-c", script, *training("lmnn", data), *SAVING]

@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import NearestCentroid
 
 import distml
-from distml.engine.rows import Rows
+from distml.data.rows import Rows
 from distml.optim import rounds
 
 DIGITS = load_digits()

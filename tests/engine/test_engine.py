@@ -16,14 +16,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import distml
-from distml.engine import settings
-from distml.engine.blas import single_blas_thread
-from distml.engine.compute import compute
-from distml.engine.gather import gather
-from distml.engine.graph import Call, Shared
-from distml.engine.partitions import task_spans
-from distml.engine.passes import sum_over
-from distml.inputs import as_rows
+from distml.data.gather import gather
+from distml.data.inputs import as_rows
+from distml.data.passes import sum_over
+from distml.runtime import settings
+from distml.runtime.blas import single_blas_thread
+from distml.runtime.compute import compute
+from distml.runtime.graph import Call, Shared
+from distml.runtime.partitions import task_spans
 
 
 @given(st.integers(1, 10**8), st.integers(1, 3000), st.floats(0, 1e7))

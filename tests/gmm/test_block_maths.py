@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
-from distml.engine.rows import Rows
-from distml.gmm.likelihood.em import Likelihood
-from distml.gmm.margin.objective import semidefinite
-from distml.gmm.margin.square_roots import SquareRoots
-from distml.gmm.margin.training_set import TrainingSet
-from distml.gmm.scores.all_pairs import Scorer
-from distml.gmm.scores.listed_pairs import add_scatter, listed_scores
+from distml.data.rows import Rows
+from distml.learners.gaussian.likelihood.em import Likelihood
+from distml.learners.gaussian.margin.objective import semidefinite
+from distml.learners.gaussian.margin.square_roots import SquareRoots
+from distml.learners.gaussian.margin.training_set import TrainingSet
+from distml.learners.gaussian.scores.all_pairs import Scorer
+from distml.learners.gaussian.scores.listed_pairs import add_scatter, listed_scores
 
 shapes = {
     "n_rows": st.integers(1, 300),
@@ -60,7 +60,7 @@ def test_scores_and_scatter_match_einsum(n_rows, size, n_classes, n_components, 
 
 def test_scores_are_right_on_a_cpu_with_narrow_vectors(tmp_path):
     script = (
-        "import numpy as np; from distml.gmm.scores.all_pairs import Scorer\n"
+        "import numpy as np; from distml.learners.gaussian.scores.all_pairs import Scorer\n"
         "v = np.random.default_rng(0).normal(size=(100, 5)); A = np.cov(v.T)[None, None]\n"
         "assert np.allclose(Scorer(A)(v).ravel(), ((v @ A[0, 0]) * v).sum(1))"
     )

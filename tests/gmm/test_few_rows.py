@@ -10,7 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
 from distml import GMMClassifier, LargeMarginGMM
-from distml.gmm.likelihood.damping import _scores
+from distml.learners.gaussian.likelihood.damping import _scores
 
 
 def wide_rows(spreads, gaps):

@@ -12,13 +12,19 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from distml import GMMClassifier, LargeMarginHMM
-from distml.engine.rows import Rows
-from distml.gmm.likelihood.em import Likelihood
-from distml.hmm.forward_backward import rival_paths
-from distml.hmm.phone_errors import phone_error_rate
-from distml.hmm.sequences import sequence_edges
-from distml.hmm.training_set import SequenceSet
-from distml.hmm.transitions import Steps, best_step, count_transitions, step_backward, step_forward
+from distml.data.rows import Rows
+from distml.learners.gaussian.hmm.forward_backward import rival_paths
+from distml.learners.gaussian.hmm.phone_errors import phone_error_rate
+from distml.learners.gaussian.hmm.sequences import sequence_edges
+from distml.learners.gaussian.hmm.training_set import SequenceSet
+from distml.learners.gaussian.hmm.transitions import (
+    Steps,
+    best_step,
+    count_transitions,
+    step_backward,
+    step_forward,
+)
+from distml.learners.gaussian.likelihood.em import Likelihood
 
 LENGTHS = [4, 1, 5, 3, 2, 5, 4, 5, 3, 4]
 

@@ -8,9 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import distml
 from distml import GMMClassifier, LargeMarginGMM
-from distml.gmm.margin import solvers, training
-from distml.gmm.margin.selection import Choice, choose
-from distml.gmm.margin.training_set import TrainingSet
+from distml.learners.gaussian.margin import solvers, training
+from distml.learners.gaussian.margin.selection import Choice, choose
+from distml.learners.gaussian.margin.training_set import TrainingSet
 
 
 def scores_of(model, X):

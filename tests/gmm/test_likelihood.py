@@ -9,9 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from distml import GMMClassifier
-from distml.engine.rows import Rows
-from distml.gmm.likelihood.whitening import whitening
-from distml.preprocessing.moments import class_moments
+from distml.data.rows import Rows
+from distml.learners.gaussian.likelihood.whitening import whitening
+from distml.learners.preprocessing.moments import class_moments
 
 
 def test_one_component_is_quadratic_discriminant_analysis(overlapping):

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from distml.io.importers.formats import open_data
-from distml.io.layout import Layout
+from distml.data.importers.formats import open_data
+from distml.data.layout import Layout
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from distml import PCA, read_hdf5
-from distml.engine.compute import compute
-from distml.io.hdf5 import chunks
-from distml.io.hdf5.rows import dataset_rows
+from distml.data.hdf5 import chunks
+from distml.data.hdf5.rows import dataset_rows
+from distml.runtime.compute import compute
 
 X = np.random.default_rng(0).integers(100, size=(3000, 6)).astype("f8")
 GZIP = {"compression": "gzip"}

@@ -15,8 +15,8 @@ from PIL import Image
 from sklearn.datasets import dump_svmlight_file
 
 import distml
-from distml.io.importers import arrays
-from distml.io.layout import Expected
+from distml.data.importers import arrays
+from distml.data.layout import Expected
 
 X = np.random.default_rng(0).integers(1, 255, (12, 6)).astype(np.uint8)
 Y = np.repeat([3, 5, 7], 4)

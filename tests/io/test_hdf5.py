@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import distml
 from distml import Dataset, read_hdf5, write_hdf5
-from distml.io.hdf5 import rows as source
-from distml.io.hdf5.write import write_blocks
+from distml.data.hdf5 import rows as source
+from distml.data.hdf5.write import write_blocks
 
 X = np.random.default_rng(0).normal(size=(40, 6))
 Y = np.arange(40) % 3
@@ -248,7 +248,7 @@ def test_an_interrupt_leaves_the_old_file_and_nothing_else():
 def test_a_full_disk_leaves_the_old_file_and_gives_one_line():
     script = """
 import resource, sys
-from distml.cli.main import main
+from distml.app.cli.main import main
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 sys.exit(main(["import", "rows.npy", "-o", "data.h5", "--no-label"]))
 """

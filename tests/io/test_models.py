@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
 import distml
-from distml.io.models.files import load_notes
+from distml.app.model_files import load_notes
 
 X = np.random.default_rng(0).normal(size=(30, 4))
 Y = np.arange(30) % 3

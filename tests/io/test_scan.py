@@ -9,8 +9,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from distml.io.importers.text.numbers import bare_numbers, to_number
-from distml.io.importers.text.scan import ENDING, scan
+from distml.data.importers.text.numbers import bare_numbers, to_number
+from distml.data.importers.text.scan import ENDING, scan
 
 
 def scanned(cells):
@@ -46,14 +46,14 @@ def test_hard_numbers_are_right_or_declined():
 
 def test_both_parsers_make_the_same_of_mangled_tables(read, monkeypatch):
     def outcome(small_bytes):
-        monkeypatch.setattr("distml.io.importers.text.reader._SMALL_BYTES", small_bytes)
+        monkeypatch.setattr("distml.data.importers.text.reader._SMALL_BYTES", small_bytes)
         try:
             data = read("table.csv", drop=("note",), id="id", label="label", decimal=".")
         except ValueError as error:
             return str(error)
         return data.X.tolist(), data.y.tolist(), data.ids.tolist()
 
-    monkeypatch.setattr("distml.io.importers.text.dialect._SAMPLE_ROWS", 3)
+    monkeypatch.setattr("distml.data.importers.text.dialect._SAMPLE_ROWS", 3)
     chance, outcomes = random.Random(0), []
     for _ in range(150):
         rows = list('r1,1.5,"x, ""y""",-2e3,"a b"\n' * 2)

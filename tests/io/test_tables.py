@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from distml.io.export import write_table
+from distml.data.export import write_table
 
 VALUES = np.random.default_rng(0).normal(size=(5, 2))
 WORDS = np.array(["007", "NA", 'a "b", c;d', "é\nè", "x"])

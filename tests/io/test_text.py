@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from distml.io.importers import streams
-from distml.io.layout import Expected
+from distml.data.importers import streams
+from distml.data.layout import Expected
 
 CLEAN = """length,width,count,kind
 5.1,-0.25,3,007
@@ -30,7 +30,8 @@ HEADER, BODY = CLEAN.split("\n", 1)
 @pytest.fixture(autouse=True, params=["csv", "shortcut"])
 def either_parser(request, monkeypatch):
     monkeypatch.setattr(
-        "distml.io.importers.text.reader._SMALL_BYTES", 0 if request.param == "shortcut" else 2**30
+        "distml.data.importers.text.reader._SMALL_BYTES",
+        0 if request.param == "shortcut" else 2**30,
     )
 
 

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 
 import distml
-from distml.optim.holdout import hold_out
+from distml.core.holdout import hold_out
 
 
 @pytest.fixture
@@ -132,7 +132,8 @@ def test_early_stopping_keeps_the_best_metric_on_held_out_groups(monkeypatch):
     X, y = oracles.blobs(150, 40, spread=0.35)
     groups, splits = np.arange(150) // 15, []
     monkeypatch.setattr(
-        "distml.lmnn.estimator.hold_out", lambda *a: splits.append(hold_out(*a)) or splits[0]
+        "distml.learners.metric.lmnn.estimator.hold_out",
+        lambda *a: splits.append(hold_out(*a)) or splits[0],
     )
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(distml.StandardScaler(), distml.LMNN(alpha=0, early_stopping=True))

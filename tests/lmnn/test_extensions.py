@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import distml
-from distml.inputs import as_rows
-from distml.lmnn.by_class import ClassSweeper
-from distml.lmnn.hinge import Hinge, push_and_gradient
-from distml.lmnn.objective import push_pass
+from distml.data.inputs import as_rows
+from distml.learners.metric.lmnn.by_class import ClassSweeper
+from distml.learners.metric.lmnn.hinge import Hinge, push_and_gradient
+from distml.learners.metric.lmnn.objective import push_pass
 
 pytestmark = pytest.mark.filterwarnings("ignore:too few rows")
 

@@ -9,11 +9,11 @@ from scipy.optimize import approx_fprime
 from sklearn.datasets import load_iris, load_wine
 
 import distml
-from distml.engine.compute import compute
-from distml.engine.graph import Call
-from distml.inputs import as_rows
-from distml.lmnn.hinge import Hinge, push_and_gradient, push_and_matrix_gradient
-from distml.lmnn.sweep import Sweeper
+from distml.data.inputs import as_rows
+from distml.learners.metric.lmnn.hinge import Hinge, push_and_gradient, push_and_matrix_gradient
+from distml.learners.metric.lmnn.sweep import Sweeper
+from distml.runtime.compute import compute
+from distml.runtime.graph import Call
 
 PROBLEMS = {
     "overlapping": (*oracles.blobs(48, 4, spread=0.6), 1.0),
@@ -100,7 +100,7 @@ def test_wide_rows_reach_the_optimum_of_their_span():
 def test_a_settled_sample_is_scored_with_every_anchor(monkeypatch):
     X, y = oracles.blobs(1600, 3, spread=1)
     optimum = distml.LMNN().fit(X, y).objective_
-    monkeypatch.setattr("distml.lmnn.training.first_sample_size", lambda *_: 100)
+    monkeypatch.setattr("distml.learners.metric.lmnn.training.first_sample_size", lambda *_: 100)
     model = distml.LMNN(tol=0.03).fit(X, y)
     assert [record["anchors"] for record in model.history_[-2:]] == [400, 1600]
     assert model.history_[-1]["pairs"] == 0
@@ -111,6 +111,8 @@ def test_a_settled_sample_is_scored_with_every_anchor(monkeypatch):
 def test_growing_samples_end_at_the_objective_of_all_anchors(monkeypatch):
     X, y = oracles.blobs(17_000, 3, spread=4)
     sampled = distml.LMNN().fit(X, y)
-    monkeypatch.setattr("distml.lmnn.training.first_sample_size", lambda n_rows, _: n_rows)
+    monkeypatch.setattr(
+        "distml.learners.metric.lmnn.training.first_sample_size", lambda n_rows, _: n_rows
+    )
     assert [sampled.history_[end]["anchors"] for end in (0, -1)] == [4250, 17_000]
     assert sampled.objective_ == pytest.approx(distml.LMNN().fit(X, y).objective_, rel=2e-3)

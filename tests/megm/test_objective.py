@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from distml.engine.rows import Rows
-from distml.megm.objective import Deformation, LeaveOneOut, typical_squared_distance
-from distml.megm.sampling import stratified_sample
+from distml.core.sampling import stratified_sample
+from distml.data.rows import Rows
+from distml.learners.metric.megm.objective import Deformation, LeaveOneOut, typical_squared_distance
 
 seeds = st.integers(0, 10_000)
 

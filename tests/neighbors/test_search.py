@@ -15,10 +15,10 @@ from scipy.spatial import KDTree
 from sklearn.neighbors import KNeighborsClassifier as ReferenceClassifier
 
 import distml
-from distml.neighbors import index, reuse
-from distml.tiles.cells import fit_centres
-from distml.tiles.screen import encode, into_ball
-from distml.tiles.tuning import Effort, fit_screen
+from distml.search import index, reuse
+from distml.search.screen.cells import fit_centres
+from distml.search.screen.codes import encode, into_ball
+from distml.search.screen.tuning import Effort, fit_screen
 
 
 def awkward_rows(kind, n_rows, n_columns, random):
@@ -116,7 +116,7 @@ def test_searches_by_class_skip_rows_safely_too(method, model):
 def test_a_large_search_skips_rows_by_itself_and_stays_exact(n_columns, has_trees):
     random = np.random.default_rng(0)
     X = random.standard_normal((15_000, n_columns)) + 4 * random.integers(0, 3, (15_000, 1))
-    screen = index.index_for(distml.inputs.as_rows(X), None, len(X), 12).screen
+    screen = index.index_for(distml.data.inputs.as_rows(X), None, len(X), 12).screen
     assert (screen.has_trees, len(screen.centres) > 1) == (has_trees, not has_trees)
     indices = distml.NearestNeighbors().fit(X).kneighbors(X + 0.1)[1]
     assert_array_equal(indices, KDTree(X).query(X + 0.1, 3)[1])

@@ -9,10 +9,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import normalize
 
 import distml
-from distml.engine.rows import Rows
-from distml.oasis.step_size import best_budget
-from distml.oasis.triplets import Triplets
-from distml.oasis.update import learn
+from distml.data.rows import Rows
+from distml.learners.metric.oasis.step_size import best_budget
+from distml.learners.metric.oasis.triplets import Triplets
+from distml.learners.metric.oasis.update import learn
 
 
 @given(st.integers(0, 99), st.integers(1, 300), st.sampled_from([0.01, 1.0]))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der
 
-from distml.optim.holdout import hold_out
+from distml.core.holdout import hold_out
 from distml.optim.lbfgs import lbfgs
 from distml.optim.subgradient import projected_subgradient
 

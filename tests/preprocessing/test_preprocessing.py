@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import decomposition, preprocessing
 
 import distml
-from distml.engine import partitions
-from distml.engine.rows import Rows
-from distml.preprocessing.moments import class_moments
-from distml.preprocessing.stacks import products
+from distml.data.rows import Rows
+from distml.learners.preprocessing.moments import class_moments
+from distml.learners.preprocessing.stacks import products
+from distml.runtime import partitions
 
 
 @given(st.integers(8, 200), st.integers(2, 30), st.sampled_from([2, 0.5, 0.9]), st.integers(3, 99))

@@ -16,8 +16,8 @@ from scipy.stats import binomtest
 from sklearn.pipeline import make_pipeline
 
 import distml
-from distml.report import charts, findings
-from distml.workflow.evaluation import Evaluation
+from distml.app.report import charts, findings
+from distml.app.workflow.evaluation import Evaluation
 
 HOSTILE = "</title></svg><script>alert(1)</script><img src=x onerror=alert(1)>"
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from distml import GASVM, LMNN, MEGM, GMMClassifier, LargeMarginGMM, LMNNClassifier, OneVsAllSVC
-from distml.engine.rows import Rows
+from distml.data.rows import Rows
 from distml.optim import rounds
 from distml.optim.checkpoint import fingerprint, remembered
 

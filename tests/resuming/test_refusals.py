@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import distml
-from distml.cli.main import main
-from distml.engine.capacity import require_memory
-from distml.engine.clusters.description import read_description
+from distml.app.cli.main import main
+from distml.runtime.capacity import require_memory
+from distml.runtime.clusters.description import read_description
 
 TEMPLATE = Path(__file__).parents[2] / "cluster" / "cluster.yaml"
 

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 from distml import import_speech, read_hdf5
-from distml.speech.audio import read_cepstra
+from distml.app.speech.audio import read_cepstra
 
 
 def reference_cepstra(samples, rate, length, hop):
@@ -46,7 +46,7 @@ def test_cepstra_across_blocks_of_audio(tmp_path, record, rate, hop_ms, length, 
 @pytest.mark.parametrize("hop_ms", [10, 25, 70])
 @pytest.mark.parametrize("block", [97, 400, 1121])
 def test_any_cut_of_the_audio_gives_the_same_frames(tmp_path, record, monkeypatch, block, hop_ms):
-    monkeypatch.setattr("distml.speech.audio._BLOCK_SAMPLES", block)
+    monkeypatch.setattr("distml.app.speech.audio._BLOCK_SAMPLES", block)
     samples = record(tmp_path / "a.wav", n_samples=5000)
     expected = reference_cepstra(samples, 16000, 400, 16 * hop_ms)
     np.testing.assert_allclose(

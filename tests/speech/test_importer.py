@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from distml import import_speech, read_hdf5
-from distml.speech import frames, importer
+from distml.app.speech import frames, importer
 
 LAB = "#\n0.05 125 pau\n0.15 125 Ы\n"
 

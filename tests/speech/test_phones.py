@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from distml.speech.phones import PHONES_39, PHONES_48, PHONES_61, TO_48, fold_to_39, is_timit
+from distml.app.speech.phones import PHONES_39, PHONES_48, PHONES_61, TO_48, fold_to_39, is_timit
 
 
 def test_the_sets_have_their_published_sizes():
@@ -47,5 +47,5 @@ def test_recognising_timit_labels(labels, expected):
 
 
 def test_scoring_needs_neither_the_speech_extra_nor_dask():
-    code = "import sys, distml.speech.phones; print({'soundfile', 'dask'} & set(sys.modules))"
+    code = "import sys, distml.app.speech.phones; print({'soundfile', 'dask'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distml.speech.phones import TO_48
-from distml.speech.segments import Segment, phones_at, read_segments
+from distml.app.speech.phones import TO_48
+from distml.app.speech.segments import Segment, phones_at, read_segments
 
 
 @pytest.mark.parametrize(

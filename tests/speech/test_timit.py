@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from distml import import_timit, read_hdf5
-from distml.speech.phones import PHONES_48
-from distml.speech.timit import (
+from distml.app.speech.phones import PHONES_48
+from distml.app.speech.timit import (
     CORE_TEST_SPEAKERS,
     DEV_SPEAKERS,
     OTHER_TEST_SPEAKERS,

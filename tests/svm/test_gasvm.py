@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 import distml
 from distml import GASVM, LMNN, MEGM
-from distml.svm.choice import Sample, smoothed_errors
+from distml.learners.svm.choice import Sample, smoothed_errors
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 FIXED = {"C": 10, "gamma": 1, "scaling": "standard"}
@@ -107,7 +107,7 @@ def test_calibration_gives_probabilities():
 
 def test_the_sample_is_bounded_and_every_class_trains_in_every_fold():
     codes = np.repeat(np.arange(80), np.r_[9000, np.full(40, 2), np.ones(39, int)])
-    rows = distml.inputs.as_rows(codes[:, None].astype(float))
+    rows = distml.data.inputs.as_rows(codes[:, None].astype(float))
     sample = Sample.draw(rows, codes, 2 * np.eye(80) - 1, seed=0)
     assert sample.stakes.shape == (50, len(sample.rows))
     assert len(sample.rows) < 2100

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from distml.svm.gram import Gram
-from distml.tiles.dense import Frame, Terms, decay, gaussian_kernel, kernel_sums
+from distml.kernels.dense import Frame, Terms, decay, gaussian_kernel, kernel_sums
+from distml.learners.svm.gram import Gram
 
 
 @given(

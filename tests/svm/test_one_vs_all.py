@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 import distml
 from distml import OneVsAllSVC
-from distml.svm import training
+from distml.learners.svm import training
 
 
 def blobs(n_rows, n_classes=3, seed=0, **options):

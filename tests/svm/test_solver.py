@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from distml.svm.gram import Gram
-from distml.svm.pools import Problem, Settings, solve_pool
-from distml.tiles.dense import Frame
+from distml.kernels.dense import Frame
+from distml.learners.svm.gram import Gram
+from distml.learners.svm.pools import Problem, Settings, solve_pool
 
 seeds = st.integers(0, 10_000)
 

@@ -1,0 +1,90 @@
+"""`distml evaluate` and `distml report`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from distml.app.cli.inputs import model_and_data
+from distml.app.cli.messages import Result, aligned
+from distml.app.cli.paths import data_title
+from distml.app.model_files import load, load_baseline, load_notes
+from distml.app.workflow import evaluation
+from distml.app.workflow.steps import column_names
+
+# A terminal cannot hold a wider matrix.
+_MATRIX_CLASSES = 26
+_LISTED_CONFUSIONS = 15
+
+
+def evaluate(arguments: Namespace) -> Result:
+    with model_and_data(arguments, needs_label=True) as (model, data):
+        summary = evaluation.evaluate(model, data).summary()
+    lines = [*_errors(summary), "", *_per_class(summary), "", *_confusion(summary)]
+    return Result(summary, lines)
+
+
+def report(arguments: Namespace) -> Result:
+    from distml.app.report.page import write_report
+
+    if Path(arguments.output).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"the report is a web page, so end {arguments.output} in .html")
+    with model_and_data(arguments, needs_label=True) as (model, data):
+        facts = write_report(
+            arguments.output,
+            model,
+            data,
+            baseline=_baseline(arguments, model),
+            notes=load_notes(arguments.model),
+            title=data_title(arguments),
+        )
+    against = (
+        f", against the baseline's {facts['baseline_error']:.2%}"
+        if "baseline_error" in facts
+        else ""
+    )
+    lines = [f"error {facts['error']:.2%}{against}", f"wrote {arguments.output}"]
+    return Result(facts | {"output": arguments.output}, lines)
+
+
+def _baseline(arguments: Namespace, model: Any) -> Any:
+    if arguments.baseline is None:
+        return load_baseline(arguments.model)
+    baseline = load(arguments.baseline)
+    ours, theirs = column_names(model), column_names(baseline)
+    if ours is not None and theirs is not None and list(ours) != list(theirs):
+        raise ValueError(f"{arguments.baseline} was trained on other columns, or in another order")
+    return baseline
+
+
+def _errors(summary: dict[str, Any]) -> Iterator[str]:
+    low, high = summary["interval"]
+    yield (
+        f"error {summary['error']:.2%} ({summary['wrong']:,} of {summary['rows']:,} rows; "
+        f"95% interval {low:.2%} to {high:.2%})"
+    )
+    if "error_39" in summary:
+        yield f"48-way error {summary['error_48']:.2%}, 39-way error {summary['error_39']:.2%}"
+    for key, name in (("phone_error", ""), ("phone_error_39", "39-way ")):
+        if key in summary:
+            yield f"{name}phone error rate {summary[key]:.2%}"
+
+
+def _per_class(summary: dict[str, Any]) -> list[str]:
+    rows = [
+        [name, figures["rows"], figures["wrong"], f"{figures['error']:.2%}"]
+        for name, figures in summary["per_class"].items()
+    ]
+    return aligned([["class", "rows", "wrong", "error"], *rows])
+
+
+def _confusion(summary: dict[str, Any]) -> list[str]:
+    classes, counts = summary["classes"], np.array(summary["confusion"])
+    if len(classes) <= _MATRIX_CLASSES:
+        rows = [[name, *(n or "." for n in row)] for name, row in zip(classes, counts, strict=True)]
+        return aligned([["true \\ predicted", *classes], *rows])
+    mistakes = evaluation.commonest_mistakes(classes, counts, _LISTED_CONFUSIONS)
+    rows = [[f"{truth} as {predicted}", count] for truth, predicted, count in mistakes]
+    return aligned([["commonest mistakes (--json has them all)", "rows"], *rows])

@@ -1,0 +1,126 @@
+"""`distml train`."""
+
+import logging
+import time
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from distml.app.cli.inputs import checked_data
+from distml.app.cli.learners import build_learner
+from distml.app.cli.messages import Result
+from distml.app.cli.paths import check_paths, data_title, layout_of, require_hdf5_name
+from distml.app.cli.runtime import running
+from distml.app.model_files import save
+from distml.app.workflow.baselines import baseline_to_fit
+from distml.app.workflow.steps import fit_steps, joined, through
+from distml.core.labels import encode_labels
+from distml.core.names import as_text
+from distml.data.dataset import Dataset
+from distml.data.layout import Layout
+from distml.data.rows import Rows
+from distml.learners.preprocessing.pca import PCA
+from distml.learners.preprocessing.scaler import StandardScaler
+from distml.runtime.settings import fits
+
+logger = logging.getLogger(__name__)
+
+_WIDE_COLUMNS = 500
+_KEPT_VARIANCE = 0.95
+
+
+def train(arguments: Namespace) -> Result:
+    started = time.monotonic()
+    check_paths(arguments)
+    require_hdf5_name(arguments.output)
+    layout, learner = layout_of(arguments), build_learner(arguments)
+    with running(arguments), checked_data(arguments.data, layout) as data:
+        if isinstance(k := getattr(learner[-1], "n_neighbors", 0), int) and k > len(data.X):
+            raise ValueError(f"-k is {k}, but there are only {len(data.X)} rows")
+        preparation = _preparation(arguments, data.X.shape)
+        rows = _prepared(preparation, data, arguments) if preparation else data.X
+        fit_steps(learner, rows, data)
+        baseline = None
+        if not arguments.no_baseline and (plain := baseline_to_fit(learner)):
+            fit_steps(plain, rows, data)
+            baseline = _model([*preparation, *plain], data)
+        facts = _facts(arguments, data, learner) | {"seconds": _since(started)}
+        model = _model([*preparation, *learner], data)
+        save(model, arguments.output, baseline=baseline, notes=_notes(facts, layout, data))
+    line = "trained {learner} on {rows:,} rows, {columns:,} columns and {classes} classes"
+    return Result(
+        facts | {"model": arguments.output},
+        [f"{line.format(**facts)} in {facts['seconds']:g} s", f"wrote {arguments.output}"],
+    )
+
+
+def _preparation(arguments: Namespace, shape: tuple[int, ...]) -> list[Any]:
+    steps: list[Any] = [StandardScaler()] if arguments.standardize else []
+    wanted = _KEPT_VARIANCE if arguments.pca is None and shape[1] > _WIDE_COLUMNS else arguments.pca
+    if wanted:
+        _check_pca(wanted, min(shape))
+        steps.append(PCA(wanted))
+    return steps
+
+
+def _prepared(steps: list[Any], data: Dataset, arguments: Namespace) -> Rows:
+    """Fit the steps, and return what they make of the rows."""
+    encode_labels(data.y, len(data.X))  # a bad label need not wait for these passes
+    is_worth_holding = not data.X.in_place and fits(data.X.nbytes)  # decompress it once
+    rows = data.X.cached() if is_worth_holding else data.X
+    fit_steps(steps, rows, data)
+    if isinstance(pca := steps[-1], PCA):
+        logger.info(
+            "keeping %d principal components of %d columns, with %.1f%% of the variance%s",
+            pca.n_components_,
+            rows.shape[1],
+            100 * pca.explained_variance_ratio_.sum(),
+            "" if arguments.pca else "; --pca 0 turns this off",
+        )
+    return through(steps, rows).cached()
+
+
+def _check_pca(wanted: Any, most: int) -> None:
+    """PCA's own message would name n_components, which is a flag of some learners."""
+    is_count = type(wanted) is int and 1 <= wanted <= most
+    if not (is_count or (isinstance(wanted, float) and 0 < wanted < 1)):
+        raise ValueError(
+            f"--pca must be a count up to {most} or a share between 0 and 1, not {wanted!r}"
+        )
+
+
+def _model(steps: list[Any], data: Dataset) -> Any:
+    if data.feature_names is not None:
+        steps[0].feature_names_in_ = np.array(as_text(data.feature_names), object)
+    return joined(steps)
+
+
+def _facts(arguments: Namespace, data: Dataset, learner: list[Any]) -> dict[str, Any]:
+    facts: dict[str, Any] = {
+        "learner": arguments.learner,
+        "rows": len(data.X),
+        "columns": data.X.shape[1],
+        "classes": len(learner[-1].classes_),
+        "data": data_title(arguments),
+    }
+    for name in ("objective", "n_iter", "stop_reason"):
+        if np.isscalar(value := getattr(learner[0], f"{name}_", None)):
+            facts[name] = np.asarray(value).item()
+    return facts
+
+
+def _notes(facts: dict[str, Any], layout: Layout, data: Dataset) -> dict[str, Any]:
+    """What later commands need to read more data of the same kind."""
+    aside = [*layout.drop, *filter(None, [layout.groups, layout.id, layout.sequences])]
+    reading = {
+        "label": data.label_name,
+        "drop": aside,
+        "resize": layout.resize,
+        "gray": layout.gray,
+    }
+    return facts | {name: value for name, value in reading.items() if value}
+
+
+def _since(started: float) -> float:
+    return round(time.monotonic() - started, 1)

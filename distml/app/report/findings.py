@@ -1,0 +1,149 @@
+"""What the report says about a model, as numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import bdtr
+from sklearn.base import BaseEstimator
+from sklearn.utils.extmath import randomized_svd
+
+from distml.app.workflow.evaluation import Evaluation
+from distml.app.workflow.steps import apply, embed, steps_of, through
+from distml.core.names import as_text
+from distml.data.dataset import Dataset
+from distml.data.rows import Rows
+from distml.learners.metric.base import LinearMetric
+from distml.learners.preprocessing.pca import PCA
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 1500, 2**24
+_SHUFFLED_ROWS, _SHUFFLED_COLUMNS = 100_000, 500
+
+
+class Difference(NamedTuple):
+    """Rows that only one of two models gets right, and McNemar's exact two-sided p-value."""
+
+    mended: int
+    broken: int
+    p_value: float
+
+
+class Relevance(NamedTuple):
+    """A weight for each named column. `method` is "metric" or "shuffle"."""
+
+    names: list[str]
+    weights: np.ndarray
+    method: str
+
+
+def difference(model: Evaluation, baseline: Evaluation) -> Difference:
+    mended = int((baseline.is_wrong & ~model.is_wrong).sum())
+    broken = int((model.is_wrong & ~baseline.is_wrong).sum())
+    tail = bdtr(min(mended, broken), mended + broken, 0.5)
+    return Difference(mended, broken, min(1.0, 2 * float(tail)))
+
+
+def sample_indices(shape: tuple[int, ...]) -> np.ndarray:
+    """Choose the rows that are drawn."""
+    count = min(shape[0], _SAMPLE_ROWS, max(2, _SAMPLE_VALUES // shape[1]))
+    return np.sort(np.random.default_rng(0).choice(shape[0], count, replace=False))
+
+
+def training_rounds(value: Any) -> list[dict[str, Any]]:
+    """Return the rounds with an objective, of the model or else of the first learner inside it."""
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(training_rounds, value)), [])
+    if not isinstance(value, BaseEstimator):
+        return []
+    history = getattr(value, "history_", ())
+    rounds = [r for r in history if isinstance(r, dict) and np.isfinite(r.get("objective", np.nan))]
+    return rounds or training_rounds(list(vars(value).values()))
+
+
+def views(model: Any, sample: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the rows on two principal axes, as the learner gets them and as it makes them."""
+    steps = steps_of(model)
+    n_prepared = sum(map(is_preparation, steps))
+    before = through(steps[:n_prepared], Rows.from_array(sample))
+    spaces = {"Before": before}
+    if (after := embed(steps[n_prepared:], before)) is not None:
+        spaces["After the metric"] = after
+    elif hasattr(steps[-1], "decision_function"):
+        scores = apply(model, "decision_function", Dataset(Rows.from_array(sample))).to_numpy()
+        gaps = scores - scores.max(axis=1, keepdims=True) if scores.ndim == 2 else scores
+        # Quadratic scores have long tails, which would crowd most rows into a corner.
+        spaces["After, by the classes' scores"] = Rows.from_array(np.arcsinh(gaps))
+    planes = {title: _plane(rows.to_numpy()) for title, rows in spaces.items()}
+    return {title: _facing(plane, planes["Before"]) for title, plane in planes.items()}
+
+
+def is_preparation(step: Any) -> bool:
+    return type(step).__name__ in ("StandardScaler", "PCA")
+
+
+def _plane(rows: np.ndarray) -> np.ndarray:
+    """Rows of one column are spread at random over the second axis."""
+    rows = np.nan_to_num(rows.reshape(len(rows), -1).astype(np.float64), posinf=0, neginf=0)
+    rows -= rows.mean(axis=0)
+    if min(rows.shape) == 1:
+        return np.column_stack([rows[:, 0], np.random.default_rng(0).random(len(rows))])
+    return rows @ randomized_svd(rows, 2, random_state=0)[2].T
+
+
+def _facing(plane: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """An axis has no direction of its own, so let each run as it does in the first view."""
+    return plane * np.where((plane * first).sum(axis=0) < 0, -1, 1)
+
+
+def relevance(model: Any, sample: np.ndarray) -> Relevance | None:
+    """Weigh the columns by the metric, or else by what shuffling each one does to predictions."""
+    steps = steps_of(model)
+    names = _column_names(steps[0], sample.shape[1])
+    if all(map(_is_linear, steps)):
+        shares = _squared_stretch(steps, len(names)) * sample.var(axis=0, dtype=np.float64)
+        return Relevance(names, shares / (shares.sum() or 1.0), "metric")
+    if len(names) > _SHUFFLED_COLUMNS and any(isinstance(step, PCA) for step in steps[:-1]):
+        model, sample = steps[-1], through(steps[:-1], Rows.from_array(sample)).to_numpy()
+        names = [f"principal component {index + 1}" for index in range(sample.shape[1])]
+    if len(names) > _SHUFFLED_COLUMNS:
+        return None
+    return Relevance(names, _changes_when_shuffled(model, sample), "shuffle")
+
+
+def _is_linear(step: Any) -> bool:
+    """Tell whether a step scales or projects its columns, or measures them as they are."""
+    if hasattr(step, "metric_learner_"):  # which is None if no metric was worth learning
+        return step.metric_learner_ is not None
+    is_vote = type(step).__name__ == "KNeighborsClassifier"
+    return is_vote or is_preparation(step) or isinstance(step, LinearMetric)
+
+
+def _column_names(first: Any, count: int) -> list[str]:
+    names = getattr(first, "feature_names_in_", None)
+    return [f"column {index + 1}" for index in range(count)] if names is None else as_text(names)
+
+
+def _squared_stretch(steps: list[Any], n_columns: int) -> np.ndarray:
+    """Return the squared distance that a unit step along each column comes to."""
+    scales, matrix = np.ones(n_columns), None
+    for step in steps:
+        if hasattr(step, "components_"):  # a metric for each class counts as one tall metric
+            components = np.reshape(step.components_, (-1, np.shape(step.components_)[-1]))
+            matrix = components if matrix is None else components @ matrix
+        elif getattr(step, "with_std", False) and matrix is None:
+            scales = scales / step.scale_
+        elif getattr(step, "with_std", False):
+            matrix = matrix / step.scale_[:, None]
+    return scales**2 * (1.0 if matrix is None else np.square(matrix).sum(axis=0))
+
+
+def _changes_when_shuffled(model: Any, sample: np.ndarray) -> np.ndarray:
+    """Return the share of predictions that change when each column is shuffled."""
+    n_columns = sample.shape[1]
+    n_rows = max(2, min(_SHUFFLED_ROWS, _SAMPLE_VALUES // n_columns) // n_columns)
+    rows = np.random.default_rng(0).permutation(sample)[:n_rows]
+    copies = np.tile(rows, (n_columns + 1, 1, 1))  # the last stays as it is
+    for column in range(n_columns):
+        copies[column, :, column] = np.roll(rows[:, column], 1)
+    stacked = Dataset(Rows.from_array(copies.reshape(-1, n_columns)))
+    predicted = apply(model, "predict", stacked).to_numpy().reshape(n_columns + 1, -1)
+    return (predicted[:-1] != predicted[-1]).mean(axis=1)

@@ -1,0 +1,121 @@
+"""Put the report together."""
+
+from typing import Any
+
+import jinja2
+
+from distml.app.report import charts, findings
+from distml.app.workflow.baselines import baseline_title, implied_baseline
+from distml.app.workflow.evaluation import Evaluation, commonest_mistakes, evaluate
+from distml.app.workflow.steps import column_names, describe_steps, matched, steps_of
+from distml.data.dataset import Dataset
+from distml.data.paths import PathLike, replacing
+from distml.data.rows import Rows
+
+_LISTED = 10
+
+
+def write_report(
+    path: PathLike,
+    model: Any,
+    data: Dataset,
+    *,
+    baseline: Any = None,
+    notes: dict[str, Any] | None = None,
+    title: str = "test data",
+) -> dict[str, Any]:
+    """Write one HTML page, with no scripts and no links, on how a model does on labelled rows.
+
+    Parameters
+    ----------
+    model : estimator
+        One of our classifiers, or a `Pipeline` that ends in one.
+    data : Dataset
+        Rows that the model was not trained on, with their labels.
+    baseline : estimator, optional
+        A fitted model to compare with. An `LMNNClassifier` brings its own.
+    notes : dict, optional
+        How the model was made, as `save` takes them.
+    title : str
+        The name of the data.
+
+    Returns
+    -------
+    dict
+        The "error" and its "interval", and the "baseline_error" if there is a baseline.
+    """
+    given, data = data, matched(model, data)
+    baseline = implied_baseline(model) if baseline is None else baseline
+    result, plain = evaluate(model, data), None
+    if baseline is not None:  # without names of its own, it has the model's columns
+        plain = evaluate(baseline, data if column_names(baseline) is None else given)
+    content = _errors(model, result, baseline, plain) | _insides(model, data.X, result)
+    training = dict(notes or {})
+    content |= {"versions": training.pop("versions", {}), "training": training, "title": title}
+    with replacing(path) as unfinished:
+        unfinished.write_text(_template().render(content), encoding="utf-8", errors="replace")
+    facts = {"error": result.error, "interval": list(result.interval)}
+    return facts if plain is None else facts | {"baseline_error": plain.error}
+
+
+def _errors(
+    model: Any, result: Evaluation, baseline: Any, plain: Evaluation | None
+) -> dict[str, Any]:
+    learner = [step for step in steps_of(model) if not findings.is_preparation(step)]
+    name = " + ".join(type(step).__name__ for step in learner)
+    compared = {name: result}
+    if plain is not None:
+        compared[baseline_title(baseline)] = plain
+    summary, confusion = result.summary(), result.confusion()
+    hardest = sorted(summary["per_class"].items(), key=lambda item: -item[1]["error"])
+    return {
+        "name": name,
+        "summary": summary,
+        "baseline": plain,
+        "baseline_phone_error": plain and plain.sequence_errors().get("phone_error"),
+        "difference": plain and findings.difference(result, plain),
+        "errors": charts.error_bars(compared),
+        "matrix": charts.matrix(result.classes, confusion),
+        "mistakes": commonest_mistakes(result.classes, confusion, _LISTED),
+        "hardest": hardest[:_LISTED],
+    }
+
+
+def _insides(model: Any, rows: Rows, result: Evaluation) -> dict[str, Any]:
+    indices = findings.sample_indices(rows.shape)
+    sample, truth = rows.select(indices).to_numpy(), result.truth[indices]
+    colours, rounds = charts.class_colours(truth), findings.training_rounds(steps_of(model))
+    objectives = [float(record["objective"]) for record in rounds]
+    relevance = findings.relevance(model, sample)
+    return {
+        "curve": objectives and charts.curve(objectives),
+        "costs": sorted({float(record["C"]) for record in rounds if "C" in record}),
+        "is_blended": bool(getattr(steps_of(model)[-1], "blend_", 0)),
+        "views": {
+            title: charts.scatter(plane, truth, colours)
+            for title, plane in findings.views(model, sample).items()
+        },
+        "colours": colours,
+        "grey": charts.GREY,
+        "n_grey": len(set(truth.tolist())) - len(colours),
+        "relevance": relevance,
+        "features": relevance and charts.feature_bars(relevance),
+        "steps": describe_steps(steps_of(model)),
+    }
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("distml.app.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        percent=lambda share: f"{share:.2%}",
+        commas=lambda count: f"{count:,}",
+        px=lambda length: f"{length:.1f}",
+        value=lambda value: f"{value:.6g}" if isinstance(value, float) else value,
+    )
+    return environment.get_template("page.html")

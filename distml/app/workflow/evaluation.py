@@ -1,0 +1,169 @@
+"""How often a classifier is wrong, and on which classes."""
+
+import logging
+from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv
+
+from distml.app.speech.phones import fold_to_39, is_timit
+from distml.app.workflow.steps import apply, matched, steps_of, taken_by
+from distml.core.labels import label_vector
+from distml.core.limits import check_classes
+from distml.core.names import as_text, listed, look_of
+from distml.core.progress import tracked
+from distml.data.dataset import Dataset
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Predictions set against the truth.
+
+    Attributes
+    ----------
+    classes : list of str
+        The model's classes, then any that only the test rows have.
+    truth, predicted : ndarray of shape (n_rows,)
+        Indices into `classes`.
+    lengths : ndarray of shape (n_sequences,), optional
+        Of the sequences, if the model decoded them whole.
+    """
+
+    classes: list[str]
+    truth: np.ndarray
+    predicted: np.ndarray
+    lengths: np.ndarray | None = None
+
+    @property
+    def is_wrong(self) -> np.ndarray:
+        """Whether each row was misclassified, of shape (n_rows,)."""
+        return self.truth != self.predicted
+
+    @property
+    def error(self) -> float:
+        """The share of the rows that were misclassified."""
+        return float(self.is_wrong.mean())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The exact 95% interval of the error (Clopper and Pearson), for independent rows."""
+        wrong, right = int(self.is_wrong.sum()), int((~self.is_wrong).sum())
+        low = betaincinv(wrong, right + 1, 0.025) if wrong else 0.0
+        high = betaincinv(wrong + 1, right, 0.975) if right else 1.0
+        return float(low), float(high)
+
+    def confusion(self) -> np.ndarray:
+        """Count the rows of each true class (down) by their predicted class (across)."""
+        size = len(self.classes)
+        return np.bincount(self.truth * size + self.predicted, minlength=size**2).reshape(size, -1)
+
+    def timit_errors(self) -> dict[str, float]:
+        """Return the 48-way and the 39-way error if the classes are TIMIT's phones."""
+        if not is_timit(self.classes):
+            return {}
+        folded = fold_to_39(self.classes)
+        is_wrong = folded[self.truth] != folded[self.predicted]
+        return {"error_48": self.error, "error_39": float(is_wrong.mean())}
+
+    def sequence_errors(self) -> dict[str, float]:
+        """Return the phone error rate of decoded sequences, for TIMIT also on 39 phones."""
+        if self.lengths is None:
+            return {}
+        from distml.learners.gaussian.hmm.phone_errors import phone_error_rate
+
+        names = {"phone_error": np.arange(len(self.classes))}
+        if is_timit(self.classes):
+            names["phone_error_39"] = np.unique(fold_to_39(self.classes), return_inverse=True)[1]
+        return {
+            name: phone_error_rate(codes[self.truth], codes[self.predicted], self.lengths)
+            for name, codes in names.items()
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """Return every figure as plain values."""
+        confusion = self.confusion()
+        counts, hits = confusion.sum(axis=1).tolist(), confusion.diagonal().tolist()
+        return {
+            "error": self.error,
+            "interval": list(self.interval),
+            "rows": len(self.truth),
+            "wrong": int(self.is_wrong.sum()),
+            **self.timit_errors(),
+            **self.sequence_errors(),
+            "classes": self.classes,
+            "per_class": {
+                name: {"rows": count, "wrong": count - hit, "error": (count - hit) / count}
+                for name, count, hit in zip(self.classes, counts, hits, strict=True)
+                if count
+            },
+            "confusion": confusion.tolist(),
+        }
+
+
+def evaluate(model: Any, data: Dataset) -> Evaluation:
+    """Predict labelled rows, and set the result against their labels.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier, or a `Pipeline` that ends in one.
+    data : Dataset
+        Columns are matched by name, where both the model and the data have names.
+
+    Returns
+    -------
+    Evaluation
+    """
+    predicted = apply(model, "predict", matched(model, data))
+    blocks = tracked(predicted.blocks(), "predict", len(predicted), len)
+    last = steps_of(model)[-1]
+    result = compare(data.y, np.concatenate(list(blocks)), last.classes_)
+    return replace(result, lengths=taken_by(last.predict, data).get("lengths"))
+
+
+def commonest_mistakes(
+    classes: list[str], confusion: np.ndarray, count: int
+) -> list[tuple[str, str, int]]:
+    """Return the true class, the predicted class and the rows of the largest confusions."""
+    pairs = [(-int(confusion[a, b]), a, b) for a, b in np.argwhere(confusion) if a != b]
+    return [(classes[a], classes[b], -rows) for rows, a, b in sorted(pairs)[:count]]
+
+
+def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
+    """Set predictions against labels, which another file may have spelled in another way."""
+    found, truth = np.unique(label_vector(y, len(predicted)), return_inverse=True)
+    check_classes(len(found), "the test data")
+    known = as_text(classes)
+    names = _respelled(as_text(found), known)
+    unseen = sorted(set(names) - set(known))
+    if len(unseen) == len(set(names)):
+        raise ValueError(
+            f"no label is among the model's classes: the data has {listed(names, 5)} and the model "
+            f"{listed(known, 5)}; is --label the right column?"
+        )
+    if unseen:
+        logger.warning(
+            "rows labelled %s count as wrong: the model has no such class", listed(unseen, 5)
+        )
+    index = {name: position for position, name in enumerate(known + unseen)}
+    positions = np.array([index[name] for name in names])
+    return Evaluation(known + unseen, positions[truth], np.searchsorted(classes, predicted))
+
+
+def _respelled(names: list[str], known: list[str]) -> list[str]:
+    """Take 6 for the model's 6.0000, or Cat for its cat, unless the model tells them apart."""
+    by_meaning = {_meaning(name): name for name in known}
+    if len(by_meaning) < len(known):
+        return names
+    return [by_meaning.get(_meaning(name), name) for name in names]
+
+
+def _meaning(name: str) -> Any:
+    try:
+        return Decimal(name) if Decimal(name).is_finite() else name
+    except InvalidOperation:
+        return look_of(name)

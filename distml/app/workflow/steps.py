@@ -1,0 +1,133 @@
+"""Treat a lone estimator and a pipeline alike, and give each step what it takes of a `Dataset`."""
+
+import inspect
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from distml.core.names import as_text
+from distml.data.dataset import Dataset
+from distml.data.inputs import as_rows, query_rows
+from distml.data.rows import Rows
+from distml.learners.preprocessing.linear import project
+
+logger = logging.getLogger(__name__)
+
+
+def steps_of(model: Any) -> list[Any]:
+    """Return the estimators that rows pass through, in order."""
+    if not isinstance(model, Pipeline):
+        return [model]
+    steps = [step for _, step in model.steps if step not in (None, "passthrough")]
+    return [inner for step in steps for inner in steps_of(step)]
+
+
+def joined(steps: list[Any]) -> Any:
+    """Return the one model that some steps form."""
+    return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+
+
+def column_names(model: Any) -> np.ndarray | None:
+    """Return the names of the columns that a model was fitted on, if they had any."""
+    return getattr(steps_of(model)[0], "feature_names_in_", None)
+
+
+def matched(model: Any, data: Dataset) -> Dataset:
+    """Return the data with `X` as `Rows` that hold the model's columns, in the model's order."""
+    rows = as_rows(data.X)
+    names: Any = data.feature_names
+    if names is None:
+        names = data.X.columns if hasattr(data.X, "columns") else rows.names
+        if names is not None and not all(isinstance(name, str) for name in names):
+            names = None  # pandas numbers the columns that have no names
+    rows = replace(rows, names=None if names is None else tuple(as_text(names)))
+    kept = rows.names if column_names(model) is None else column_names(model)
+    rows = query_rows(steps_of(model)[0], rows)
+    return replace(data, X=rows, feature_names=None if kept is None else np.array(kept))
+
+
+def call(method: Callable[..., Any], rows: Rows, data: Dataset, *arguments: Any) -> Any:
+    """Call a method on rows, with the `groups` and `lengths` of the data if it takes them."""
+    if data.lengths is None and "lengths" in inspect.signature(method).parameters:
+        logger.warning(
+            "the data has no `lengths`, so all rows are one sequence; in a table, --sequences "
+            "names the column that tells them apart"
+        )
+    return method(rows, *arguments, **taken_by(method, data))
+
+
+def taken_by(method: Callable[..., Any], data: Dataset) -> dict[str, np.ndarray]:
+    """Return those of `groups` and `lengths` that the data has and a method takes."""
+    names = inspect.signature(method).parameters.keys() & {"groups", "lengths"}
+    return {name: getattr(data, name) for name in names if getattr(data, name) is not None}
+
+
+def fit_steps(steps: Sequence[Any], rows: Rows, data: Dataset) -> None:
+    """Fit each step on the output of the one before."""
+    for step in steps[:-1]:
+        call(step.fit, rows, data, data.y)
+        rows = through([step], rows)
+    call(steps[-1].fit, rows, data, data.y)
+
+
+def through(steps: Sequence[Any], rows: Rows) -> Rows:
+    """Lazily transform rows by some fitted steps."""
+    for step in steps:
+        rows = inspect.unwrap(type(step).transform)(step, rows)  # past any `set_output`
+    return rows
+
+
+def embed(steps: Sequence[Any], rows: Rows) -> Rows | None:
+    """Lazily map rows to where the metric of some steps is Euclidean, if they have one."""
+    if not steps:
+        return None
+    *before, last = steps
+    if hasattr(last, "transform"):
+        return through(steps, rows)
+    if np.ndim(getattr(last, "components_", 0)) == 2:
+        return project(through(before, rows), last.components_, dtype=np.float64)
+    is_euclidean = type(last).__name__ in ("KNeighborsClassifier", "NearestNeighbors")
+    return through(before, rows) if before and is_euclidean else None
+
+
+def apply(model: Any, method: str, data: Dataset) -> Rows:
+    """Return what a method of the model's last step, such as "predict", makes of the data."""
+    *before, last = steps_of(model)
+    if not hasattr(last, method):
+        raise ValueError(f"the model ends in {type(last).__name__}, which has no {method}")
+    result = call(getattr(last, method), through(before, data.X), data)
+    return result if isinstance(result, Rows) else Rows.from_array(np.asarray(result))
+
+
+def describe_steps(steps: list[Any]) -> dict[str, dict[str, Any]]:
+    """Return each step's options, and those of its fitted attributes that are single values."""
+    described: dict[str, dict[str, Any]] = {}
+    for step in steps:
+        name = type(step).__name__
+        fitted = {key: v for key, v in vars(step).items() if key.endswith("_") and np.isscalar(v)}
+        fitted.pop("n_features_in_", None)
+        options = step.get_params(deep=False)
+        options.pop("callback", None)
+        key = f"{name} {len(described) + 1}" if name in described else name
+        described[key] = as_plain(options | fitted)
+    return described
+
+
+def as_plain(value: Any) -> Any:
+    match value:
+        case dict():
+            return {str(key): as_plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [as_plain(item) for item in value]
+        case np.generic():
+            return as_plain(value.item())
+        case np.ndarray():
+            return f"array of shape {value.shape}"
+        case BaseEstimator():
+            return " ".join(repr(value).split())
+    return value if isinstance(value, int | float | str | None) else type(value).__name__

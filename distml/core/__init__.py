@@ -1,0 +1,1 @@
+"""What every layer shares: checks of options, labels, samples, errors and progress."""

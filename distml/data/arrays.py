@@ -1,0 +1,59 @@
+"""Conversions between `Rows` and dask arrays, the lazy type that users see."""
+
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+
+from distml.data.rows import Rows
+from distml.runtime.graph import Graph, Part
+from distml.runtime.partitions import even_spans, partition_count
+
+# An array of our own making is traced back to its rows, which can be streamed inside one task.
+_origins: dict[int, tuple[str, Rows]] = {}
+
+
+def is_dask_array(value: Any) -> bool:
+    """Test for a dask array, without the import that would slow down small jobs."""
+    return "dask.array" in sys.modules and isinstance(value, sys.modules["dask.array"].Array)
+
+
+def to_dask(rows: Rows) -> Any:
+    """Wrap rows as a dask array."""
+    import dask.array
+
+    spans, tail = rows.natural_spans(), rows.shape[1:]
+    if not spans:
+        return dask.array.from_array(np.empty(rows.shape, rows.dtype), chunks=-1)
+    lengths = tuple(stop - start for start, stop in spans)
+    array = parts_to_dask([rows.span(*span) for span in spans], lengths, tail, rows.dtype)
+    _origins[id(array)] = (array.name, rows)
+    weakref.finalize(array, _origins.pop, id(array))
+    return array
+
+
+def parts_to_dask(
+    parts: list[Part], lengths: tuple[float, ...], tail: tuple[int, ...], dtype: np.dtype
+) -> Any:
+    """Stack parts as a dask array. A length that is not known yet is NaN."""
+    import dask.array
+
+    graph = Graph(parts, trailing_index=(0,) * len(tail))
+    meta = np.empty((0,) * (1 + len(tail)), dtype)
+    return dask.array.Array(graph.tasks, graph.name, (lengths, *zip(tail)), meta=meta)
+
+
+def from_dask(array: Any) -> Rows:
+    """View a dask array as rows, whatever its chunks."""
+    name, rows = _origins.get(id(array), (None, None))
+    if rows is not None and name == array.name:  # assigning to elements renames an array
+        return rows
+    if np.isnan(array.shape).any():
+        array = array.copy().compute_chunk_sizes()
+    spans = even_spans(array.shape[0], partition_count(array.shape))
+    if not spans:
+        return Rows.from_array(np.empty(array.shape, array.dtype))
+    chunks = (tuple(stop - start for start, stop in spans), *array.shape[1:])
+    parts = array.rechunk(chunks, method="tasks").to_delayed(optimize_graph=False)
+    return Rows.from_parts(list(parts.ravel()), spans, array.shape[1:], array.dtype)

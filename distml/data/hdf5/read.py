@@ -1,0 +1,178 @@
+"""Read one or several HDF5 files as a lazy `Dataset`."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from distml.core.names import as_text, decoded
+from distml.data.arrays import to_dask
+from distml.data.columns import kept_columns
+from distml.data.dataset import VECTORS, Dataset
+from distml.data.hdf5.files import open_hdf5
+from distml.data.hdf5.rows import dataset_rows, describe, read_span, require_complete, shape_of
+from distml.data.layout import Layout
+from distml.data.members import Member, choose_features, choose_vectors, is_matrix_column
+from distml.data.paths import PathLike, blamed_on, expand
+from distml.data.rows import Rows, Stacked
+
+logger = logging.getLogger(__name__)
+
+
+def read_hdf5(
+    path: PathLike | Sequence[PathLike], features: str = "X", label: str | None = "y"
+) -> Dataset:
+    """Open HDF5 data without loading its features.
+
+    Parameters
+    ----------
+    path : path, glob pattern, or list of them
+        The rows of several files follow one another; a pattern's matches are sorted by name.
+    features : str
+        The dataset of rows, or the group that holds it. Each row of a 3-D or 4-D dataset is
+        flattened. If there is no "X", the only dataset that has rows and columns is taken.
+    label : str or None
+        The dataset of labels. If there is no "y", one named like "label" or "target" is taken.
+        There need be none, as in a file of queries.
+
+    Returns
+    -------
+    Dataset
+        `X` is a dask array. `groups`, `lengths`, `ids` and `feature_names` come from the datasets
+        of those names, where there are any. Our estimators see the names of the columns of `X`
+        itself, but not those of a slice of it.
+    """
+    layout = Layout(
+        features=None if features == "X" else features,
+        label=None if label == "y" else label,
+        needs_label=False,
+    )
+    data = read_files(expand(path), layout)
+    names = None if data.feature_names is None else tuple(as_text(data.feature_names))
+    X = to_dask(replace(data.X, names=names))
+    return replace(data, X=X, y=None if label is None else data.y)
+
+
+def read_files(paths: list[Path], layout: Layout) -> Dataset:
+    """Open HDF5 files as one `Dataset`, with `X` as `Rows`."""
+    files = [_read_file(path, layout) for path in paths]
+    for other_path, other in zip(paths[1:], files[1:], strict=True):
+        _require_same_layout(paths[0], files[0], other_path, other)
+    if len(files) == 1:
+        return files[0]
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(file, name) for file in files])
+        for name in VECTORS
+        if getattr(files[0], name) is not None
+    }
+    return replace(files[0], X=_stack([file.X for file in files]), **joined)
+
+
+def is_table(path: Path, layout: Layout) -> bool:
+    """Tell whether a file's labels are among its columns, so that it cannot be read in place."""
+    with open_hdf5(path) as file, blamed_on(path):
+        return _is_table(list_members(file), layout)
+
+
+def list_members(file: h5py.File) -> dict[str, Member]:
+    """Return every dataset's shape and type, leaving out MATLAB's own."""
+    if "format_version" in file.attrs and "tree" in file:
+        raise ValueError("it is a model, and data is needed here")
+    names: list[str] = []
+    file.visit_links(names.append)
+    nodes = ((name, file.get(name)) for name in names if not name.startswith("#"))
+    return {
+        name: Member(shape_of(node), node.dtype)
+        for name, node in nodes
+        if isinstance(node, h5py.Dataset)
+    }
+
+
+def _is_table(members: dict[str, Member], layout: Layout) -> bool:
+    first, *others = choose_features(members, layout.features)
+    return bool(others or members[first].dtype.names) or is_matrix_column(layout, members)
+
+
+def _read_file(path: Path, layout: Layout) -> Dataset:
+    with open_hdf5(path) as file, blamed_on(path):
+        if _is_table(members := list_members(file), layout):
+            raise ValueError("it holds a table; convert it with `distml import` or `import_data`")
+        features = choose_features(members, layout.features)[0]
+        if features not in ("X", layout.features):
+            logger.info("the features are the dataset %r", features)
+        rows = dataset_rows(file[features])
+        names = choose_vectors(members, features, layout)
+        vectors: dict[str, Any] = {field: read_vector(file[name]) for field, name in names.items()}
+        label_name = file.attrs.get("label_name")
+        data = Dataset(rows, **vectors, label_name=None if label_name is None else str(label_name))
+        columns, feature_names = kept_columns(data.feature_names, rows.shape[1], layout)
+    if columns is not None:
+        rows = rows.take_columns(columns)
+    return replace(data, X=rows, feature_names=feature_names)
+
+
+def read_vector(dataset: h5py.Dataset) -> np.ndarray:
+    shape = shape_of(dataset)
+    if not Member(shape, dataset.dtype).is_vector:
+        raise ValueError(f"{describe(dataset)} must be one column, but has shape {shape}")
+    if dataset.attrs.get("MATLAB_object_decode"):
+        raise ValueError(f"{describe(dataset)} is a MATLAB object; save it with cellstr or double")
+    require_complete(dataset)
+    values = read_span(dataset, 0, shape[0]).ravel()
+    if h5py.check_ref_dtype(dataset.dtype):  # a MATLAB cell array
+        return np.array([_matlab_text(dataset.file[reference]) for reference in values])
+    text = h5py.check_string_dtype(dataset.dtype)
+    if text is None:
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+    words = values.astype(bytes)
+    words = words.astype(f"S{np.char.str_len(words).max(initial=1)}", copy=False)
+    return decoded(words) if text.encoding == "utf-8" else words
+
+
+def _matlab_text(cell: Any) -> str:
+    if cell.attrs.get("MATLAB_class") != b"char":
+        raise ValueError("a cell array of labels must hold text")
+    return (
+        "" if "MATLAB_empty" in cell.attrs else cell[()].astype("<u2").tobytes().decode("utf-16-le")
+    )
+
+
+def _require_same_layout(path: Path, file: Dataset, other_path: Path, other: Dataset) -> None:
+    if file.X.shape[1] != other.X.shape[1]:
+        raise ValueError(
+            f"{path} has {file.X.shape[1]} columns, but {other_path} has {other.X.shape[1]}"
+        )
+    for name in VECTORS:
+        ours, theirs = getattr(file, name), getattr(other, name)
+        if (ours is None) != (theirs is None):
+            raise ValueError(f"only one of {path} and {other_path} has {name}")
+        if ours is not None and (ours.dtype.kind in "SU") != (theirs.dtype.kind in "SU"):
+            raise ValueError(f"{name} is text in only one of {path} and {other_path}")
+    if not np.array_equal(np.asarray(file.feature_names), np.asarray(other.feature_names)):
+        raise ValueError(f"{path} and {other_path} have different feature names")
+
+
+def _stack(pieces: list[Rows]) -> Rows:
+    pieces = [rows for rows in pieces if len(rows)] or pieces[:1]
+    if len(pieces) == 1:
+        return pieces[0]
+    dtype = np.result_type(*(rows.dtype for rows in pieces))
+    pieces = [
+        rows
+        if rows.dtype == dtype
+        else rows.map(np.asarray, dtype, tail=rows.shape[1:], dtype=dtype)
+        for rows in pieces
+    ]
+    edges = [0, *accumulate(map(len, pieces))]
+    return Rows(
+        Stacked([rows.source for rows in pieces], edges),
+        (edges[-1], pieces[0].shape[1]),
+        dtype,
+        in_place=all(rows.in_place for rows in pieces),
+        guards=tuple(guard for rows in pieces for guard in rows.guards),
+    )

@@ -1,0 +1,104 @@
+"""Stream rows to chunked HDF5. The driver is the only writer."""
+
+import math
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+import h5py
+import numpy as np
+
+from distml.core.names import encoded
+from distml.data.dataset import VECTORS, Dataset
+from distml.data.hdf5.files import new_hdf5, sent_to_disk
+from distml.data.hdf5.rows import lazy_rows
+from distml.data.paths import PathLike
+
+_CHUNK_BYTES = 2**20
+
+# The next rows of some datasets, by their names.
+Block = dict[str, Any]
+
+
+def write_hdf5(path: PathLike, data: Dataset) -> None:
+    """Write a `Dataset` atomically, holding a few blocks of a lazy `X` at a time.
+
+    Parameters
+    ----------
+    path : path
+    data : Dataset
+        Each field that it has is stored under its own name, for `read_hdf5`.
+    """
+    rows = lazy_rows(data.X)
+    blocks = rows.blocks() if rows else _slices(np.asarray(data.X))
+    vectors = {name: getattr(data, name) for name in (*VECTORS, "feature_names")}
+    write_blocks(path, chain(({"X": block} for block in blocks), [vectors]), data.label_name)
+
+
+def _slices(X: np.ndarray) -> list[np.ndarray]:
+    """The disk can write one slice while the next is copied."""
+    return np.array_split(X, max(1, min(len(X), X.nbytes // (8 * _CHUNK_BYTES))))
+
+
+def write_blocks(path: PathLike, blocks: Iterable[Block], label_name: str | None = None) -> None:
+    """Write atomically, without knowing how many blocks will come."""
+    with new_hdf5(path) as file:
+        for block in blocks:
+            for name, values in block.items():
+                if values is not None:
+                    append(file, name, values)
+        if label_name is not None:
+            file.attrs["label_name"] = label_name
+
+
+def append(file: h5py.File, name: str, values: Any) -> None:
+    """Add rows to the end of a dataset, which the first call creates."""
+    block = _storable(np.asarray(values))
+    if name not in file:
+        tail = block.shape[1:]
+        chunk_rows = max(1, _CHUNK_BYTES // (math.prod(tail) * block.itemsize or 1))
+        chunks = (min(chunk_rows, max(len(block), 1024)), *tail)
+        limit = (None, *tail)
+        file.create_dataset(name, (0, *tail), block.dtype, chunks=chunks, maxshape=limit)
+    dataset = file[name]
+    n_rows, dtype = len(dataset), dataset.dtype
+    if (block.dtype.kind == "S") != (dtype.kind == "S"):
+        raise ValueError(f"{name} began as {dtype}, but goes on as {block.dtype}")
+    if not np.can_cast(block.dtype, dtype):
+        dataset = _widened(file, name, block.dtype)
+    dataset.resize(n_rows + len(block), axis=0)
+    with sent_to_disk(file):
+        dataset[n_rows:] = block.astype(dataset.dtype, copy=False)
+
+
+def _widened(file: h5py.File, name: str, dtype: np.dtype) -> Any:
+    """Copy a dataset to a type that also holds longer text, or finer numbers."""
+    narrow = file.pop(name)
+    if dtype.kind == "S":  # with room to spare, so that this happens only a few times
+        dtype = np.dtype(
+            f"S{max(dtype.itemsize, 2 * narrow.dtype.itemsize)}",
+            metadata=dict(dtype.metadata or {}),
+        )
+    else:
+        dtype = np.promote_types(narrow.dtype, dtype)
+    step = 16 * narrow.chunks[0]
+    for row in range(0, len(narrow) or 1, step):
+        append(file, name, narrow[row : row + step].astype(dtype))
+    return file[name]
+
+
+def _storable(block: np.ndarray) -> np.ndarray:
+    """Text is marked as UTF-8 and bytes are not, so that each is read back as it was.
+
+    Both have a fixed width: HDF5's variable one is many times slower and larger.
+    """
+    if block.dtype.kind == "O":
+        kinds = {type(value) for value in block.flat}
+        if len(kinds) > 1 or type(None) in kinds:
+            names = " and ".join(sorted(kind.__name__ for kind in kinds))
+            raise ValueError(f"values must be all text or all numbers, not {names}")
+        block = np.array(block.tolist())
+    if block.dtype.kind == "U":
+        words = encoded(block)
+        return words.view(h5py.string_dtype("utf-8", words.itemsize))
+    return block

@@ -1,0 +1,130 @@
+"""Where every estimator's features are checked and become `Rows`, and results leave again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from distml.core.limits import check_shape
+from distml.data.arrays import is_dask_array, to_dask
+from distml.data.columns import kept_columns
+from distml.data.hdf5.rows import lazy_rows
+from distml.data.layout import Expected, Layout
+from distml.data.rows import Rows, Source
+from distml.runtime.blas import single_blas_thread
+from distml.runtime.graph import Call, Part
+
+# Beyond this, sums overflow float32. Such a value is usually a stand-in for a missing one.
+_LARGEST = 1e30
+
+
+@contextmanager
+def fitting(estimator: BaseEstimator, X: Any) -> Iterator[Rows]:
+    """Yield the rows to fit on, with BLAS on one thread, and raise if their file changes."""
+    rows = as_rows(X, estimator)
+    validate_data(estimator, _described(X, rows), skip_check_array=True)
+    if rows.names is not None:
+        estimator.feature_names_in_ = np.array(rows.names, object)
+        rows = replace(rows, names=None)  # the estimators inside this one go by position
+    with single_blas_thread():
+        yield rows
+    rows.verify()
+
+
+def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
+    """Return the rows that a fitted estimator is applied to."""
+    check_is_fitted(estimator)
+    if hasattr(X, "columns"):  # a missing column is better told by its name
+        validate_data(estimator, X, skip_check_array=True, reset=False)
+        return as_rows(X, estimator)
+    rows = as_rows(X, estimator)
+    if rows.names is None and not (isinstance(X, Rows) or is_dask_array(X)):
+        validate_data(estimator, rows, skip_check_array=True, reset=False)
+        return rows
+    rows = _in_fitted_order(estimator, rows)
+    if rows.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"X has {rows.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input"
+        )
+    return rows
+
+
+def _in_fitted_order(estimator: BaseEstimator, rows: Rows) -> Rows:
+    """Pick the estimator's columns by name, where both it and the rows have names."""
+    if rows.names is None:
+        return rows
+    names, rows = rows.names, replace(rows, names=None)
+    wanted = tuple(getattr(estimator, "feature_names_in_", names))
+    if wanted == names:
+        return rows
+    layout = Layout(expected=Expected(len(wanted), wanted))
+    try:
+        columns = kept_columns(np.array(names), len(names), layout)[0]
+    except ValueError as error:
+        raise ValueError(f"X does not suit this {type(estimator).__name__}: {error}") from None
+    return rows if columns is None else rows.take_columns(columns)
+
+
+def deliver(result: Rows, X: Any) -> Any:
+    """Return a result as lazy as the input `X` that it was made from."""
+    if isinstance(X, Rows):
+        return result
+    return to_dask(result) if is_dask_array(X) else result.to_numpy()
+
+
+def as_rows(X: Any, estimator: BaseEstimator | None = None) -> Rows:
+    """Turn any input into rows of finite float32 or float64. Lazy rows are checked as read."""
+    if isinstance(X, Rows):  # passed on by our own code, which has checked it
+        return X
+    if (rows := lazy_rows(X)) is not None:
+        return checked_rows(rows)
+    array = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
+    rows = checked_rows(Rows.from_array(array))
+    return Rows.from_array(finite_floats(array, 0)) if array.dtype == rows.dtype else rows
+
+
+def checked_rows(rows: Rows) -> Rows:
+    """Check the shape and type of rows now, and their values whenever they are read."""
+    if len(rows.shape) != 2 or 0 in rows.shape:
+        raise ValueError(f"X must have at least one row and one column, but has shape {rows.shape}")
+    if rows.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, not {rows.dtype}")
+    check_shape(rows.shape, rows.dtype.itemsize, "X")
+    return replace(rows, source=_Checked(rows.source), dtype=_float_type(rows.dtype))
+
+
+def finite_floats(block: np.ndarray, first_row: int) -> np.ndarray:
+    """Convert a block to floats, and raise at its first NaN, infinity or absurdly large value."""
+    if (
+        block.dtype.kind == "f"
+        and not -_LARGEST <= float(block.min()) <= float(block.max()) <= _LARGEST
+    ):
+        row, column = np.argwhere(~(np.abs(block, dtype=np.longdouble) <= _LARGEST))[0]
+        number = float(block[row, column])
+        value = {"nan": "NaN", "inf": "infinity"}.get(str(abs(number)), f"{number:g}")
+        raise ValueError(
+            f"X has {value} at row {first_row + row}, column {column} (from 0); "
+            f"values must be numbers of at most {_LARGEST:g} in size"
+        )
+    return np.require(block, _float_type(block.dtype), ["C", "A"])
+
+
+class _Checked(NamedTuple):
+    source: Source
+
+    def span(self, start: int, stop: int) -> Part:
+        return Call(finite_floats, self.source.span(start, stop), start)
+
+
+def _float_type(dtype: np.dtype) -> np.dtype:
+    """Return the smaller float that holds every value of a type."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def _described(X: Any, rows: Rows) -> Any:
+    return X if hasattr(X, "columns") else rows

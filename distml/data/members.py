@@ -1,0 +1,111 @@
+"""Which of the arrays in an HDF5 or .npz file are the features, and which the labels."""
+
+import logging
+import math
+import posixpath
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from distml.core.names import is_label_name, plain
+from distml.data.layout import Layout
+
+logger = logging.getLogger(__name__)
+
+_FEATURE_NAMES = ("x", "data", "features", "images")
+_OWN_NAMES = ("groups", "lengths", "ids", "feature_names")
+_LISTED = 20
+
+
+class Member(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def is_vector(self) -> bool:
+        return not self.dtype.names and math.prod(self.shape) in self.shape
+
+    @property
+    def has_rows(self) -> bool:
+        is_matrix = len(self.shape) > 1 and self.dtype.kind in "biuf" and not self.is_vector
+        return is_matrix or bool(self.dtype.names and self.shape)
+
+
+Members = Mapping[str, Member]
+
+
+def choose_features(members: Members, wanted: str | None) -> list[str]:
+    """Return the name of the array of rows, or of several vectors that are a table's columns."""
+    path = (wanted or "").strip("/")
+    if (path or "X") in members:
+        return [path or "X"]
+    inside = [name for name in members if not path or name.startswith(f"{path}/")]
+    if not inside:
+        raise ValueError(f"there is no dataset {wanted or 'X'!r}; it has {listing(members)}")
+    candidates = [name for name in inside if members[name].has_rows]
+    named = [name for name in candidates if plain(posixpath.basename(name)) in _FEATURE_NAMES]
+    if len(likely := named or candidates) == 1:
+        return likely
+    layouts = {(posixpath.dirname(name), members[name].shape) for name in inside}
+    if not candidates and len(layouts) == 1 and members[inside[0]].is_vector:
+        return inside
+    raise ValueError(
+        f"cannot tell which dataset has the features; give --features, from {listing(members)}"
+    )
+
+
+def choose_vectors(members: Members, features: str, layout: Layout) -> dict[str, str]:
+    """Return the names of the arrays that go with the features, by their field of a `Dataset`."""
+    folder = posixpath.dirname(features)
+    chosen = {
+        name: path for name in _OWN_NAMES if (path := posixpath.join(folder, name)) in members
+    }
+    for field, wanted in (("y", layout.label), ("groups", layout.groups), ("ids", layout.id)):
+        if wanted is not None:
+            paths = [posixpath.join(folder, wanted), wanted.strip("/")]
+            if not (found := [path for path in paths if path in members]):
+                raise ValueError(f"there is no dataset {wanted!r}; it has {listing(members)}")
+            chosen[field] = found[0]
+    if "y" not in chosen and (label := _find_label(members, features, chosen, layout)):
+        chosen["y"] = label
+    return chosen
+
+
+def _find_label(
+    members: Members, features: str, taken: dict[str, str], layout: Layout
+) -> str | None:
+    folder, n_rows = posixpath.dirname(features), members[features].shape[:1]
+    if (own := posixpath.join(folder, "y")) in members and own != features:
+        return own
+    fitting = [
+        name
+        for name, member in members.items()
+        if member.is_vector and (math.prod(member.shape),) == n_rows
+        if posixpath.dirname(name) == folder and name not in (features, *taken.values())
+    ]
+    named = [name for name in fitting if is_label_name(posixpath.basename(name))]
+    if len(named) == 1:
+        logger.info("the labels are the dataset %r", named[0])
+        return named[0]
+    if not layout.needs_label:
+        return None
+    if len(fitting) != 1:
+        raise ValueError(
+            f"cannot tell which dataset has a label for each of the {n_rows[0]:,} rows; "
+            f"give --label, from {listing(members)}"
+        )
+    logger.warning("taking the dataset %r as the labels; --label chooses another", fitting[0])
+    return fitting[0]
+
+
+def listing(members: Members) -> str:
+    """Name the first few arrays, with their shapes."""
+    entries = [f"{name} {member.shape}" for name, member in members.items()]
+    rest = f" and {len(entries) - _LISTED:,} more" if len(entries) > _LISTED else ""
+    return ", ".join(entries[:_LISTED]) + rest or "none"
+
+
+def is_matrix_column(layout: Layout, members: Members) -> bool:
+    """Tell whether --label gives the number of a column of the features' own matrix."""
+    return (layout.label or "").isdecimal() and layout.label not in members

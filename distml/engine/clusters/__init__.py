@@ -1,5 +1,0 @@
-"""Start or join a Dask cluster: local processes, batch jobs, or the present SLURM allocation."""
-
-from distml.engine.clusters.opening import open_cluster
-
-__all__ = ["open_cluster"]

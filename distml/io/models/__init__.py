@@ -1,1 +1,0 @@
-"""Model files, and the trees of values that they share with checkpoints."""

@@ -1,0 +1,211 @@
+"""The Gaussian kernel `exp(-|A a - A b|^2)` between all pairs of two sets of rows, tile by tile.
+
+A row x becomes the point `z = sqrt(2) A (x - origin)`, so that the exponent is
+`z . z' - |z|^2 / 2 - |z'|^2 / 2`: one GEMM, and one pass over its result.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from distml.kernels.jit import vector_kernel
+
+# A linear map of rows: a number, one factor a column, or a matrix of shape (k, n_columns).
+Metric = float | np.ndarray
+
+# A tile aims for the cache, but GEMM needs a larger one to reach its speed on wide rows.
+_SMALLEST_SIDE, _LARGEST_SIDE = 384, 1024
+
+_ORIGIN_SAMPLE = 31
+
+# An exponential and the passes around it take as long as this many operations in BLAS.
+_FLOPS_PER_EXPONENTIAL = 50
+
+# A task reads all the points, which only some hundreds of queries repay. So in cutting work into
+# tasks, no query counts for more than this.
+MOST_FLOPS_PER_ROW = 4e6
+
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
+
+
+class Points(NamedTuple):
+    """The points z, of shape (n, k), and each one's `|z|^2 / 2`."""
+
+    coordinates: np.ndarray
+    norms: np.ndarray
+
+    @classmethod
+    def at(cls, embedded: np.ndarray) -> "Points":
+        """Make the points of rows `A (x - origin)`, in their precision."""
+        return cls(2**0.5 * embedded, np.einsum("ij,ij->i", embedded, embedded))
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.coordinates.dtype
+
+    def take(self, index: slice | np.ndarray) -> "Points":
+        return Points(self.coordinates[index], self.norms[index])
+
+    def astype(self, dtype: DTypeLike) -> "Points":
+        return Points(*(values.astype(dtype, copy=False) for values in self))
+
+    def float32_error(self) -> float:
+        """Estimate the share by which float32 could miss a kernel value of one of these points."""
+        return float(np.finfo(np.float32).eps) * (1 + float(self.norms.max()))
+
+    def rounded(self, tolerance: float) -> "Points":
+        """Return the points in float32, if kernel values then err by less than `tolerance`."""
+        return self.astype(np.float32) if self.float32_error() < tolerance else self
+
+
+class Frame(NamedTuple):
+    """Turns rows into points. An origin among the rows keeps an offset from costing precision."""
+
+    origin: np.ndarray
+    metric: Metric
+
+    def place(self, rows: np.ndarray, dtype: DTypeLike = np.float64) -> Points:
+        """Return the rows' points, which are worked out in float64 and then rounded."""
+        if np.ndim(self.metric) == 2:
+            with np.errstate(over="ignore"):  # an infinitely far point has a kernel of zero
+                return Points.at(embed(rows - self.origin, self.metric)).astype(dtype)
+        factors = np.full(rows.shape[1], 2**0.5 * self.metric)
+        points = Points(np.empty(rows.shape, dtype), np.empty(len(rows), dtype))
+        _shift_and_scale(rows, self.origin, factors, *points)
+        return points
+
+
+class Terms(NamedTuple):
+    """A sparse matrix of weights: `weights[t]` is that of `points[t]` in output `outputs[t]`."""
+
+    points: np.ndarray
+    outputs: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, weights: np.ndarray) -> "Terms":
+        """List, point by point, what is not zero in shape (n_outputs, n_points)."""
+        points, outputs = np.divmod(np.flatnonzero((weights != 0).T), len(weights))
+        return cls(points, outputs, weights[outputs, points])
+
+
+def embed(rows: np.ndarray, metric: Metric) -> np.ndarray:
+    """Map rows to where the metric is Euclidean."""
+    return rows @ np.transpose(metric) if np.ndim(metric) == 2 else rows * metric
+
+
+def as_matrix(metric: np.ndarray) -> np.ndarray:
+    """Spell out a map that may be one factor a column."""
+    return metric if metric.ndim == 2 else np.diag(metric)
+
+
+def central_point(points: np.ndarray) -> np.ndarray:
+    """Return a float64 origin in the midst of the points, which a stray one cannot move."""
+    sample = np.sort(points[:: 1 + len(points) // _ORIGIN_SAMPLE], axis=0)
+    return sample[len(sample) // 2].astype(np.float64)
+
+
+def gaussian_kernel(queries: np.ndarray, rows: np.ndarray, metric: Metric = 1.0) -> np.ndarray:
+    """Return the float64 kernel between rows, of shape (len(queries), len(rows))."""
+    frame = Frame(central_point(rows), metric)
+    return kernel_between(frame.place(queries), frame.place(rows))
+
+
+def kernel_between(left: Points, right: Points, out: np.ndarray | None = None) -> np.ndarray:
+    """Return the kernel with a row for each left point, in the points' precision."""
+    products = np.matmul(left.coordinates, right.coordinates.T, out=out)
+    _products_to_kernel(products, left.norms, right.norms)
+    return products
+
+
+def kernel_sums(points: Points, queries: Points, terms: Terms) -> np.ndarray:
+    """Return `weights @ kernel(points, queries)`, summed in float64: (n_outputs, n_queries)."""
+    (n_points, n_columns), n_queries = points.coordinates.shape, len(queries.norms)
+    side = min(max(_SMALLEST_SIDE, 2 * n_columns), _LARGEST_SIDE)
+    height = min(n_points, side**2 // min(side, n_queries))
+    width = min(n_queries, side**2 // height)
+    sums = np.zeros((terms.outputs.max() + 1, n_queries))
+    buffer = np.empty(height * width, points.dtype)
+    for rows in strips(n_points, height):
+        own = slice(*np.searchsorted(terms.points, [rows.start, rows.stop]))
+        left = points.take(rows)
+        local = terms.points[own] - rows.start, terms.outputs[own], terms.weights[own]
+        for columns in strips(n_queries, width):
+            tile = buffer[: len(left.norms) * (columns.stop - columns.start)]
+            tile = kernel_between(left, queries.take(columns), tile.reshape(len(left.norms), -1))
+            add_rows(sums, columns.start, tile, *local)
+    return sums
+
+
+def kernel_flops(n_points: int, n_columns: int) -> float:
+    """Estimate the work of one query's kernel values."""
+    return n_points * (2.0 * n_columns + _FLOPS_PER_EXPONENTIAL)
+
+
+def strips(length: int, size: int) -> Iterator[slice]:
+    """Cut a range into slices of at most `size`."""
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+@vector_kernel
+def add_rows(
+    sums: np.ndarray,
+    first: int,
+    tile: np.ndarray,
+    rows: np.ndarray,
+    outputs: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Add each `weights[t] tile[rows[t]]` to `sums[outputs[t], first:]`."""
+    for term in range(len(rows)):
+        target, values, weight = sums[outputs[term], first:], tile[rows[term]], weights[term]
+        for column in range(len(values)):
+            target[column] += weight * values[column]
+
+
+@vector_kernel
+def decay(exponent: float) -> float:
+    """Return `exp(exponent)`, at most 1, as `2^n exp(r)`: unlike libm's, this uses vector lanes.
+
+    It stops at the square of the rounding error, since underflow is ten times slower.
+    """
+    if isinstance(exponent, np.float32):
+        n, series = _split_exponential(exponent, np.float32, -32, 7)
+        return series * np.int32((n + 127) << 23).view(np.float32)
+    n, series = _split_exponential(exponent, np.float64, -72, 12)
+    return series * np.int64((n + 1023) << 52).view(np.float64)
+
+
+@vector_kernel
+def _split_exponential(
+    exponent: float, real: type, lowest: int, degree: int
+) -> tuple[np.int32, float]:
+    exponent = min(exponent, real(0)) if exponent > real(lowest) else real(lowest)
+    n = np.int32(exponent * real(1 / np.log(2)) - real(0.5))
+    r, series = exponent - real(n) * real(np.log(2)), real(_TAYLOR[degree])
+    for power in range(degree - 1, -1, -1):
+        series = series * r + real(_TAYLOR[power])
+    return n, series
+
+
+@vector_kernel
+def _products_to_kernel(tile: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray) -> None:
+    for row in range(len(tile)):
+        values, norm = tile[row], row_norms[row]
+        for column in range(len(values)):
+            values[column] = decay(values[column] - norm - column_norms[column])
+
+
+@vector_kernel
+def _shift_and_scale(
+    rows: np.ndarray, origin: np.ndarray, factors: np.ndarray, out: np.ndarray, norms: np.ndarray
+) -> None:
+    for row in range(len(rows)):
+        total = 0.0
+        for column in range(len(origin)):
+            out[row, column] = value = (rows[row, column] - origin[column]) * factors[column]
+            total += value * value
+        norms[row] = total / 2

@@ -1,0 +1,1 @@
+"""The estimators. Each says what to compute on a table, and never where."""

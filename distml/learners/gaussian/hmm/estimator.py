@@ -1,0 +1,113 @@
+"""The large-margin hidden Markov model."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.metrics import accuracy_score
+
+from distml.core.labels import encode_labels, label_vector
+from distml.data.inputs import deliver, fitting, query_rows
+from distml.learners.gaussian.hmm.sequences import require_room, sequence_edges
+from distml.learners.gaussian.hmm.training_set import SequenceSet
+from distml.learners.gaussian.hmm.viterbi import decode
+from distml.learners.gaussian.likelihood.gaussians import require_model_room
+from distml.learners.gaussian.margin.base import MarginModel, group_vector
+
+
+@dataclass(eq=False, repr=False)
+class LargeMarginHMM(MarginModel):
+    """A hidden Markov model whose true paths beat the others by their Hamming distance.
+
+    Each class is a state that emits by a Gaussian mixture. Transitions are counted from the
+    labels. Starting from maximum likelihood, the emissions lower their traces plus C times the
+    sum, over sequences, of `max(0, log sum exp(hamming + rival path's score) - true path's score)`.
+
+    Parameters
+    ----------
+    C : float or "auto"
+        The weight of the hinges. A number is solved to the optimum. "auto" lets the phone errors
+        on held-out training sequences choose C and when to stop, and keeps maximum likelihood
+        unless that is beaten.
+    n_components : int
+        Components for each state.
+    prior_rows : float or "auto"
+        Shrinks the maximum-likelihood covariances, as in `GMMClassifier`. 0 leaves them plain.
+    solver : {"lbfgs", "subgradient"}
+        Preconditioned L-BFGS, or the much slower projected subgradient.
+    whiten : bool
+        Whether the traces are taken on whitened rows, so that the columns' units do not matter.
+    max_iter : int
+        The most steps at one C. With 0 the model is the maximum-likelihood HMM.
+    tol : float or "auto"
+        Stop when a round of steps gains less than this share of the objective. "auto" grows with
+        the data, from 0.0001 up to 10,000 rows to 0.01 from a million.
+    random_state : int
+        Seeds the samples, the held-out sequences and the start of EM.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    startprob_ : ndarray of shape (n_classes,)
+    transmat_ : ndarray of shape (n_classes, n_classes)
+        The probability of going from the row's state to the column's.
+    matrices_ : ndarray of shape (n_classes, n_components, n_features + 1, n_features + 1)
+        A state's log emission of x is `log sum exp(-v'Av)` over its A, where `v = [x, 1]`.
+    objective_, C_, blend_ : float
+        As in `LargeMarginGMM`.
+    history_ : list of dict
+        The objective, C and step count after each round.
+    n_iter_ : int
+        The steps taken, and 1 for the maximum-likelihood model.
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True, "lengths": True}
+    __metadata_request__predict: ClassVar = {"lengths": True}
+    __metadata_request__score: ClassVar = {"lengths": True}
+
+    C: float | str = "auto"
+    _: KW_ONLY
+    n_components: int = 1
+    prior_rows: float | str = "auto"
+    solver: str = "lbfgs"
+    whiten: bool = True
+    max_iter: int = 10_000
+    tol: float | str = "auto"
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any, lengths: Any = None, groups: Any = None) -> Self:
+        """Learn from X, of shape (n_rows, n_features), and one label a row.
+
+        `lengths` gives the rows of each consecutive sequence; by default they form one. Rows of
+        one group, such as a speaker, are held out together.
+        """
+        likelihood = self._checked_likelihood()
+        with fitting(self, X) as rows:
+            classes, codes = encode_labels(y, len(rows))
+            require_model_room(len(classes), self.n_components, rows.shape[1])
+            edges, groups = sequence_edges(lengths, len(rows)), group_vector(groups, len(rows))
+            require_room(edges, rows.shape[1] + 4 * len(classes) * self.n_components)
+            data = SequenceSet.of(rows.cached(), codes, likelihood, edges=edges)
+            self._fit_matrices(data, groups)
+        self.classes_ = classes
+        self.transmat_, self.startprob_ = data.transitions[:-1], data.transitions[-1]
+        return self
+
+    def predict(self, X: Any, lengths: Any = None) -> Any:
+        """Return the states of the best paths, in the shape (n_rows,); lazily for a dask array."""
+        rows = query_rows(self, X)
+        edges, classes = sequence_edges(lengths, len(rows)), self.classes_
+        require_room(edges, 2 * len(classes))
+        transitions = np.vstack([self.transmat_, self.startprob_])
+        states = decode(rows, edges, *self._kept(), transitions)
+        spans = states.natural_spans()
+        return deliver(states.map(classes.take, tail=(), dtype=classes.dtype, spans=spans), X)
+
+    def score(  # type: ignore[override]
+        self, X: Any, y: Any, lengths: Any = None, sample_weight: Any = None
+    ) -> float:
+        """Return the share of rows whose label is predicted."""
+        predicted = np.asarray(self.predict(X, lengths))
+        return accuracy_score(
+            label_vector(y, len(predicted)), predicted, sample_weight=sample_weight
+        )

@@ -1,0 +1,102 @@
+"""Block maths of the sum over every path of states but the true one."""
+
+import numpy as np
+
+from distml.kernels.jit import kernel, vector_kernel
+from distml.learners.gaussian.hmm.transitions import Steps, step_backward, step_forward
+
+# A state this far behind a frame's best counts as no further, so that no sum underflows.
+_LEAST_LOG_WEIGHT = -300.0
+
+
+def rival_paths(
+    scores: np.ndarray, codes: np.ndarray, edges: np.ndarray, transitions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sum `exp(Hamming distance + log score)` over the paths other than `codes`.
+
+    Returns the log of each sequence's sum, and the share of it that passes through each row's
+    states.
+    """
+    weights = np.subtract(1, scores, dtype=np.float64)
+    weights[np.arange(len(codes)), codes] -= 1
+    peaks = weights.max(axis=1)
+    weights -= peaks[:, None]
+    np.exp(np.maximum(weights, _LEAST_LOG_WEIGHT, out=weights), out=weights)
+    steps = Steps.of(transitions[:-1])
+    log_sums, shares = _forward_backward(weights, codes, edges, transitions, steps)
+    return log_sums + np.add.reduceat(peaks, edges[:-1]), shares
+
+
+@kernel
+def _forward_backward(
+    weights: np.ndarray, codes: np.ndarray, edges: np.ndarray, transitions: np.ndarray, steps: Steps
+) -> tuple[np.ndarray, np.ndarray]:
+    """Paths that have left the true one are summed apart from the one that is still on it.
+
+    Subtracting the true path afterwards would cancel just when the margin is nearly met.
+    """
+    strayed, loyal = np.empty_like(weights), np.empty(len(codes))
+    log_sums = np.empty(len(edges) - 1)
+    for sequence in range(len(log_sums)):
+        rows = slice(edges[sequence], edges[sequence + 1])
+        sums = (weights[rows], codes[rows], transitions, steps, strayed[rows], loyal[rows])
+        log_sums[sequence] = _forward(*sums)
+        _backward(*sums)
+    return log_sums, strayed
+
+
+@vector_kernel
+def _forward(
+    weights: np.ndarray,
+    codes: np.ndarray,
+    transitions: np.ndarray,
+    steps: Steps,
+    strayed: np.ndarray,
+    loyal: np.ndarray,
+) -> float:
+    """Fill in the paths' sums up to each row, scaled to 1, and return the log of the total."""
+    n_states, log_scale = weights.shape[1], 0.0
+    arrivals, on_path, before = np.zeros(n_states), 1.0, n_states
+    for t in range(len(codes)):
+        if t:
+            step_forward(steps, strayed[t - 1], arrivals)
+        truth, total = codes[t], 0.0
+        for state in range(n_states):
+            leaving = on_path * transitions[before, state] * (state != truth)
+            strayed[t, state] = (arrivals[state] + leaving) * weights[t, state]
+            total += strayed[t, state]
+        on_path *= transitions[before, truth] * weights[t, truth]
+        total += on_path
+        for state in range(n_states):
+            strayed[t, state] *= 1 / total
+        loyal[t] = on_path = on_path / total
+        log_scale, before = log_scale + np.log(total), truth
+    return log_scale + np.log(strayed[-1].sum())
+
+
+@vector_kernel
+def _backward(
+    weights: np.ndarray,
+    codes: np.ndarray,
+    transitions: np.ndarray,
+    steps: Steps,
+    strayed: np.ndarray,
+    loyal: np.ndarray,
+) -> None:
+    """Turn `strayed` into the posteriors of the states. A path may not end while still loyal."""
+    n_states = weights.shape[1]
+    onward, weighted, on_path = np.ones(n_states), np.empty(n_states), 0.0
+    for t in range(len(codes) - 1, -1, -1):
+        truth, before = codes[t], codes[t - 1]
+        total, scale = loyal[t] * on_path, 0.0
+        for state in range(n_states):
+            total += strayed[t, state] * onward[state]
+            scale += weights[t, state] * onward[state]
+        leaving = 0.0
+        for state in range(n_states):
+            strayed[t, state] *= onward[state] * (1 / total)
+            weighted[state] = weights[t, state] * onward[state] * (1 / scale)
+            leaving += transitions[before, state] * weighted[state] * (state != truth)
+        strayed[t, truth] += loyal[t] * on_path / total
+        on_path = leaving + transitions[before, truth] * weights[t, truth] * on_path / scale
+        step_backward(steps, weighted, onward)

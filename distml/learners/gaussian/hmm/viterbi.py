@@ -1,0 +1,50 @@
+"""The most probable path of states through each sequence."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from distml.data.rows import Rows
+from distml.kernels.jit import kernel
+from distml.learners.gaussian.hmm.sequences import edges_within, whole_sequences
+from distml.learners.gaussian.hmm.transitions import Steps, best_step
+from distml.learners.gaussian.scores.classifier import class_scores, scoring_spans
+from distml.learners.gaussian.scores.coordinates import Coordinates
+from distml.runtime.graph import Call
+
+
+def decode(
+    rows: Rows,
+    edges: np.ndarray,
+    coordinates: Coordinates,
+    matrices: np.ndarray,
+    transitions: np.ndarray,
+) -> Rows:
+    """Lazily find each sequence's best path."""
+    spans, parts = whole_sequences(scoring_spans(rows, matrices), edges), []
+    for span in spans:
+        scores = Call(class_scores, rows.span(*span), coordinates, matrices)
+        parts.append(Call(best_paths, scores, edges_within(edges, *span), transitions))
+    return replace(Rows.from_parts(parts, spans, (), np.intp), guards=rows.guards)
+
+
+def best_paths(scores: np.ndarray, edges: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    """Return the states of the greatest sum of log transitions, less scores."""
+    logs = np.log(transitions)
+    return _viterbi(np.negative(scores), edges, logs[-1], Steps.of(logs[:-1]))
+
+
+@kernel
+def _viterbi(sums: np.ndarray, edges: np.ndarray, starts: np.ndarray, steps: Steps) -> np.ndarray:
+    """`sums` begin as log emissions, and become those of the best path to each row and state."""
+    states, arrivals = np.empty(len(sums), np.intp), np.empty(len(starts))
+    for sequence in range(len(edges) - 1):
+        start, stop = edges[sequence], edges[sequence + 1]
+        sums[start] += starts
+        for t in range(start + 1, stop):
+            best_step(steps, sums[t - 1], arrivals)
+            sums[t] += arrivals
+        states[stop - 1] = sums[stop - 1].argmax()
+        for t in range(stop - 2, start - 1, -1):
+            states[t] = (sums[t] + steps.matrix[:, states[t + 1]]).argmax()
+    return states

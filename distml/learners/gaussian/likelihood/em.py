@@ -1,0 +1,118 @@
+"""Several Gaussians for each class, by expectation-maximisation in whitened coordinates."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.cluster.vq import kmeans
+from sklearn.cluster import kmeans_plusplus
+from sklearn.utils import check_random_state
+
+from distml.data.passes import sum_over
+from distml.data.rows import Rows
+from distml.learners.gaussian.likelihood.damping import choose_damping
+from distml.learners.gaussian.likelihood.gaussians import Mixtures, fit_gaussians
+from distml.learners.gaussian.likelihood.shrinkage import shrink
+from distml.learners.gaussian.likelihood.whitening import whitening
+from distml.learners.gaussian.scores.classifier import soft_minimum
+from distml.learners.gaussian.scores.coordinates import Coordinates
+from distml.learners.gaussian.scores.listed_pairs import add_scatter, listed_scores
+from distml.learners.preprocessing.moments import by_class, class_moments
+from distml.optim.rounds import RoundState, run_rounds
+
+_SEEDING_ROWS_PER_COMPONENT = 250
+
+# Keeps a component that has lost all its rows finite.
+_LEAST_COUNT = 1e-10
+
+
+class Likelihood(NamedTuple):
+    """The options of a maximum-likelihood fit, as `GMMClassifier` describes them.
+
+    Without `may_damp`, the pooled covariance is left as it is even by "auto".
+    """
+
+    n_components: int
+    random_state: Any
+    prior_rows: float | str = "auto"
+    max_iter: int = 200
+    tol: float = 1e-3
+    may_damp: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class _State(RoundState):
+    mixtures: tuple[np.ndarray, ...]
+
+
+def fit_mixtures(
+    rows: Rows, codes: np.ndarray, options: Likelihood, coordinates: Coordinates | None = None
+) -> tuple[Coordinates, Mixtures, int]:
+    """Return whitened coordinates, by default the rows' own, the Gaussians, and the step count."""
+    classes = class_moments(rows, codes)
+    if coordinates is None:
+        is_damped = options.may_damp and options.prior_rows == "auto"
+        coordinates = whitening(classes, choose_damping(rows, codes, classes) if is_damped else 0.0)
+    pooled = np.eye(len(coordinates.axes))
+    if options.n_components > 1 and options.prior_rows == "auto":  # any component can collapse
+        options = options._replace(prior_rows=len(pooled))
+    single = fit_gaussians(classes, coordinates, pooled, options.prior_rows)[0]
+    if options.n_components == 1:
+        return coordinates, single, 1
+    start = _State(mixtures=_seeded(single, rows, codes, coordinates, options))
+    advance = partial(_step, rows, codes, coordinates, options)
+    end = run_rounds(advance, start, name="EM", identity=(rows, codes, options))
+    return coordinates, Mixtures(*end.mixtures), len(end.history)
+
+
+def _seeded(
+    single: Mixtures, rows: Rows, codes: np.ndarray, coordinates: Coordinates, options: Likelihood
+) -> Mixtures:
+    """Place copies of each class's Gaussian at the k-means centres of a sample of its rows."""
+    count, random = options.n_components, check_random_state(options.random_state)
+    starts, members = by_class(codes, len(single.counts))
+    most = _SEEDING_ROWS_PER_COMPONENT * count
+    picks = [np.sort(random.permutation(own)[:most]) for own in np.split(members, starts[1:-1])]
+    picked = np.sort(np.concatenate(picks))
+    sample = rows.select(picked).to_numpy() - coordinates.origin
+    centres = [_centres(sample[np.searchsorted(picked, own)], count, random) for own in picks]
+    counts, _, covariances = (np.repeat(field, count, axis=1) for field in single)
+    return Mixtures(counts / count, np.array(centres) @ coordinates.axes.T, covariances)
+
+
+def _centres(points: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
+    points /= (scale := np.abs(points).max() or 1.0)  # k-means stops at an absolute gain
+    seeds = kmeans_plusplus(points, min(count, len(points)), random_state=random)[0]
+    return np.resize(scale * kmeans(points, seeds)[0], (count, points.shape[1]))
+
+
+def _step(
+    rows: Rows, codes: np.ndarray, coordinates: Coordinates, options: Likelihood, state: _State
+) -> _State:
+    matrices = Mixtures(*state.mixtures).matrices()
+    flops = 4 * matrices[0].size
+    loss, sums = sum_over(rows, _expect, coordinates, matrices, along=[codes], flops_per_row=flops)
+    history = (*state.history, {"objective": float(loss) / len(rows)})
+    stop_reason = "max_iter" if len(history) >= options.max_iter else None
+    if len(history) > 1 and abs(history[-2]["objective"] - loss / len(rows)) <= options.tol:
+        stop_reason = "tol"
+    mixtures = _maximise(sums, options.prior_rows)
+    return _State(mixtures=mixtures, history=history, stop_reason=stop_reason)
+
+
+def _expect(
+    block: np.ndarray, codes: np.ndarray, coordinates: Coordinates, matrices: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Return minus the log-likelihood, and the sums of `v v'` weighted by responsibility."""
+    vectors, listing = coordinates.lift(block), by_class(codes, len(matrices))
+    losses, responsibilities = soft_minimum(listed_scores(vectors, *listing, matrices))
+    add_scatter(vectors, *listing, responsibilities, sums := np.zeros(matrices.shape))
+    return losses.sum(), sums
+
+
+def _maximise(sums: np.ndarray, prior_rows: Any) -> Mixtures:
+    counts = sums[..., -1, -1] + _LEAST_COUNT
+    means = sums[..., :-1, -1] / counts[..., None]
+    scatters = sums[..., :-1, :-1] - sums[..., :-1, -1:] * means[..., None, :]
+    return Mixtures(counts, means, shrink(counts, scatters, prior_rows, np.eye(means.shape[-1])))

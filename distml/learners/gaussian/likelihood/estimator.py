@@ -1,0 +1,114 @@
+"""The maximum-likelihood classifier."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from distml.core.labels import encode_labels
+from distml.core.options import check_count, check_number
+from distml.data.inputs import deliver, fitting, query_rows
+from distml.data.rows import Rows
+from distml.learners.gaussian.likelihood.damping import choose_damping
+from distml.learners.gaussian.likelihood.em import Likelihood, fit_mixtures
+from distml.learners.gaussian.likelihood.gaussians import (
+    Mixtures,
+    fit_gaussians,
+    require_model_room,
+)
+from distml.learners.gaussian.likelihood.shrinkage import shrink
+from distml.learners.gaussian.likelihood.whitening import cheapest_coordinates
+from distml.learners.gaussian.scores.classifier import QuadraticClassifier
+from distml.learners.preprocessing.moments import class_moments
+
+
+@dataclass(eq=False, repr=False)
+class GMMClassifier(QuadraticClassifier):
+    """Classify by Bayes' rule, with a mixture of full-covariance Gaussians for each class.
+
+    With one component this is quadratic discriminant analysis, fitted in one pass.
+
+    Parameters
+    ----------
+    n_components : int
+        Gaussians for each class. More than one are fitted by EM.
+    prior_rows : float or "auto"
+        Each covariance is drawn toward the pooled one as if by this many rows. 0 is plain
+        maximum likelihood, and so is "auto" for a lone Gaussian of full rank with ten rows a
+        column. With fewer, "auto" shrinks it, and the pooled one toward its diagonal.
+    max_iter : int
+        The most steps of EM.
+    tol : float
+        EM stops when a step gains less than this in log-likelihood a row.
+    random_state : int
+        Seeds the k-means that EM starts from.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    priors_ : ndarray of shape (n_classes,)
+    weights_ : ndarray of shape (n_classes, n_components)
+        Each component's share of its class.
+    means_ : ndarray of shape (n_classes, n_components, n_features)
+    covariances_ : ndarray of shape (n_classes, n_components, n_features, n_features)
+    n_iter_ : int
+    """
+
+    n_components: int = 1
+    _: KW_ONLY
+    prior_rows: float | str = "auto"
+    max_iter: int = 200
+    tol: float = 1e-3
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Estimate the Gaussians from X, of shape (n_rows, n_features), and one label a row."""
+        check_count("n_components", self.n_components)
+        check_count("max_iter", self.max_iter)
+        check_number("tol", self.tol, zero_allowed=True)
+        check_number("prior_rows", self.prior_rows, zero_allowed=True, also=["auto"])
+        with fitting(self, X) as rows:
+            classes, codes = encode_labels(y, len(rows))
+            require_model_room(len(classes), self.n_components, rows.shape[1])
+            estimate = self._fit_gaussians if self.n_components == 1 else self._fit_mixtures
+            counts, self.means_, self.covariances_ = estimate(rows, codes)
+        self.classes_, self.priors_ = classes, np.bincount(codes) / len(codes)
+        self.weights_ = counts / counts.sum(axis=1, keepdims=True)
+        return self
+
+    def _fit_gaussians(self, rows: Rows, codes: np.ndarray) -> Mixtures:
+        """Keep the scores of one Gaussian a class, and return them in the rows' own units."""
+        counts, means, scatters = moments = class_moments(rows, codes)
+        damping = choose_damping(rows, codes, moments) if self.prior_rows == "auto" else 0.0
+        coordinates, pooled = cheapest_coordinates(moments, damping)
+        gaussians, prior_rows = fit_gaussians(moments, coordinates, pooled, self.prior_rows)
+        self._keep(coordinates, gaussians.matrices())
+        self.n_iter_, basis = 1, coordinates.basis
+        if basis is None:
+            return gaussians._replace(means=means[:, None])
+        covariances = shrink(counts, scatters, prior_rows, basis @ basis.T)
+        return Mixtures(counts[:, None], means[:, None], covariances[:, None])
+
+    def _fit_mixtures(self, rows: Rows, codes: np.ndarray) -> Mixtures:
+        """The same for several Gaussians a class."""
+        options = Likelihood(
+            self.n_components, self.random_state, self.prior_rows, self.max_iter, self.tol
+        )
+        coordinates, mixtures, self.n_iter_ = fit_mixtures(rows.cached(), codes, options)
+        self._keep(coordinates, mixtures.matrices())
+        return Mixtures(mixtures.counts, *coordinates.leave(mixtures.means, mixtures.covariances))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return the posteriors, in the shape (n_rows, n_classes); lazily for a dask array."""
+        rows = query_rows(self, X)
+        return deliver(self._map(rows, _posteriors, softmax, tail=self.classes_.shape), X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the log of `predict_proba`, which stays finite where that underflows."""
+        rows = query_rows(self, X)
+        return deliver(self._map(rows, _posteriors, log_softmax, tail=self.classes_.shape), X)
+
+
+def _posteriors(scores: np.ndarray, normalize: Any) -> np.ndarray:
+    return normalize(-scores, axis=1)

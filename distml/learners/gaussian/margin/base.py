@@ -1,0 +1,87 @@
+"""What the large-margin estimators share: their options, their fit, and what it leaves."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from distml.core.options import check_choice, check_count, check_number
+from distml.learners.gaussian.likelihood.em import Likelihood
+from distml.learners.gaussian.likelihood.gaussians import FEWER_COLUMNS
+from distml.learners.gaussian.margin.objective import semidefinite, trace_weights
+from distml.learners.gaussian.margin.solvers import STEPS_ON_PATH, Solver
+from distml.learners.gaussian.margin.training import Trained, Trainer
+from distml.learners.gaussian.margin.training_set import TrainingSet
+from distml.learners.gaussian.scores.classifier import QuadraticModel
+from distml.runtime.capacity import require_memory
+
+# The share of the objective that may be spent on giving every metric a centroid.
+_RIDGE_SHARE = 1e-4
+
+_COPIES_IN_SOLVER = 24
+
+
+class MarginModel(QuadraticModel):
+    """Fits `matrices_` to a `TrainingSet`."""
+
+    C: Any
+    n_components: int
+    prior_rows: Any
+    solver: str
+    whiten: bool
+    max_iter: int
+    tol: Any
+    random_state: Any
+
+    def _checked_likelihood(self) -> Likelihood:
+        """Check the options, and return those of the maximum-likelihood start."""
+        check_number("C", self.C, also=["auto"])
+        check_number("tol", self.tol, zero_allowed=True, also=["auto"])
+        check_number("prior_rows", self.prior_rows, zero_allowed=True, also=["auto"])
+        check_count("n_components", self.n_components)
+        check_count("max_iter", self.max_iter, minimum=0)
+        check_choice("solver", self.solver, STEPS_ON_PATH)
+        for name in ("whiten", "outlier_weights"):
+            if not isinstance(flag := getattr(self, name, False), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, not {flag!r}")
+        # Damped coordinates can leave out the directions of least literal trace.
+        may_damp = bool(self.whiten) or self.C == "auto" or self.max_iter == 0
+        return Likelihood(self.n_components, self.random_state, self.prior_rows, may_damp=may_damp)
+
+    def _fit_matrices(self, data: TrainingSet, groups: np.ndarray | None) -> None:
+        size = data.baseline.nbytes
+        what = f"a large-margin fit of {data.baseline.size:,} parameters"
+        require_memory(what, FEWER_COLUMNS, driver=_COPIES_IN_SOLVER * size, task=2 * size)
+        weights = trace_weights(data.coordinates, self.whiten)
+        trained = self._train(data, groups, weights)
+        loss = trained.C * data.exact_loss(trained.matrices)
+        matrices = trained.matrices
+        allowance = _RIDGE_SHARE * ((matrices * weights).sum() + loss) if trained.n_steps else 0.0
+        matrices = semidefinite(matrices, weights, allowance)
+        self._keep(data.coordinates, matrices)
+        self.matrices_ = data.coordinates.on_rows(matrices)
+        self.objective_ = float((matrices * weights).sum() + loss)
+        self.C_, self.blend_ = trained.C, trained.blend
+        self.history_, self.n_iter_ = list(trained.history), max(trained.n_steps, 1)
+
+    def _train(self, data: TrainingSet, groups: np.ndarray | None, weights: np.ndarray) -> Trained:
+        tol = np.clip(1e-8 * len(data.rows), 1e-4, 1e-2) if self.tol == "auto" else self.tol
+        solver = Solver(self.solver, self.max_iter, float(tol))
+        trainer = Trainer(
+            type(self).__name__, weights, solver, check_random_state(self.random_state)
+        )
+        if self.max_iter == 0:
+            return trainer.baseline(data, trainer.path[0] if self.C == "auto" else float(self.C))
+        if self.C == "auto":
+            return trainer.automatic(data, groups)
+        return trainer.at(data, float(self.C))
+
+
+def group_vector(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Bring one group a row to the driver."""
+    if groups is None:
+        return None
+    groups = np.asarray(groups).ravel()
+    if len(groups) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but groups has {len(groups)} entries")
+    return groups

@@ -1,0 +1,92 @@
+"""The large-margin classifier."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+from distml.core.labels import encode_labels
+from distml.data.inputs import fitting
+from distml.learners.gaussian.likelihood.gaussians import require_model_room
+from distml.learners.gaussian.margin.base import MarginModel, group_vector
+from distml.learners.gaussian.margin.training_set import TrainingSet
+from distml.learners.gaussian.scores.classifier import QuadraticClassifier
+
+
+@dataclass(eq=False, repr=False)
+class LargeMarginGMM(MarginModel, QuadraticClassifier):
+    """Gaussian mixtures whose classes are kept apart by a margin.
+
+    A component scores the row x by `v'Av`, where `v = [x, 1]`, and the class of least score wins.
+    Starting from maximum likelihood, the fit lowers the traces of the components' metrics plus C
+    times the sum, over rows and rival classes, of `max(0, 1 + own score - rival's score)`.
+
+    Parameters
+    ----------
+    C : float or "auto"
+        The weight of the hinges. A number is solved to the optimum. "auto" follows a path of
+        falling C as far as held-out training rows advise, and keeps maximum likelihood unless
+        that is clearly beaten.
+    n_components : int
+        Components for each class.
+    prior_rows : float or "auto"
+        Shrinks the maximum-likelihood covariances, as in `GMMClassifier`. 0 leaves them plain.
+    solver : {"lbfgs", "subgradient"}
+        Preconditioned L-BFGS, or the paper's much slower projected subgradient.
+    whiten : bool
+        Whether the traces are taken on whitened rows, so that the columns' units do not matter.
+    outlier_weights : bool
+        Whether to divide each row's loss by its loss under maximum likelihood, if that is above 1.
+    max_iter : int
+        The most steps at one C. With 0 the model stays at maximum likelihood.
+    tol : float or "auto"
+        Stop when a round of steps gains less than this share of the objective. "auto" grows with
+        the data, from 0.0001 up to 10,000 rows to 0.01 from a million.
+    random_state : int
+        Seeds the samples, the held-out rows and the start of EM.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    matrices_ : ndarray of shape (n_classes, n_components, n_features + 1, n_features + 1)
+        The positive semidefinite A, for rows as they were given.
+    objective_ : float
+        The objective of `matrices_` at `C_`, over every row and rival, in float64.
+    C_ : float
+        With `C="auto"`, where the path stopped.
+    blend_ : float
+        The multiple of the starting matrices that `C="auto"` added to the learned ones.
+        It is 1 if the model is the maximum-likelihood one.
+    history_ : list of dict
+        The objective, C and step count after each round.
+    n_iter_ : int
+        The steps taken, and 1 for the maximum-likelihood model.
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    C: float | str = "auto"
+    _: KW_ONLY
+    n_components: int = 1
+    prior_rows: float | str = "auto"
+    solver: str = "lbfgs"
+    whiten: bool = True
+    outlier_weights: bool = False
+    max_iter: int = 10_000
+    tol: float | str = "auto"
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn the matrices from X, of shape (n_rows, n_features), and one label a row.
+
+        Rows with the same value in `groups`, such as one speaker's, are held out together.
+        """
+        likelihood = self._checked_likelihood()
+        with fitting(self, X) as rows:
+            classes, codes = encode_labels(y, len(rows))
+            require_model_room(len(classes), self.n_components, rows.shape[1])
+            groups = group_vector(groups, len(rows))
+            data = TrainingSet.of(
+                rows.cached(), codes, likelihood, weighs_outliers=self.outlier_weights
+            )
+            self._fit_matrices(data, groups)
+            self.classes_ = classes
+        return self

@@ -1,0 +1,1 @@
+"""Learners of a distance or a similarity."""

@@ -1,0 +1,80 @@
+"""An LMNN metric with a rule that classifies."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from distml.core.options import check_choice, check_count, check_number
+from distml.data.inputs import deliver, query_rows
+from distml.data.rows import Rows
+from distml.learners.metric.lmnn.energy import Energy, least_energy
+from distml.learners.metric.lmnn.estimator import LMNN
+from distml.learners.neighbors.classifier import Voting
+from distml.learners.neighbors.margins import HITS_PER_TARGET
+from distml.learners.neighbors.nearest import owned
+from distml.learners.preprocessing.linear import central_row, project
+from distml.search.nearest import search_own
+
+
+@dataclass(eq=False, repr=False)
+class LMNNClassifier(Voting, LMNN):
+    """Learn an `LMNN` metric, and classify by the training rows that are near under it.
+
+    It has the options, methods and attributes of `LMNN`, and `classes_`.
+
+    Parameters
+    ----------
+    rule : {"vote", "energy"}
+        A vote of the `n_neighbors` nearest rows, taken again without the farthest while it is
+        tied. Or the label that adds least to the LMNN loss, which has no `predict_proba`.
+    energy_margin : float
+        The margin in that loss. The paper's is 1, but 0 errs less on held-out rows.
+    """
+
+    _: KW_ONLY
+    rule: str = "vote"
+    energy_margin: float = 0.0
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's label, lazily for a dask array."""
+        if self.rule != "energy":
+            return super().predict(X)
+        queries, points = self._embed(query_rows(self, X)), self._embed(self._training_rows())
+        to_targets = self.to_targets_
+        if to_targets is None or to_targets.shape[1] != self.n_neighbors:  # changed since the fit
+            check_count("n_neighbors", self.n_neighbors)
+            to_targets = self._to_targets(points)
+        codes = least_energy(
+            self._index(points, len(queries), HITS_PER_TARGET * self.n_neighbors, self.codes_),
+            queries,
+            Energy(self.codes_, to_targets, float(self.C), self._hinge, float(self.energy_margin)),
+        )
+        return deliver(codes.map(self.classes_.take, tail=(), dtype=self.classes_.dtype), X)
+
+    @available_if(lambda self: self.rule != "energy")
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote that decides `predict`."""
+        return super().predict_proba(X)
+
+    def _check_options(self) -> None:
+        check_choice("rule", self.rule, ("vote", "energy"))
+        check_number("energy_margin", self.energy_margin, zero_allowed=True)
+        super()._check_options()
+
+    def _remember(self, rows: Rows, cached: Rows, classes: np.ndarray, codes: np.ndarray) -> None:
+        self.rows_, self.classes_, self.codes_ = owned(rows, cached), classes, codes
+        self.origin_ = central_row(cached)
+        self.to_targets_ = self._to_targets(self._embed(cached)) if self.rule == "energy" else None
+
+    def _embed(self, rows: Rows) -> Rows:
+        return project(rows, self.components_, self.origin_, np.float64)
+
+    def _mapping(self) -> tuple[Any, ...]:
+        return (self.components_,)
+
+    def _to_targets(self, points: Rows) -> np.ndarray:
+        """Return the squared distances to the training rows' nearest classmates."""
+        found = search_own(points.cached(), self.n_neighbors, self.codes_).to_numpy()
+        return np.where(found["row"] < 0, -np.inf, found["squared_distance"])

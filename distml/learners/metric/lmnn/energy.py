@@ -1,0 +1,136 @@
+"""The energy rule: give a query the label that would add least to the LMNN loss.
+
+The energy of class c for query t has three terms: the distances to t's k targets in c, the hinge
+of rows outside c that invade t's margin, and the hinge of t invading the margins of such rows.
+A class's exact energy takes searches of its own, so classes are ruled out by lower bounds from
+the nearest rows, more of which are fetched for a query while it stays undecided.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distml.data.rows import Rows
+from distml.kernels.jit import kernel
+from distml.learners.metric.lmnn.hinge import Hinge, hinge_and_slope
+from distml.runtime.graph import Stream
+from distml.search.index import Index
+from distml.search.nearest import Blocks, search_block
+from distml.search.screen.codes import Screen
+from distml.search.screen.panels import make_queries, make_searchable, queries_from, without_labels
+from distml.search.screen.within import Pairs, within
+
+_GROWTH = 4
+
+
+class Energy(NamedTuple):
+    """The training rows' labels and squared distances to their targets, and the loss."""
+
+    codes: np.ndarray
+    to_targets: np.ndarray
+    C: float
+    hinge: Hinge
+    margin: float
+
+
+def least_energy(index: Index, queries: Rows, terms: Energy) -> Rows:
+    """Lazily return each query's class, the first of any that tie. The index has the labels."""
+    arguments = (Stream(index.blocks), index.screen, terms, int(terms.codes.max()) + 1)
+    spans = index.query_spans(len(queries))
+    return queries.map(_decide, *arguments, tail=(), dtype=np.int64, spans=spans)
+
+
+def _decide(
+    block: np.ndarray, blocks: Blocks, screen: Screen, terms: Energy, n_classes: int
+) -> np.ndarray:
+    energies = np.full((len(block), n_classes), np.inf)
+    undecided, n_known = np.arange(len(block)), 2 * terms.to_targets.shape[1]
+    while len(undecided):
+        n_known = min(n_known, len(terms.codes))
+        unlabelled = ((rows, without_labels(panels)) for rows, panels in blocks)
+        known = search_block(block[undecided], None, None, unlabelled, screen, n_known)
+        bounds = _lower_bounds(known["squared_distance"], known["row"], terms, n_classes)
+        bounds[np.isfinite(energies[undecided])] = np.inf
+        is_open = _may_win(bounds, energies[undecided])
+        undecided, bounds = undecided[is_open], bounds[is_open]
+        if n_known == len(terms.codes):  # with every row known, the bounds are the energies
+            energies[undecided] = np.minimum(energies[undecided], bounds)
+        elif len(undecided):
+            labels = bounds.argmin(axis=1).astype(np.int32)
+            energies[undecided, labels] = energy(block[undecided], labels, blocks, screen, terms)
+        bounds[np.isfinite(energies[undecided])] = np.inf
+        undecided, n_known = undecided[_may_win(bounds, energies[undecided])], _GROWTH * n_known
+    return energies.argmin(axis=1)
+
+
+def _may_win(bounds: np.ndarray, energies: np.ndarray) -> np.ndarray:
+    return np.isfinite(bounds.min(axis=1)) & (bounds.min(axis=1) <= energies.min(axis=1))
+
+
+def energy(
+    points: np.ndarray, labels: np.ndarray, blocks: Blocks, screen: Screen, terms: Energy
+) -> np.ndarray:
+    """Return the exact energy of giving each point its label."""
+    found = search_block(points, labels, None, blocks, screen, terms.to_targets.shape[1])
+    to_targets = found["squared_distance"].copy()
+    # A class of under k rows repeats its farthest, or it would win by having fewer terms.
+    to_targets = np.maximum.accumulate(np.where(np.isinf(to_targets), 0, to_targets), axis=1)
+    queries = make_queries(points, labels, screen)
+    as_rows = make_searchable(points, labels, 0, screen)
+    pushes = np.zeros(len(points))
+    for rows, panels in blocks:
+        for pairs in within(queries, terms.margin + to_targets[:, -1], rows, panels):
+            _add_pushes(pushes, pairs.queries, to_targets, pairs, terms)
+        anchors = queries_from(rows, panels, screen)
+        theirs = terms.to_targets[panels.first_row : panels.first_row + len(rows)]
+        for pairs in within(anchors, terms.margin + theirs.max(axis=1), points, as_rows):
+            _add_pushes(pushes, pairs.rows, theirs, pairs, terms)
+    return to_targets.sum(axis=1) + terms.C * pushes
+
+
+@kernel
+def _add_pushes(
+    pushes: np.ndarray, owners: np.ndarray, to_targets: np.ndarray, pairs: Pairs, terms: Energy
+) -> None:
+    for pair, owner in enumerate(owners):
+        pushes[owner] += _push(
+            to_targets[pairs.queries[pair]], pairs.squared_distances[pair], terms
+        )
+
+
+@kernel
+def _push(to_targets: np.ndarray, to_impostor: float, terms: Energy) -> float:
+    total = 0.0
+    for to_target in to_targets:
+        total += hinge_and_slope(terms.margin + to_target - to_impostor, terms.hinge)[0]
+    return total
+
+
+@kernel
+def _lower_bounds(
+    distances: np.ndarray, rows: np.ndarray, terms: Energy, n_classes: int
+) -> np.ndarray:
+    """Count only the known rows, and put any unknown target as near as it could be."""
+    n_known, k = rows.shape[1], terms.to_targets.shape[1]
+    bounds, to_targets = np.empty((len(rows), n_classes)), np.empty(k)
+    sizes, labels, invaded = (
+        np.bincount(terms.codes),
+        np.empty(n_known, np.int64),
+        np.empty(n_known),
+    )
+    for query in range(len(rows)):
+        for place, row in enumerate(rows[query]):
+            labels[place] = terms.codes[row]
+            invaded[place] = _push(terms.to_targets[row], distances[query, place], terms)
+        for label in range(n_classes):
+            to_targets[:], n_found = distances[query, -1], 0
+            for place in range(n_known):
+                if labels[place] == label and n_found < k:
+                    end = k if n_found + 1 == sizes[label] else n_found + 1
+                    to_targets[n_found:end], n_found = distances[query, place], end
+            pushed = 0.0
+            for place in range(n_known):
+                if labels[place] != label:
+                    pushed += invaded[place] + _push(to_targets, distances[query, place], terms)
+            bounds[query, label] = to_targets.sum() + terms.C * pushed
+    return bounds

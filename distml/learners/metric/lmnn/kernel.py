@@ -1,0 +1,147 @@
+"""LMNN in a kernel's feature space, by way of a Nystroem map."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+
+from distml.core.labels import encode_labels
+from distml.core.options import check_choice, check_count, check_number
+from distml.data.gather import gather
+from distml.data.inputs import deliver, fitting, query_rows
+from distml.data.rows import Rows
+from distml.kernels.dense import gaussian_kernel
+from distml.learners.metric.base import Embedding
+from distml.learners.metric.lmnn.estimator import LMNN
+from distml.learners.neighbors.margins import choose_targets
+from distml.runtime.capacity import require_memory
+from distml.runtime.compute import compute
+
+_KERNEL_OPTIONS = ("kernel", "gamma", "n_landmarks", "n_components")
+
+
+@dataclass(eq=False, repr=False)
+class KernelLMNN(Embedding, BaseEstimator):
+    """Learn a non-linear metric: `LMNN` on kernel-PCA coordinates of some landmark rows.
+
+    When every row is a landmark, this is exactly LMNN in the kernel's feature space.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        Targets for each row: its nearest rows of the same class, by Euclidean distance.
+    kernel : {"rbf", "linear"}
+        `exp(-gamma |a - b|^2)`, or the dot product.
+    gamma : float or "scale"
+        "scale" is 1 over the mean squared distance between landmarks.
+    n_landmarks : int
+        Training rows, drawn at random, that span the feature space. Time grows with its square.
+    C : float
+        Weight of pushing other classes away, against pulling targets in.
+    alpha : float
+        Pull towards the kernel's own metric, which stops overfitting.
+    n_components : int or None
+        Columns that `transform` gives. None keeps the whole span of the landmarks.
+    loss : {"hinge", "squared_hinge"}
+        The cost of a violated margin.
+    max_iter : int
+        The most solver steps.
+    tol : float or "auto"
+        Stop when less than about this share of the objective is left to gain.
+    random_state : int, RandomState or None
+        Seeds the landmarks and the samples of anchors.
+
+    Attributes
+    ----------
+    landmarks_ : ndarray of shape (n_landmarks, n_features)
+    dual_components_ : ndarray of shape (n_components, n_landmarks)
+        A row maps to these times its kernel values with the landmarks.
+    gamma_ : float
+    objective_, n_iter_, stop_reason_, history_
+        As for `LMNN`.
+    """
+
+    n_neighbors: int = 3
+    _: KW_ONLY
+    kernel: str = "rbf"
+    gamma: float | str = "scale"
+    n_landmarks: int = 500
+    C: float = 1.0
+    alpha: float = 30.0
+    n_components: int | None = None
+    loss: str = "hinge"
+    max_iter: int = 3000
+    tol: float | str = "auto"
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the landmarks and learn the metric."""
+        self._check_options()
+        with fitting(self, X) as given:
+            classes, codes = encode_labels(y, len(given))
+            rows = given.cached()
+            nystroem = self._fit_nystroem(rows)
+            targets = choose_targets(rows, classes, codes, self.n_neighbors)
+            options = {k: v for k, v in self.get_params().items() if k not in _KERNEL_OPTIONS}
+            count = min(self.n_components or len(nystroem), len(nystroem))
+            lmnn = LMNN(init=np.eye(count, len(nystroem)), **options)  # the leading axes come first
+            lmnn.fit(self._map(rows, nystroem), codes, targets=targets)
+            dual = lmnn.components_ @ nystroem
+        self._n_features_out = self.n_components or count
+        missing = self._n_features_out - count  # the landmarks span no more
+        self.dual_components_ = np.pad(dual, ((0, missing), (0, 0)))
+        self.objective_, self.n_iter_ = lmnn.objective_, lmnn.n_iter_
+        self.stop_reason_, self.history_ = lmnn.stop_reason_, lmnn.history_
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Map rows to where the metric is Euclidean, lazily for a dask array."""
+        return deliver(self._map(query_rows(self, X), self.dual_components_), X)
+
+    def _fit_nystroem(self, rows: Rows) -> np.ndarray:
+        """Return the matrix that takes kernel values to orthonormal coordinates."""
+        count = min(self.n_landmarks, len(rows))
+        require_memory(
+            f"a metric over {count:,} landmarks", "lower n_landmarks", driver=200 * count**2
+        )
+        chosen = np.sort(
+            check_random_state(self.random_state).choice(len(rows), count, replace=False)
+        )
+        self.landmarks_ = compute([gather(rows, chosen)])[0].astype(np.float64)
+        spread = 2 * self.landmarks_.var(axis=0).sum()
+        self.gamma_ = 1 / (spread or 1.0) if self.gamma == "scale" else float(self.gamma)
+        values, vectors = np.linalg.eigh(
+            _kernel(self.landmarks_, self.landmarks_, self.kernel, self.gamma_)
+        )
+        rank = max(1, np.sum(values > 1e-12 * values[-1]))
+        return (vectors[:, -rank:] / np.sqrt(np.maximum(values[-rank:], 1e-300))).T[::-1]
+
+    def _map(self, rows: Rows, matrix: np.ndarray) -> Rows:
+        arguments = (self.landmarks_, self.kernel, self.gamma_, matrix)
+        tail, flops = matrix.shape[:1], 4 * (matrix.size + self.landmarks_.size)
+        return rows.map(_features, *arguments, tail=tail, dtype=np.float64, flops_per_row=flops)
+
+    def _check_options(self) -> None:
+        check_choice("kernel", self.kernel, ("rbf", "linear"))
+        check_count("n_landmarks", self.n_landmarks, minimum=2)
+        check_count("n_components", self.n_components, also=[None])
+        check_number("gamma", self.gamma, also=["scale"])
+
+
+def _kernel(block: np.ndarray, landmarks: np.ndarray, kernel: str, gamma: float) -> np.ndarray:
+    if kernel == "rbf":
+        return gaussian_kernel(block, landmarks, np.sqrt(gamma))
+    centre = landmarks.mean(axis=0)  # no distance changes, and an offset then costs no precision
+    return (block - centre) @ (landmarks - centre).T
+
+
+def _features(
+    block: np.ndarray, landmarks: np.ndarray, kernel: str, gamma: float, matrix: np.ndarray
+) -> np.ndarray:
+    features, height = np.empty((len(block), len(matrix))), max(256, 2**19 // len(landmarks))
+    for start in range(0, len(block), height):
+        values = _kernel(block[start : start + height], landmarks, kernel, gamma)
+        np.matmul(values, matrix.T, out=features[start : start + height])
+    return features

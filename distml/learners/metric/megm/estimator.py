@@ -1,0 +1,185 @@
+"""The MEGM estimator."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+
+from distml.core.labels import encode_labels
+from distml.core.options import check_count, check_number
+from distml.core.sampling import stratified_sample
+from distml.data.inputs import fitting, query_rows
+from distml.data.rows import Rows
+from distml.kernels.dense import as_matrix
+from distml.learners.metric.base import LinearMetric, initial_components
+from distml.learners.metric.megm.objective import Deformation, LeaveOneOut
+from distml.optim.minimize import Minimum, minimize
+from distml.runtime.blas import single_blas_thread
+from distml.runtime.capacity import require_memory
+
+
+@dataclass(eq=False, repr=False)
+class MEGM(LinearMetric, BaseEstimator):
+    """Learn a linear map A under which a Gaussian vote of the other rows predicts each label.
+
+    Row j votes on row i with the weight `exp(-|A (x_i - x_j)|^2)`. The fit minimises the summed
+    squared error of the votes' shares, plus a pull towards the best multiple of `init`.
+
+    Parameters
+    ----------
+    n_components : int or None
+        Rows of A. None keeps as many as there are columns.
+    alpha : float
+        Pull towards the starting metric, which stops overfitting. 0 is the paper's objective.
+    diagonal : bool
+        Only stretch the rows of the starting map: by default, learn one weight a column.
+    sparsity : float
+        Pull towards zero. With a diagonal metric and alpha 0, a value of 1 drops useless columns.
+    init : {"auto", "identity", "pca", "lda"} or ndarray of shape (n_components, n_features)
+        The starting map. "auto" is the identity, or with fewer components the principal axes.
+    max_voters : int or None
+        With more rows than this, a fixed sample of them votes on all, so that the cost grows
+        linearly. None lets every row vote.
+    n_restarts : int
+        Further descents from random starts. The lowest objective wins.
+    max_iter : int
+        The most solver steps from each start. 0 keeps the best start as it is.
+    tol : float
+        Stop when three steps together gain less than this share of the objective.
+    warm_start : bool
+        Begin at the metric of the last fit. The objective stays the same.
+    callback : callable or None
+        Called as `callback(components, n_iter)` after each round. Returning True ends the fit.
+    random_state : int, RandomState or None
+        Seeds the sample of voters and the restarts.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+    objective_ : float
+        The summed squared error of the training rows, among the voters, without the penalty.
+    n_iter_ : int
+    stop_reason_ : {"converged", "max_iter", "callback", "start"}
+    history_ : list of dict
+        For each round: the "objective" with its penalty, the number of the "start", and "steps".
+    """
+
+    n_components: int | None = None
+    _: KW_ONLY
+    alpha: float = 1.0
+    diagonal: bool = False
+    sparsity: float = 0.0
+    init: Any = "auto"
+    max_voters: int | None = 5000
+    n_restarts: int = 0
+    max_iter: int = 300
+    tol: float = 2e-3
+    warm_start: bool = False
+    callback: Callable[[np.ndarray, int], Any] | None = None
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        self
+        """
+        with fitting(self, X) as rows:
+            self._check_options()
+            codes = encode_labels(y, len(rows))[1]
+            self._check_size(*rows.shape)
+            self._learn(rows.cached(), codes)
+        return self
+
+    def objective(self, X: Any, y: Any) -> float:
+        """Return the exact summed squared error when all the rows vote, without the penalty."""
+        rows = query_rows(self, X).cached()
+        codes = encode_labels(y, len(rows))[1]
+        with single_blas_thread():
+            return LeaveOneOut(rows, codes, np.arange(len(rows))).error(self.components_)
+
+    def _learn(self, rows: Rows, codes: np.ndarray) -> None:
+        random = check_random_state(self.random_state)
+        start = initial_components(self.init, self.n_components, rows, codes)
+        last = self._last_components(start.shape)
+        if (
+            self.diagonal
+            and len(start) == rows.shape[1]
+            and np.array_equal(start, np.eye(len(start)))
+        ):
+            start, last = np.diag(start), last if last is None else np.diag(last)
+        voting = stratified_sample(codes, self.max_voters, random)
+        votes = LeaveOneOut(rows, codes, voting)
+        space = Deformation(
+            votes.best_multiple(start), self.diagonal, self.alpha, self.sparsity, len(rows)
+        )
+        starts = chain(
+            [space.parameters(space.start if last is None else last)],
+            map(space.random_parameters, random.randint(2**31, size=self.n_restarts).tolist()),
+        )
+        best = self._descend(space, votes, starts, identity=(self, rows, codes, voting))
+        components = space.components(best.parameters)
+        self.components_, self.objective_ = as_matrix(components), votes.error(components)
+        self.stop_reason_ = best.stop_reason
+        self.n_iter_, self.history_ = best.n_steps, list(best.history)
+
+    def _descend(
+        self, space: Deformation, votes: LeaveOneOut, starts: Iterable[np.ndarray], identity: tuple
+    ) -> Minimum:
+        """Return the lowest end of a descent from each start, with the steps and rounds of all."""
+        best, n_steps, history = Minimum(parameters=np.empty(0)), 0, []
+
+        def notify(state: Minimum) -> Any:
+            if self.callback is None:
+                return None
+            lowest = space.components(min(state, best, key=attrgetter("loss")).parameters)
+            return self.callback(as_matrix(lowest), n_steps + state.n_steps)
+
+        for number, start in enumerate(starts):
+            end = minimize(
+                partial(space.objective, votes),
+                start,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                name="MEGM",
+                identity=identity,
+                callback=notify,
+            )
+            best, n_steps = min(end, best, key=attrgetter("loss")), n_steps + end.n_steps
+            history += [record | {"start": number} for record in end.history]
+            if end.stop_reason == "callback":
+                best = replace(best, stop_reason="callback")
+                break
+        return replace(best, n_steps=n_steps, history=tuple(history))
+
+    def _check_options(self) -> None:
+        for name in ("alpha", "sparsity", "tol"):
+            check_number(name, getattr(self, name), zero_allowed=True)
+        check_count("n_restarts", self.n_restarts, minimum=0)
+        check_count("max_iter", self.max_iter, minimum=0)
+        check_count("max_voters", self.max_voters, minimum=2, also=[None])
+        check_count("n_components", self.n_components, also=[None])
+
+    def _check_size(self, n_rows: int, n_columns: int) -> None:
+        given = n_columns if isinstance(self.init, str) else len(np.atleast_1d(self.init))
+        n_components = min(self.n_components or given, n_columns)
+        n_voters = min(n_rows, self.max_voters or n_rows)
+        n_maps = 6 if self.diagonal else 24  # most of them are L-BFGS's memory
+        require_memory(
+            f"a metric of {n_components:,} x {n_columns:,} with {n_voters:,} voters",
+            "lower n_components or max_voters, or reduce the columns first with PCA",
+            driver=8 * n_columns * (n_maps * n_components + n_voters),
+            task=8 * n_columns * (3 * n_components + 2 * n_voters),
+        )

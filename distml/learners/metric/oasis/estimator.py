@@ -1,0 +1,214 @@
+"""The OASIS estimator."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from distml.core.labels import encode_labels
+from distml.core.options import check_count, check_number
+from distml.data.gather import gather
+from distml.data.inputs import deliver, fitting, query_rows
+from distml.data.passes import sum_over
+from distml.data.rows import Rows
+from distml.learners.metric.oasis.step_size import best_budget
+from distml.learners.metric.oasis.triplets import Triplets
+from distml.learners.metric.oasis.update import for_learning, learn, prepared, unit_rows
+from distml.learners.neighbors.classifier import Voting
+from distml.learners.neighbors.nearest import owned
+from distml.optim.rounds import RoundState, run_rounds
+from distml.runtime.blas import single_blas_thread
+from distml.runtime.capacity import require_memory
+from distml.runtime.compute import compute
+from distml.runtime.graph import Call
+from distml.search.nearest import HITS_PER_NEIGHBOR, search_index
+
+_ROUND_TRIPLETS = 2**18
+_ROUND_VALUES = 2**24
+_TRIPLETS_PER_ROW = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Progress(RoundState):
+    matrix: np.ndarray
+    n_seen: int
+
+
+@dataclass(eq=False, repr=False)
+class OASIS(Voting, BaseEstimator):
+    """Learn a similarity `a' W b` online, so that rows of one class score above other rows.
+
+    `most_similar` searches by it exactly, and `predict` is a vote of the most similar rows.
+    Updates come one after another, so they run in one task; searches use all the workers.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        How many of the most similar rows are found, and vote.
+    C : float or "auto"
+        The longest step that one triplet may take. "auto" chooses on held-out rows, of the first
+        chunk if there are several, and shrinks the step as more chunks come.
+    margin : float
+        How much more similar a classmate should be than another row. The paper's is 1.
+    n_triplets : int or None
+        Triplets drawn by each call of `fit` or `partial_fit`. None is ten for each row.
+    normalize : bool
+        Scale rows to length 1, so that learning starts from cosine similarity.
+    random_state : int, RandomState or None
+        Seeds the triplets.
+
+    Attributes
+    ----------
+    matrix_ : ndarray of shape (n_features, n_features)
+        W, which need be neither symmetric nor positive semidefinite.
+    classes_ : ndarray of shape (n_classes,)
+    C_ : float
+        The step of the last call.
+    n_iter_ : int
+        Triplets seen.
+    history_ : list of dict
+        For each round, the mean loss before each update as "objective", and the "triplets" seen.
+    """
+
+    n_neighbors: int = 3
+    _: KW_ONLY
+    C: float | str = "auto"
+    margin: float = 0.1
+    n_triplets: int | None = None
+    normalize: bool = True
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn W from the identity. X, of shape (n_rows, n_features), is then what is searched."""
+        with fitting(self, X) as rows:
+            self.classes_, self.codes_ = encode_labels(y, len(rows))
+            if len(self.classes_) == len(rows):
+                raise ValueError(
+                    f"a triplet needs two rows of one class, but all {len(rows)} differ"
+                )
+            self._start(rows.shape[1])
+            self._learn(rows, self.codes_)
+            self.rows_ = owned(rows)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Go on learning from triplets within one chunk, which must mix classes. It is not kept."""
+        if not hasattr(self, "matrix_"):
+            with fitting(self, X) as rows:
+                self._start(rows.shape[1])
+        rows = query_rows(self, X)
+        with single_blas_thread():
+            self._learn(rows, encode_labels(y, len(rows))[1])
+        return self
+
+    def index(self, X: Any, y: Any) -> Self:
+        """Make these rows the ones that are searched, and leave W as it is."""
+        rows = query_rows(self, X)
+        self.classes_, self.codes_ = encode_labels(y, len(rows), min_classes=1)
+        self.rows_ = owned(rows)
+        return self
+
+    def most_similar(self, X: Any, n_neighbors: int | None = None) -> tuple[Any, Any]:
+        """Return similarities, falling, and row indices, each of shape (n_queries, n_neighbors)."""
+        distances, indices = self.kneighbors(X, n_neighbors)
+        radius = self._radius(self._training_rows())
+        queries = query_rows(self, X).map(
+            _image_lengths, self.matrix_, self.normalize, tail=(1,), dtype=float
+        )
+        return (1 - distances**2 / 2) * radius * deliver(queries, X), indices
+
+    def _start(self, n_columns: int) -> None:
+        advice = "reduce them first with PCA (--pca)"
+        require_memory(f"a similarity over {n_columns:,} columns", advice, driver=24 * n_columns**2)
+        self.matrix_, self.n_iter_ = np.eye(n_columns), 0
+        self.history_: list[dict[str, Any]] = []
+
+    def _learn(self, rows: Rows, codes: np.ndarray) -> None:
+        check_count("n_neighbors", self.n_neighbors)
+        check_number("C", self.C, also=["auto"])
+        check_number("margin", self.margin)
+        count = _TRIPLETS_PER_ROW * len(rows) if self.n_triplets is None else self.n_triplets
+        check_count("n_triplets", count)
+        seed = check_random_state(self.random_state).randint(2**31)
+        rows = rows.map(
+            for_learning, self.normalize, tail=rows.shape[1:], dtype=np.float32
+        ).cached()
+        self.C_: float = self._step_size(rows, codes, count, seed)
+        state = run_rounds(
+            partial(self._advance, rows, Triplets(codes), seed, self.n_iter_ + count),
+            _Progress(matrix=self.matrix_, n_seen=self.n_iter_),
+            name="OASIS",
+            identity=(self, rows, codes, seed, self.C_),
+        )
+        self.matrix_, self.n_iter_ = state.matrix, state.n_seen
+        self.history_ += state.history
+
+    def _step_size(self, rows: Rows, codes: np.ndarray, count: int, seed: int) -> float:
+        if self.C != "auto":
+            return float(self.C)
+        if self.n_iter_:
+            return self.C_ * self.n_iter_ / (self.n_iter_ + count)
+        return best_budget(rows, codes, float(self.margin), seed) / count
+
+    def _advance(
+        self, rows: Rows, source: Triplets, seed: int, end: int, state: _Progress
+    ) -> _Progress:
+        count = min(end - state.n_seen, _ROUND_TRIPLETS)
+        if len(rows) * rows.shape[1] > _ROUND_VALUES:  # a round holds the rows that it draws
+            count = min(count, _ROUND_VALUES // (3 * rows.shape[1]))
+        triplets = source.draw(count, np.random.default_rng([seed, state.n_seen]))
+        matrix, loss = state.matrix, 0.0
+        if len(triplets):
+            is_drawn = np.zeros(len(rows), bool)
+            is_drawn[triplets] = True
+            drawn, places = np.flatnonzero(is_drawn), np.empty(len(rows), np.int64)
+            places[drawn] = np.arange(len(drawn))
+            steps = (gather(rows, drawn), places[triplets], self.C_, float(self.margin))
+            matrix, loss = compute([Call(learn, matrix, *steps)])[0]
+        n_seen = state.n_seen + count
+        history = (*state.history, {"objective": loss / count, "triplets": n_seen})
+        reason = "n_triplets" if n_seen == end else None
+        return replace(state, matrix=matrix, n_seen=n_seen, history=history, stop_reason=reason)
+
+    def _training_rows(self) -> Rows:
+        if not hasattr(self, "rows_"):
+            raise NotFittedError(
+                "OASIS has no rows to search: call fit, or after partial_fit, index"
+            )
+        return super()._training_rows()
+
+    def _find(self, rows: Rows, queries: Rows | None, k: int) -> Rows:
+        """One more column puts rows on a sphere, where the largest product is the nearest row."""
+        if queries is None:
+            raise ValueError("similarities depend on direction here, so kneighbors needs queries")
+        tail = (rows.shape[1] + 1,)
+        points = rows.map(_on_sphere, self._radius(rows), self.normalize, tail=tail, dtype=float)
+        directions = queries.map(_directions, self.matrix_, tail=tail, dtype=float)
+        return search_index(self._index(points, len(queries), HITS_PER_NEIGHBOR * k), directions, k)
+
+    def _mapping(self) -> tuple[Any, ...]:
+        return (self.normalize,)
+
+    def _radius(self, rows: Rows) -> float:
+        return 1.0 if self.normalize else sum_over(rows, _longest, combine=max) or 1.0
+
+
+def _longest(block: np.ndarray) -> float:
+    return float(np.linalg.norm(block.astype(np.float64), axis=1).max())
+
+
+def _on_sphere(block: np.ndarray, radius: float, normalize: bool) -> np.ndarray:
+    rows = prepared(block, normalize) / radius
+    return np.column_stack([rows, np.sqrt(np.maximum(1 - np.einsum("ij,ij->i", rows, rows), 0))])
+
+
+def _directions(block: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return np.column_stack([unit_rows(block @ matrix), np.zeros(len(block))])
+
+
+def _image_lengths(block: np.ndarray, matrix: np.ndarray, normalize: bool) -> np.ndarray:
+    return np.linalg.norm(prepared(block, normalize) @ matrix, axis=1, keepdims=True)

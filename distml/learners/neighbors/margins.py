@@ -1,0 +1,164 @@
+"""Target neighbours, and the impostors that come within their margin."""
+
+from typing import Any
+
+import numpy as np
+
+from distml.core.errors import warn_caller
+from distml.core.labels import encode_labels
+from distml.core.options import check_count, check_number
+from distml.data.arrays import parts_to_dask
+from distml.data.gather import gather
+from distml.data.inputs import as_rows
+from distml.data.rows import Rows
+from distml.kernels.jit import kernel
+from distml.runtime.blas import single_blas_thread
+from distml.runtime.compute import compute
+from distml.runtime.graph import Call, Stream
+from distml.runtime.partitions import even_spans
+from distml.search.index import index_for
+from distml.search.nearest import Blocks, nearest_classmates
+from distml.search.screen.codes import Screen
+from distml.search.screen.loop import squared_distance
+from distml.search.screen.nearest import NO_ROW
+from distml.search.screen.panels import make_queries
+from distml.search.screen.within import within
+
+# About how many rows, of any class, lie within a margin.
+HITS_PER_TARGET = 10
+
+_PROBE_ROWS = 64
+_CHUNK_PAIRS = 2**21
+
+
+def target_neighbors(X: Any, y: Any, n_neighbors: int = 3) -> np.ndarray:
+    """Return each row's nearest other rows of its own class, as shape (n_rows, n_neighbors).
+
+    They are in order of (distance, row). A class that is too small gets -1 in the last places,
+    and one warning names all such classes.
+    """
+    rows = as_rows(X)
+    classes, codes = encode_labels(y, len(rows), min_classes=1)
+    with single_blas_thread():
+        return choose_targets(rows.cached(), classes, codes, n_neighbors)
+
+
+def find_impostors(
+    X: Any, y: Any, targets: Any = None, *, n_neighbors: int = 3, margin: float = 1.0
+) -> Any:
+    """Return a lazy array of sorted (row, impostor) pairs, of shape (unknown, 2).
+
+    An impostor has another label, and a squared distance below that of the row's farthest target
+    plus `margin`. `targets` defaults to `target_neighbors(X, y, n_neighbors)`. To search under
+    a learned metric, pass transformed rows and the targets that it was trained with.
+    """
+    check_number("margin", margin, zero_allowed=True)
+    rows = as_rows(X)
+    classes, codes = encode_labels(y, len(rows))
+    with single_blas_thread():
+        cached = rows.cached()
+        targets = resolve_targets(targets, cached, classes, codes, n_neighbors)
+    index = index_for(cached, codes, len(rows), HITS_PER_TARGET * targets.shape[1])
+    blocks, screen = Stream(index.blocks), index.screen
+
+    def pairs_of(anchors: np.ndarray) -> Call:
+        members, places = neighborhood(anchors, targets[anchors])
+        arguments = (places, anchors, codes[anchors], blocks, screen, margin)
+        return Call(_impostor_pairs, gather(cached, members), *arguments)
+
+    # Where classes overlap, the pairs and not the work decide how many rows a chunk can take.
+    probes = np.arange(0, len(rows), 1 + len(rows) // _PROBE_ROWS)
+    n_pairs = compute([Call(len, pairs_of(probes))])[0] * len(rows) // len(probes)
+    small_enough = even_spans(len(rows), 1 + n_pairs // _CHUNK_PAIRS)
+    spans = max(index.query_spans(len(rows)), small_enough, key=len)
+    parts = [pairs_of(np.arange(*span)) for span in spans]
+    return parts_to_dask(parts, (np.nan,) * len(parts), (2,), np.dtype(np.int64))
+
+
+def choose_targets(rows: Rows, classes: np.ndarray, codes: np.ndarray, k: int) -> np.ndarray:
+    """Find the targets, and warn of classes that are too small to have k."""
+    check_count("n_neighbors", k)
+    if k >= len(rows):
+        raise ValueError(f"n_neighbors={k} needs more rows than that, but n_samples={len(rows)}")
+    small = classes[np.bincount(codes, minlength=len(classes)) <= k].tolist()
+    if small:
+        names = ", ".join(map(repr, small[:20])) + (" and more" if len(small) > 20 else "")
+        warn_caller(f"too few rows for {k} targets each in classes {names}")
+    return nearest_classmates(rows, k, codes)
+
+
+def resolve_targets(
+    targets: Any, rows: Rows, classes: np.ndarray, codes: np.ndarray, k: int
+) -> np.ndarray:
+    """Check the targets that a user gives, or without any choose them."""
+    if targets is None:
+        return choose_targets(rows, classes, codes, k)
+    targets = np.asarray(targets)
+    if (
+        targets.ndim != 2
+        or len(targets) != len(rows)
+        or targets.dtype.kind not in "iu"
+        or not targets.size
+    ):
+        raise ValueError(
+            f"targets must be row indices of shape ({len(rows)}, k), "
+            f"not {targets.dtype} of shape {targets.shape}"
+        )
+    targets = targets.astype(np.int64)
+    is_other_row = (
+        (targets >= 0) & (targets < len(rows)) & (targets != np.arange(len(rows))[:, None])
+    )
+    is_classmate = is_other_row & (codes.take(targets, mode="clip") == codes[:, None])
+    if (is_wrong := ~is_classmate & (targets != NO_ROW)).any():
+        row, place = np.argwhere(is_wrong)[0]
+        raise ValueError(
+            f"target {targets[row, place]} of row {row} is not another row of its class, or -1"
+        )
+    return targets
+
+
+def neighborhood(anchors: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List the anchors and then their other targets, and return the targets' places in that."""
+    members = np.concatenate([anchors, np.setdiff1d(targets[targets != NO_ROW], anchors)])
+    order = np.argsort(members)
+    places = order[np.searchsorted(members, targets, sorter=order)]
+    return members, np.where(targets == NO_ROW, NO_ROW, places).astype(np.int32)
+
+
+@kernel
+def target_distances(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return squared distances from the first points to their targets: -inf where there is none."""
+    distances = np.full(targets.shape, -np.inf)
+    for anchor in range(len(targets)):
+        for place, target in enumerate(targets[anchor]):
+            if target != NO_ROW:
+                distances[anchor, place] = squared_distance(points, anchor, points, target)
+    return distances
+
+
+def _impostor_pairs(
+    points: np.ndarray,
+    targets: np.ndarray,
+    anchors: np.ndarray,
+    labels: np.ndarray,
+    blocks: Blocks,
+    screen: Screen,
+    margin: float,
+) -> np.ndarray:
+    radii = np.nextafter(target_distances(points, targets).max(axis=1) + margin, -np.inf)
+    queries = make_queries(points[: len(anchors)], labels, screen)
+
+    # One number a pair sorts many times faster than two.
+    keys = [np.empty(0, np.int64)]
+    for rows, panels in blocks:
+        for pairs in within(queries, radii, rows, panels):
+            keys.append((anchors << 32 | panels.first_row)[pairs.queries] + pairs.rows)
+    return _unpacked(np.sort(np.concatenate(keys)))
+
+
+@kernel
+def _unpacked(keys: np.ndarray) -> np.ndarray:
+    pairs = np.empty((len(keys), 2), np.int64)
+    for index, key in enumerate(keys):
+        pairs[index, 0], pairs[index, 1] = key >> 32, key & 0xFFFFFFFF
+    return pairs

@@ -1,0 +1,145 @@
+"""The kernel among one pool of rows, of which as much is kept as is worth keeping and fits."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from distml.kernels.dense import (
+    Points,
+    Terms,
+    add_rows,
+    kernel_between,
+    kernel_flops,
+    kernel_sums,
+    strips,
+)
+from distml.kernels.jit import kernel
+from distml.learners.svm.smo import MOST_ROWS
+from distml.runtime.compute import compute_here
+from distml.runtime.graph import Call
+from distml.runtime.partitions import even_spans
+
+# With fewer columns, computing kernel values again is as quick as keeping a row and fetching it,
+# or as picking them out of kept rows.
+_FEWEST_COLUMNS_KEPT, _FEWEST_COLUMNS_PICKED = 64, 256
+
+# Storing a value takes as long as computing it for this many columns.
+_COLUMNS_PER_STORE = 100
+
+# A machine usually computes about this many rows of the kernel, counting repeats.
+_TYPICAL_ROWS_USED = 5000
+
+# Tasks here stay on threads, which are quick to start, so they may be short.
+_TASK_FLOPS, _TASK_POINTS = 5e8, 1024
+
+_STRIP_ROWS = 384
+
+# The share of the room that is set aside for a working set's own kernel.
+_WORKING_SHARE = 1 / 8
+
+
+def is_worth_filling(shape: tuple[int, ...], n_machines: int, n_bytes: int) -> bool:
+    """Tell whether some machines on the same rows are quicker with the whole kernel at hand."""
+    n_rows, n_columns = shape
+    fits = 4 * n_rows * (n_rows + n_columns) <= (1 - _WORKING_SHARE) * n_bytes
+    filling = n_rows * (n_columns + _COLUMNS_PER_STORE)
+    return fits and filling <= n_machines * _TYPICAL_ROWS_USED * n_columns
+
+
+class Gram:
+    """Computes rows of the kernel K as they are needed, and keeps up to `n_bytes` of them."""
+
+    def __init__(self, points: Points, n_bytes: int) -> None:
+        self.points, (n_points, n_columns) = points, points.coordinates.shape
+        n_values = n_bytes / points.dtype.itemsize
+        self.most_working = max(8, min(MOST_ROWS, math.isqrt(int(_WORKING_SHARE * n_values))))
+        room = min(n_points, int((1 - _WORKING_SHARE) * n_values) // n_points)
+        self._can_fill, self.is_filled = room == n_points <= MOST_ROWS, False
+        shape = (room if n_columns >= _FEWEST_COLUMNS_KEPT else 0, n_points)
+        self._kept, self._n_kept = np.empty(shape, points.dtype), 0
+        self._slots, self._block = np.full(n_points, -1), np.empty(0, points.dtype)
+
+    def fill(self) -> bool:
+        """Keep the whole kernel if it fits, and tell whether it does."""
+        if self._can_fill and not self.is_filled:
+            del self._kept  # before its successor is made
+            self._n_kept = len(self._slots)
+            self._kept = np.empty((self._n_kept, self._n_kept), self.points.dtype)
+            _kernel_among(self.points, self._kept)
+            self._slots, self.is_filled = np.arange(self._n_kept), True
+        return self.is_filled
+
+    def among(self, rows: np.ndarray) -> np.ndarray:
+        """Return `K[rows][:, rows]`, for increasing rows, in a buffer that the next call reuses."""
+        if self.is_filled and len(rows) == self._n_kept:
+            return self._kept
+        slots, n_columns = self._slots[rows], self.points.coordinates.shape[1]
+        if len(self._block) < len(rows) ** 2:
+            self._block = np.empty(len(rows) ** 2, self.points.dtype)
+        block, is_new = self._block[: len(rows) ** 2].reshape(len(rows), -1), slots < 0
+        if n_columns < _FEWEST_COLUMNS_PICKED or 2 * np.count_nonzero(is_new) > len(rows):
+            return _kernel_among(self.points.take(rows), block)
+        _copy_kept(self._kept, slots, rows, block)
+        if is_new.any():
+            block[is_new] = _kernel(self.points.take(rows[is_new]), self.points.take(rows))
+            np.fill_diagonal(block, 1)
+        return block
+
+    def times(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return `weights @ K[rows]`."""
+        self._keep(rows[self._slots[rows] < 0][: len(self._kept) - self._n_kept])
+        slots, sums = self._slots[rows], np.zeros((1, len(self._slots)))
+        is_kept = slots >= 0
+        if not is_kept.all():
+            terms = Terms.of(weights[None, ~is_kept])
+            sums = _shared_out(kernel_sums, self.points.take(rows[~is_kept]), self.points, terms)
+        add_rows(sums, 0, self._kept, slots[is_kept], np.zeros_like(rows), weights[is_kept])
+        return sums[0]
+
+    def _keep(self, rows: np.ndarray) -> None:
+        self._slots[rows] = self._n_kept + np.arange(len(rows))
+        free, self._n_kept = self._kept[self._n_kept :], self._n_kept + len(rows)
+        spare_rows = self.most_working**2 // len(self._slots) // 2
+        for strip in strips(len(rows), max(1, min(_STRIP_ROWS, spare_rows))):
+            free[strip] = _kernel(self.points.take(rows[strip]), self.points)
+
+
+def _kernel_among(points: Points, matrix: np.ndarray) -> np.ndarray:
+    """Fill a matrix: if it is large, by working out one triangle and mirroring it."""
+    if len(matrix) <= _STRIP_ROWS:
+        kernel_between(points, points, out=matrix)
+    else:
+        for rows in strips(len(matrix), _STRIP_ROWS):
+            matrix[rows, : rows.stop] = _kernel(points.take(rows), points.take(slice(rows.stop)))
+            for columns in strips(rows.start, _STRIP_ROWS):
+                matrix[columns, rows] = matrix[rows, columns].T
+    np.fill_diagonal(matrix, 1)
+    return matrix
+
+
+def _kernel(left: Points, right: Points) -> np.ndarray:
+    return _shared_out(kernel_between, left, right)
+
+
+def _shared_out(function: Callable, left: Points, right: Points, *more: Any) -> np.ndarray:
+    """Apply a function that gives a column for each right point, in tasks if the work repays it.
+
+    They run side by side only where the solver itself is no task.
+    """
+    n_points = len(right.norms)
+    task_points = max(_TASK_POINTS, _TASK_FLOPS / kernel_flops(*left.coordinates.shape))
+    if not (n_pairs := int(n_points / task_points / 2)):
+        return function(left, right, *more)
+    parts = [right.take(slice(*span)) for span in even_spans(n_points, 2 * n_pairs)]
+    return np.hstack(compute_here([Call(function, left, part, *more) for part in parts]))
+
+
+@kernel
+def _copy_kept(kept: np.ndarray, slots: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for row, slot in enumerate(slots):
+        if slot >= 0:
+            source, target = kept[slot], out[row]
+            for index in range(len(columns)):
+                target[index] = source[np.uintp(columns[index])]  # unsigned: no test for wrapping

@@ -1,0 +1,82 @@
+"""Exact RBF SVMs, one a class."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from distml.core.labels import encode_labels
+from distml.core.options import check_number
+from distml.data.inputs import fitting
+from distml.data.rows import Rows
+from distml.learners.preprocessing.moments import moments
+from distml.learners.svm.machines import KernelMachines
+
+
+@dataclass(eq=False, repr=False)
+class OneVsAllSVC(KernelMachines):
+    """One exact SVM a class against the rest, with the kernel `exp(-gamma |a - b|^2)`.
+
+    Parameters
+    ----------
+    C : float
+        The cost of a row inside the margin.
+    gamma : float, "scale" or "auto"
+        How fast the kernel falls. "scale" is `1 / (n_features * X.var())`, and "auto" is
+        `1 / n_features`.
+    class_weight : "balanced", dict or None
+        "balanced" gives a class and the rest the same total cost in each SVM. A dict from label
+        to weight multiplies C for that class's rows.
+    tol : float
+        How far a row's margin may be from its optimality condition.
+    cache_size : float
+        Megabytes of kernel that each thread may keep.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    gamma_ : float
+    support_ : ndarray of shape (n_support,)
+        The training rows that any class uses, each once.
+    support_vectors_ : ndarray of shape (n_support, n_features)
+    dual_coef_ : ndarray of shape (n_machines, n_support)
+        Zero where a class does not use a vector. Two classes share one machine.
+    intercept_ : ndarray of shape (n_machines,)
+    """
+
+    C: float = 10.0
+    _: KW_ONLY
+    gamma: float | str = "scale"
+    class_weight: str | dict[Any, float] | None = None
+    tol: float = 1e-3
+    cache_size: float = 512.0
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train the classes side by side.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        self
+        """
+        check_number("C", self.C)
+        check_number("gamma", self.gamma, also=["scale", "auto"])
+        with fitting(self, X) as rows:
+            self.classes_, codes = encode_labels(y, len(rows))
+            stakes, rows = self.C * self._unit_stakes(codes), rows.cached()
+            self.gamma_ = self._gamma(rows)
+            self._fit_machines(rows, codes, stakes, [self.gamma_**0.5])
+        return self
+
+    def _gamma(self, rows: Rows) -> float:
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        if self.gamma == "auto":
+            return 1 / rows.shape[1]
+        n_rows, means, scatters = moments(rows, diagonal=True)
+        variance = scatters.mean() / n_rows + np.var(means)
+        return float(1 / (rows.shape[1] * variance)) if variance else 1.0

@@ -1,0 +1,106 @@
+"""The outputs of fitted machines, and the class that wins."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distml.kernels.dense import (
+    Frame,
+    Metric,
+    Points,
+    Terms,
+    central_point,
+    kernel_flops,
+    kernel_sums,
+)
+
+# Kernel values that err by less than this settle most predictions.
+_SCREEN_TOLERANCE = 1e-4
+
+# A lead this many times the estimate of float32's error is beyond doubt.
+_SAFETY = 100
+
+
+class Expansion(NamedTuple):
+    """Machines that share a metric, ready to give `sum_j w_j k(x, x_j) + intercept` for any x."""
+
+    frame: Frame
+    points: Points
+    terms: Terms
+    intercepts: np.ndarray
+
+    @classmethod
+    def of(
+        cls, vectors: np.ndarray, weights: np.ndarray, intercepts: np.ndarray, metric: Metric
+    ) -> "Expansion":
+        """`weights` has shape (n_machines, n_vectors)."""
+        frame = Frame(central_point(vectors), metric)
+        return cls(frame, frame.place(vectors), Terms.of(weights), intercepts)
+
+    def rounded(self, tolerance: float) -> "Expansion":
+        """Work in float32, if kernel values then err by less than `tolerance`."""
+        return self._replace(points=self.points.rounded(tolerance))
+
+    def outputs(self, rows: np.ndarray) -> np.ndarray:
+        """Return shape (n_machines, n_rows)."""
+        queries = self.frame.place(rows, self.points.dtype)
+        return kernel_sums(self.points, queries, self.terms) + self.intercepts[:, None]
+
+    def float32_error(self) -> float:
+        """Estimate how far float32 could move an output."""
+        squared_norms = np.bincount(self.terms.outputs, self.terms.weights**2)
+        return self.points.float32_error() * float(squared_norms.max()) ** 0.5
+
+
+class Predictor(NamedTuple):
+    """All the machines in float64, a `rough` copy, and the lead that the copy leaves in `doubt`."""
+
+    exact: tuple[Expansion, ...]
+    rough: tuple[Expansion, ...]
+    doubt: float
+    flops_per_row: float
+
+    @classmethod
+    def of(
+        cls, vectors: np.ndarray, weights: np.ndarray, intercepts: np.ndarray, metrics: list[Metric]
+    ) -> "Predictor":
+        """There is one metric for all the machines, or one each."""
+        if len(metrics) == 1:
+            exact = [Expansion.of(vectors, weights, intercepts, metrics[0])]
+        else:
+            exact = [
+                Expansion.of(vectors[own != 0], own[None, own != 0], intercept, metric)
+                for own, intercept, metric in zip(
+                    weights, intercepts[:, None], metrics, strict=True
+                )
+            ]
+        return cls(
+            tuple(exact),
+            tuple(expansion.rounded(_SCREEN_TOLERANCE) for expansion in exact),
+            _SAFETY * max(expansion.float32_error() for expansion in exact),
+            sum(kernel_flops(*expansion.points.coordinates.shape) for expansion in exact),
+        )
+
+
+def decision_values(block: np.ndarray, predictor: Predictor) -> np.ndarray:
+    """Return shape (n_rows, n_machines), or (n_rows,) for a lone machine."""
+    outputs = _outputs(predictor.exact, block)
+    return outputs[0] if len(outputs) == 1 else np.ascontiguousarray(outputs.T)
+
+
+def winners(block: np.ndarray, predictor: Predictor, classes: np.ndarray) -> np.ndarray:
+    """Return the classes with the highest outputs. Only close calls need float64."""
+    outputs = by_class(_outputs(predictor.rough, block))
+    is_close = (outputs >= outputs.max(axis=0) - predictor.doubt).sum(axis=0) > 1
+    if is_close.any():
+        outputs[:, is_close] = by_class(_outputs(predictor.exact, block[is_close]))
+    return classes[outputs.argmax(axis=0)]
+
+
+def by_class(outputs: np.ndarray) -> np.ndarray:
+    """Give each class a row: two classes share one machine, which speaks for the second."""
+    return np.concatenate([-outputs, outputs]) if len(outputs) == 1 else outputs
+
+
+def _outputs(expansions: tuple[Expansion, ...], block: np.ndarray) -> np.ndarray:
+    return np.concatenate([expansion.outputs(block) for expansion in expansions])

@@ -1,0 +1,131 @@
+"""What tasks do for a pool of rows: solve SVMs on it, and find the rows that it lacks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from distml.kernels.dense import Frame, Metric, central_point
+from distml.learners.svm.gram import Gram
+from distml.learners.svm.outputs import Expansion
+from distml.learners.svm.solver import Machine, solve
+
+_POOL_PER_SUPPORT_VECTOR = 4
+
+
+class Settings(NamedTuple):
+    """The gap at which a machine is solved, and the room for one task's kernel."""
+
+    tol: float
+    kernel_bytes: int
+
+
+class Problem(NamedTuple):
+    """SVMs with the kernel `exp(-|A a - A b|^2)`, and stakes of shape (n_machines, n_classes)."""
+
+    stakes: np.ndarray
+    metric: Metric
+    settings: Settings
+
+
+class Check(NamedTuple):
+    """Machines that share their kernel values in a sweep, and the signs of their stakes."""
+
+    expansion: Expansion
+    signs: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, solved: list[tuple[Machine, np.ndarray]]) -> "Check":
+        """Each machine comes with its support vectors."""
+        machines, vectors = zip(*solved, strict=True)
+        _, places, weights, intercepts = joined(machines)
+        expansion = Expansion.of(np.vstack(vectors)[places], weights, intercepts, problem.metric)
+        tolerance = problem.settings.tol / np.linalg.norm(weights, axis=1).max()
+        return cls(expansion.rounded(tolerance), np.sign(problem.stakes))
+
+
+class Lowest(NamedTuple):
+    """At most `room` of some `n_rows` consecutive rows: those with the lowest margins."""
+
+    indices: np.ndarray
+    margins: np.ndarray
+    n_rows: int
+    room: int
+
+
+def joined(machines: Sequence[Machine]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Put machines on one list of support vectors.
+
+    Returns that list, where each of its rows first comes among the machines' own lists, weights of
+    shape (n_machines, n_support) and the intercepts.
+    """
+    support, places = np.unique(np.concatenate([m.support for m in machines]), return_index=True)
+    weights = np.zeros((len(machines), len(support)))
+    for own, machine in zip(weights, machines, strict=True):
+        own[np.searchsorted(support, machine.support)] = machine.weights
+    return support, places, weights, np.array([machine.intercept for machine in machines])
+
+
+def gram_of(rows: np.ndarray, frame: Frame, settings: Settings, filled: bool) -> Gram:
+    """Return the rows' kernel, in float32 unless its values would err by a tenth of `tol`."""
+    points = frame.place(rows, np.float32)
+    if 10 * points.float32_error() > settings.tol:
+        points = frame.place(rows)
+    gram = Gram(points, settings.kernel_bytes)
+    if filled:
+        gram.fill()
+    return gram
+
+
+def solve_pool(
+    rows: np.ndarray,
+    codes: np.ndarray,
+    problem: Problem,
+    filled: bool,
+    start: Machine | None = None,
+) -> list[Machine]:
+    """Solve each of the problem's SVMs on these rows."""
+    (all_stakes, metric, settings), machines = problem, []
+    frame = Frame(central_point(rows), metric)
+    shared = gram_of(rows, frame, settings, filled)
+    for stakes in all_stakes:
+        # What a class has left in a kernel that is not filled would change the next one's bits.
+        gram = shared if shared.is_filled else Gram(shared.points, settings.kernel_bytes)
+        machine = solve(gram, stakes[codes], settings.tol, start)
+        error = gram.points.float32_error() * np.linalg.norm(machine.weights)
+        if gram.points.dtype == np.float32 and error > settings.tol:  # large weights magnify it
+            gram = Gram(frame.place(rows), settings.kernel_bytes // 8)
+            machine = solve(gram, stakes[codes], settings.tol, machine)
+        machines.append(machine)
+    return machines
+
+
+def lowest_margins(
+    block: np.ndarray, codes: np.ndarray, checks: list[Check], pool_size: int
+) -> tuple[Lowest, ...]:
+    """Sweep a block, for every machine of every check."""
+    found = []
+    for expansion, signs in checks:
+        n_vectors = np.bincount(expansion.terms.outputs)
+        for outputs, own, count in zip(expansion.outputs(block), signs, n_vectors, strict=True):
+            room = max(pool_size, _POOL_PER_SUPPORT_VECTOR * int(count))
+            everyone = Lowest(np.arange(len(block)), outputs * own[codes], len(block), room)
+            found.append(_trimmed(everyone))
+    return tuple(found)
+
+
+def merge_lowest(left: tuple[Lowest, ...], right: tuple[Lowest, ...]) -> tuple[Lowest, ...]:
+    """Join the sweeps of two runs of rows, of which the left comes first."""
+    merged = []
+    for first, second in zip(left, right, strict=True):
+        indices = np.concatenate([first.indices, second.indices + first.n_rows])
+        margins = np.concatenate([first.margins, second.margins])
+        merged.append(_trimmed(Lowest(indices, margins, first.n_rows + second.n_rows, first.room)))
+    return tuple(merged)
+
+
+def _trimmed(lowest: Lowest) -> Lowest:
+    if len(lowest.margins) <= lowest.room:
+        return lowest
+    kept = np.argpartition(lowest.margins, lowest.room)[: lowest.room]
+    return lowest._replace(indices=lowest.indices[kept], margins=lowest.margins[kept])

@@ -1,0 +1,137 @@
+"""One exact binary SVM on rows in memory. `smo.py` states the dual and names its terms.
+
+SMO improves a working set: the rows on the margin, and the worst violators. The weights that it
+changed then update every row's residual, and the two alternate until the gap has closed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distml.kernels.jit import vector_kernel
+from distml.learners.svm.gram import Gram
+from distml.learners.svm.smo import barriers, smo
+
+_FEWEST_WORKING = 384
+
+# A working set is solved to this share of the whole gap, as the other rows will upset it again.
+_SHARE_OF_GAP = 0.1
+
+# A working set is renewed after so many steps a row, solved or not.
+_STEPS_PER_ROW = 50
+
+# After so many steps on all the rows, it may be clear that few of them matter.
+_STEPS_ON_ALL = 1000
+
+# A smaller gap is lost in rounding, and a larger one may leave no support vector.
+_TOL_RANGE = (1e-9, 1.0)
+
+
+class Machine(NamedTuple):
+    """The function `sum_j weights[j] k(x, row support[j]) + intercept`, and its objective."""
+
+    support: np.ndarray
+    weights: np.ndarray
+    intercept: float
+    objective: float
+
+
+def solve(gram: Gram, stakes: np.ndarray, tol: float, start: Machine | None = None) -> Machine:
+    """Separate a class from the rest. An earlier machine on some of the rows gives a head start."""
+    dual, tol = _Dual(gram, stakes, start), float(np.clip(tol, *_TOL_RANGE))
+    if start is not None:
+        working = start.support
+    else:  # all rows violate equally
+        size = len(stakes) if gram.is_filled else min(_FEWEST_WORKING, gram.most_working)
+        working = spread_rows(stakes > 0, size)
+        dual.improve(working, tol if size >= len(stakes) else _SHARE_OF_GAP)
+    while True:
+        rising, falling = dual.movable()
+        if (gap := rising.max() - falling.min()) <= tol:
+            break
+        # With a third of the rows on the margin, no smaller working set would last.
+        n_on_margin = max(int(np.count_nonzero(rising == falling)), _FEWEST_WORKING // 2)
+        if 3 * n_on_margin > len(stakes) and gram.fill():
+            working, goal = np.arange(len(stakes)), tol
+        else:
+            working = _next_working_set(working, rising, falling, gram.most_working)
+            goal = max(tol / 2, _SHARE_OF_GAP * gap)
+        if not dual.improve(working, goal):
+            break
+    return dual.machine()
+
+
+class _Dual:
+    """Every row's weight and residual."""
+
+    def __init__(self, gram: Gram, stakes: np.ndarray, start: Machine | None) -> None:
+        self.gram, self.stakes = gram, stakes
+        self.weights, self.residuals = np.zeros(len(stakes)), np.sign(stakes)
+        if start is not None:
+            self.weights[start.support] = start.weights
+            self.residuals -= gram.times(start.support, start.weights)
+
+    def improve(self, working: np.ndarray, tol: float) -> bool:
+        """Narrow the gap among some rows towards `tol`, and tell whether anything moved."""
+        kernel, stakes = self.gram.among(working), self.stakes[working]
+        weights, residuals = self.weights[working], self.residuals[working]
+        is_part = len(working) < len(self.stakes)
+        max_steps = _STEPS_PER_ROW * len(working) if is_part else _STEPS_ON_ALL
+        n_steps = smo(kernel, stakes, weights, residuals, tol, max_steps)
+        if is_part:
+            changes = weights - self.weights[working]
+            self.residuals -= self.gram.times(working[changes != 0], changes[changes != 0])
+        self.weights[working], self.residuals[working] = weights, residuals
+        return n_steps > 0
+
+    def movable(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the residuals twice: -inf where a weight cannot rise, inf where it cannot fall."""
+        return _masked_residuals(self.stakes, self.weights, self.residuals)
+
+    def machine(self) -> Machine:
+        """The intercept is the residual of the rows on the margin, or else is midway in the gap."""
+        rising, falling = self.movable()
+        on_margin = self.residuals[rising == falling]
+        intercept = on_margin.mean() if len(on_margin) else (rising.max() + falling.min()) / 2
+        objective = self.weights @ (np.sign(self.stakes) + self.residuals) / 2
+        support = np.flatnonzero(self.weights)
+        return Machine(support, self.weights[support], float(intercept), float(objective))
+
+
+@vector_kernel
+def _masked_residuals(
+    stakes: np.ndarray, weights: np.ndarray, residuals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    rising, falling = np.empty_like(residuals), np.empty_like(residuals)
+    for row in range(len(stakes)):
+        no_rise, no_fall = barriers(weights[row], stakes[row])
+        rising[row], falling[row] = residuals[row] - no_rise, residuals[row] + no_fall
+    return rising, falling
+
+
+def _next_working_set(
+    last: np.ndarray, rising: np.ndarray, falling: np.ndarray, most: int
+) -> np.ndarray:
+    """Keep the last set's rows on the margin, against zigzags, and add the worst violators."""
+    on_margin = last[rising[last] == falling[last]]
+    size = min(max(2 * len(on_margin), _FEWEST_WORKING), most, len(rising))
+    kept = _evenly(on_margin, min(len(on_margin), 3 * size // 4))
+    rising[kept], falling[kept] = -np.inf, np.inf
+    count = max(1, (size - len(kept)) // 2)
+    worst = [np.argpartition(values, count)[:count] for values in (-rising, falling)]
+    is_working = np.zeros(len(rising), bool)
+    is_working[np.concatenate([kept, *worst])] = True
+    return np.flatnonzero(is_working)
+
+
+def spread_rows(inside: np.ndarray, size: int) -> np.ndarray:
+    """Pick `size` evenly spaced rows, a quarter or more from each side if it has that many."""
+    if len(inside) <= size:
+        return np.arange(len(inside))
+    few, many = sorted((np.flatnonzero(inside), np.flatnonzero(~inside)), key=len)
+    n_few = min(len(few), max(1, size // 4, size * len(few) // len(inside)))
+    return np.sort(np.concatenate([_evenly(few, n_few), _evenly(many, size - n_few)]))
+
+
+def _evenly(indices: np.ndarray, size: int) -> np.ndarray:
+    return indices[np.arange(size) * len(indices) // size]

@@ -1,0 +1,142 @@
+"""Worker jobs in a batch queue: submitted through dask-jobqueue, and replaced when they end."""
+
+import logging
+import shlex
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import dask.config
+from dask.utils import parse_bytes, parse_timedelta
+
+from distml.core.errors import ClusterError
+from distml.runtime.clusters import slurm
+from distml.runtime.clusters.description import Description
+from distml.runtime.clusters.site import Site, last_words, worker_environment
+from distml.runtime.roster import Shortage
+
+logger = logging.getLogger("distml.progress")
+
+_POLL_SECONDS = 0.5
+_RETRY_SECONDS = 60
+
+
+@dataclass
+class _Submitted:
+    """`last_seen` is when one of the job's workers was last connected."""
+
+    job: Any
+    log: Path
+    last_seen: float | None = None
+
+
+class WorkerJobs:
+    """A fixed number of jobs. One that never had a worker is not replaced: it would fail again."""
+
+    def __init__(self, description: Description) -> None:
+        self._description, options = description, description.options
+        self.interface = description.interface
+        self.n_workers = description.n_jobs * options["processes"]
+        self.worker_memory = parse_bytes(options["memory"]) // options["processes"]
+        self._job_class = _job_class(description.system)
+        self._jobs: list[_Submitted] = []
+        self._numbers = count()
+
+    @contextmanager
+    def started(self, site: Site) -> Iterator[None]:
+        """Keep the jobs going. The site's janitor cancels them, however this process ends."""
+        self._site = site
+        self._logs = Path(self._description.log_directory or site.folder).expanduser().absolute()
+        self._logs.mkdir(parents=True, exist_ok=True)
+        self._jobs = [self._submit() for _ in range(self._description.n_jobs)]
+        keeper = threading.Thread(target=self._keep, args=[done := threading.Event()], daemon=True)
+        keeper.start()
+        try:
+            yield
+        finally:
+            done.set()
+            keeper.join()
+
+    def shortage(self) -> Shortage:
+        jobs = list(self._jobs)
+        if any(entry.last_seen is not None for entry in jobs):
+            return Shortage("their jobs are being replaced")
+        if self._description.system != "slurm":
+            return Shortage(f"job {jobs[0].job.job_id} has not connected to {self._site.address}")
+        return slurm.explain([entry.job.job_id for entry in jobs], last_words(jobs[0].log))
+
+    def _submit(self) -> _Submitted:
+        name = f"{self._site.folder.name}-{next(self._numbers)}"
+        job = self._describe(name, log := self._logs / f"{name}.log")
+        try:
+            self._site.cluster.sync(job.start)
+        except (RuntimeError, OSError) as error:
+            cause = str(error).rpartition("stderr:")[2].strip()
+            raise ClusterError(
+                f"{job.submit_command} did not take a worker job: {cause}"
+            ) from error
+        self._site.janitor.run_at_end([*shlex.split(job.cancel_command), job.job_id])
+        logger.info("submitted worker job %s", job.job_id)
+        return _Submitted(job, log)
+
+    def _describe(self, name: str, log: Path) -> Any:
+        """Make a job. Our paths go where they can be quoted, which a script's header is not."""
+        options: dict[str, Any] = {
+            "job_name": "distml-worker",
+            "python": shlex.quote(sys.executable),
+        }
+        options |= self._description.options
+        exports = [f"export {key}={shlex.quote(v)}" for key, v in worker_environment().items()]
+        setup = [f"exec >>{shlex.quote(str(log))} 2>&1 || exit", *exports]
+        ours = {
+            "job_extra_directives": ["-o /dev/null", "-e /dev/null"],
+            "job_script_prologue": setup,
+            "worker_extra_args": list(map(shlex.quote, self._site.worker_flags())),
+        }
+        for key, lines in ours.items():
+            site_wide = dask.config.get(f"jobqueue.{self._description.system}.{key}", None)
+            theirs = options.get(key, site_wide) or []
+            options[key] = lines + (theirs.splitlines() if isinstance(theirs, str) else theirs)
+        try:
+            return self._job_class(self._site.address, name=name, **options)
+        except TypeError as error:
+            raise ValueError(f"cannot describe the worker jobs: {error}") from error
+
+    def _keep(self, done: threading.Event) -> None:
+        while not done.wait(_POLL_SECONDS):
+            try:
+                self._replace_lost_jobs()
+            except ClusterError as error:
+                logger.warning("%s; trying again in %d s", error, _RETRY_SECONDS)
+                done.wait(_RETRY_SECONDS)
+
+    def _replace_lost_jobs(self) -> None:
+        """A worker that dies is restarted inside its job, so a job is given some time."""
+        patience = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+        names = self._site.worker_names()
+        connected = {*names, *(name.rpartition("-")[0] for name in names)}
+        for index, entry in enumerate(self._jobs):
+            if entry.job.name in connected:
+                entry.last_seen = time.monotonic()
+            elif entry.last_seen is not None and time.monotonic() - entry.last_seen > patience:
+                logger.info("replacing worker job %s, which has no workers left", entry.job.job_id)
+                self._site.cluster.sync(entry.job.close)
+                self._jobs[index] = self._submit()
+
+
+def _job_class(system: str) -> Any:
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        import dask_jobqueue
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("worker jobs need: pip install 'distml[cluster]'") from error
+    if signal.getsignal(signal.SIGINT) is not handler:  # the import makes Ctrl-C exit with 0
+        signal.signal(signal.SIGINT, handler)
+    return getattr(dask_jobqueue, f"{system.upper()}Cluster").job_cls

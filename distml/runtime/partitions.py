@@ -1,0 +1,49 @@
+"""How rows are cut up. Every cut depends on the shape and the settings alone.
+
+Counts are powers of two, so coarser cuts fall on finer ones and tasks divide evenly among cores.
+"""
+
+import math
+from itertools import pairwise
+
+from distml.runtime.settings import setting
+
+Span = tuple[int, int]
+
+PARTITION_VALUES = 2**21
+MAX_TASKS = 256
+
+# About 50 ms of one core: below that, scheduling takes a noticeable share of the time.
+TASK_FLOPS = 2e9
+
+# The first few tasks repay sooner: on threads they cost little, and on a cluster it is the pass.
+_FEW_TASKS, _THREAD_FLOPS = 4, 1e8
+
+
+def even_spans(n_rows: int, count: int) -> list[Span]:
+    """Cut rows into `count` spans of nearly equal length, none of them empty."""
+    return list(pairwise(sorted({index * n_rows // count for index in range(count + 1)})))
+
+
+def partition_count(shape: tuple[int, ...]) -> int:
+    """Count the blocks, each small enough to hold, that an array of this shape is read in."""
+    n_rows = int(setting("partition-rows", max(1, PARTITION_VALUES // (math.prod(shape[1:]) or 1))))
+    if n_rows < 1:
+        raise ValueError(f"distml.partition-rows must be at least 1, not {n_rows}")
+    return 1 << (max(1, math.ceil(shape[0] / n_rows)) - 1).bit_length()
+
+
+def task_count(shape: tuple[int, ...], flops_per_row: float) -> int:
+    """Count the tasks that this much work is worth. Explicit partitions each get their own."""
+    flops = shape[0] * flops_per_row
+    count = max(1, flops / TASK_FLOPS, min(math.sqrt(flops / _THREAD_FLOPS), _FEW_TASKS))
+    worthwhile = 1 << (int(count).bit_length() - 1)
+    asked_for = partition_count(shape) if setting("partition-rows") else 1
+    return min(MAX_TASKS, max(worthwhile, asked_for))
+
+
+def task_spans(shape: tuple[int, ...], flops_per_row: float) -> list[list[Span]]:
+    """Return, for each task of a pass, the spans that it works through one at a time."""
+    n_tasks = task_count(shape, flops_per_row)
+    spans = even_spans(shape[0], max(n_tasks, partition_count(shape)))
+    return [spans[first:last] for first, last in even_spans(len(spans), n_tasks)]
