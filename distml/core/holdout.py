@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from distml.core.masks import unmasked
+
 MAX_HELD_OUT_ROWS = 10_000
 
 
@@ -21,7 +23,7 @@ def hold_out(
     if groups is None:
         members = np.arange(len(codes))
     else:
-        groups = np.asarray(groups).ravel()
+        groups = unmasked(groups, "groups").ravel()
         if len(groups) != len(codes):
             raise ValueError(f"X has {len(codes)} rows, but groups has {len(groups)} entries")
         members = np.unique(groups, return_inverse=True)[1]

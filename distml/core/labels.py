@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
 from distml.core.limits import check_classes
+from distml.core.masks import unmasked
 from distml.core.names import as_text
 
 
@@ -32,7 +33,7 @@ def label_vector(y: Any, n_rows: int) -> np.ndarray:
     """Bring one label a row to the driver, and raise at the first that is missing."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
-    labels = column_or_1d(np.asarray(y), warn=True)
+    labels = column_or_1d(unmasked(y, "y"), warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(labels)} labels")
     if (missing := _is_missing(labels)).any():
@@ -70,7 +71,8 @@ class Classifier(ClassifierMixin):
             )
         if labels.dtype.kind != predicted.dtype.kind and _is_text(labels):
             labels, predicted = np.array(as_text(labels)), np.array(as_text(predicted))
-        return float(np.average(predicted == labels, weights=sample_weight))
+        weights = None if sample_weight is None else unmasked(sample_weight, "sample_weight")
+        return float(np.average(predicted == labels, weights=weights))
 
 
 def _is_text(labels: np.ndarray) -> bool:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from distml.core.masks import nan_filled
 from distml.data.rows import Rows
-from distml.runtime.graph import Graph, Part
+from distml.runtime.graph import Call, Graph, Part
 from distml.runtime.partitions import even_spans, partition_count
 
 # An array of our own making is traced back to its rows, which can be streamed inside one task.
@@ -56,4 +57,5 @@ def from_dask(array: Any) -> Rows:
         return Rows.from_array(np.empty(array.shape, array.dtype))
     chunks = (tuple(stop - start for start, stop in spans), *array.shape[1:])
     parts = array.rechunk(chunks, method="tasks").to_delayed(optimize_graph=False)
-    return Rows.from_parts(list(parts.ravel()), spans, array.shape[1:], array.dtype)
+    filled = [Call(nan_filled, part) for part in parts.ravel()]
+    return Rows.from_parts(filled, spans, array.shape[1:], array.dtype)

@@ -1,15 +1,18 @@
 """Where every estimator's features are checked and become `Rows`, and results leave again."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from distml.core.limits import check_shape
+from distml.core.masks import nan_filled
 from distml.data.arrays import is_dask_array, to_dask
 from distml.data.columns import kept_columns
 from distml.data.hdf5.rows import lazy_rows
@@ -26,7 +29,7 @@ _LARGEST = 1e30
 def fitting(estimator: BaseEstimator, X: Any) -> Iterator[Rows]:
     """Yield the rows to fit on, with BLAS on one thread, and raise if their file changes."""
     rows = as_rows(X, estimator)
-    validate_data(estimator, _described(X, rows), skip_check_array=True)
+    validate_data(estimator, X if _is_pandas(X) else rows, skip_check_array=True)
     if rows.names is not None:
         estimator.feature_names_in_ = np.array(rows.names, object)
         rows = replace(rows, names=None)  # the estimators inside this one go by position
@@ -38,9 +41,9 @@ def fitting(estimator: BaseEstimator, X: Any) -> Iterator[Rows]:
 def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
     """Return the rows that a fitted estimator is applied to."""
     check_is_fitted(estimator)
-    if hasattr(X, "columns"):  # a missing column is better told by its name
+    if _is_pandas(X):  # scikit-learn's contract is that its columns are in the fitted order
         validate_data(estimator, X, skip_check_array=True, reset=False)
-        return as_rows(X, estimator)
+        return replace(as_rows(X, estimator), names=None)
     rows = as_rows(X, estimator)
     if rows.names is None and not (isinstance(X, Rows) or is_dask_array(X)):
         validate_data(estimator, rows, skip_check_array=True, reset=False)
@@ -81,8 +84,29 @@ def as_rows(X: Any, estimator: BaseEstimator | None = None) -> Rows:
     """Turn any input into rows of finite float32 or float64. Lazy rows are checked as read."""
     if isinstance(X, Rows):  # passed on by our own code, which has checked it
         return X
-    if (rows := lazy_rows(X)) is not None:
-        return checked_rows(rows)
+    if (rows := lazy_rows(_frame_values(X) if hasattr(X, "to_dask_array") else X)) is not None:
+        rows = checked_rows(rows)
+    else:
+        rows = _rows_in_memory(X, estimator)
+    names = frame_names(X)
+    return rows if names is None else replace(rows, names=names)
+
+
+def frame_names(X: Any) -> tuple[str, ...] | None:
+    """Return the names of a data frame's columns, unless they are only numbered."""
+    names = tuple(getattr(X, "column_names", getattr(X, "columns", ())))  # Arrow's, or the others'
+    return tuple(map(str, names)) if names and all(isinstance(n, str) for n in names) else None
+
+
+def _frame_values(frame: Any) -> Any:
+    """Return a Dask frame as a dask array, with NaN for the nulls of any type."""
+    is_single = np.all(frame.dtypes == np.float32)
+    return frame.astype(np.float32 if is_single else np.float64).to_dask_array(lengths=True)
+
+
+def _rows_in_memory(X: Any, estimator: BaseEstimator | None) -> Rows:
+    if not (hasattr(X, "columns") or issparse(X)):
+        X = nan_filled(X)
     array = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
     rows = checked_rows(Rows.from_array(array))
     return Rows.from_array(finite_floats(array, 0)) if array.dtype == rows.dtype else rows
@@ -126,5 +150,5 @@ def _float_type(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
-def _described(X: Any, rows: Rows) -> Any:
-    return X if hasattr(X, "columns") else rows
+def _is_pandas(X: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)

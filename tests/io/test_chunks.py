@@ -75,6 +75,16 @@ def test_other_kinds_are_left_to_hdf5(options):
     assert_array_equal(read_hdf5("data.h5").X, options.get("data", X))
 
 
+def test_an_hdf5_that_cannot_list_chunks_reads_them_itself():
+    class WithoutChunkIter(h5py.h5d.DatasetID):
+        chunk_iter = property()
+
+    write(chunks=(700, 6), **GZIP)
+    with h5py.File("data.h5") as file:
+        h5py.h5i.inc_ref(real := file["X"].id)
+        assert_array_equal(dataset_rows(h5py.Dataset(WithoutChunkIter(real.id))).to_numpy(), X)
+
+
 def test_integers_that_fill_only_some_of_their_bits():
     kind = h5py.h5t.STD_I16LE.copy()
     kind.set_precision(12)

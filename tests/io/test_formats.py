@@ -196,7 +196,7 @@ def test_train_and_test_folders_are_not_merged(read):
 def test_a_missing_extra_names_its_install_command(read, monkeypatch):
     write_images()
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
-    with pytest.raises(ImportError, match=r"pip install 'distml\[images\]'"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[images\]'"):
         read("images")
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distml.app.speech.features import N_CEPSTRA, mel_cepstra
-from distml.data.extras import import_extra
+from distml.core.extras import import_extra
 from distml.runtime.settings import whereabouts
 
 soundfile = import_extra("soundfile", "speech", "importing speech")

@@ -40,11 +40,7 @@ def column_names(model: Any) -> np.ndarray | None:
 def matched(model: Any, data: Dataset) -> Dataset:
     """Return the data with `X` as `Rows` that hold the model's columns, in the model's order."""
     rows = as_rows(data.X)
-    names: Any = data.feature_names
-    if names is None:
-        names = data.X.columns if hasattr(data.X, "columns") else rows.names
-        if names is not None and not all(isinstance(name, str) for name in names):
-            names = None  # pandas numbers the columns that have no names
+    names: Any = rows.names if data.feature_names is None else data.feature_names
     rows = replace(rows, names=None if names is None else tuple(as_text(names)))
     kept = rows.names if column_names(model) is None else column_names(model)
     rows = query_rows(steps_of(model)[0], rows)

@@ -73,6 +73,8 @@ def _is_stored_as_in_numpy(dataset: h5py.Dataset) -> bool:
 def _list_chunks(dataset: h5py.Dataset) -> np.ndarray | None:
     """Return None if some chunk has skipped a filter, or if HDF5's list cannot be trusted."""
     chunk_shape, limits = dataset.chunks, dataset.maxshape
+    if not hasattr(dataset.id, "chunk_iter"):  # h5py has it from HDF5 1.10.10 and 1.12.3 on
+        return None
     if limits.count(None) == 1 and limits[0] is not None:  # it then mixes up the chunks' axes
         return None
     places = np.zeros((*-(np.array(dataset.shape) // -np.array(chunk_shape)), 2), np.int64)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from distml.core.extras import import_extra
 from distml.core.limits import check_shape
 from distml.data.arrays import from_dask, is_dask_array
-from distml.data.extras import import_extra
 from distml.data.hdf5.chunks import Chunks, filters_of, locate, read_chunks
 from distml.data.hdf5.files import Stamp, open_hdf5
 from distml.data.paths import PathLike

@@ -8,6 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from distml.core.masks import nan_filled, unmasked
 from distml.core.names import encoded
 from distml.data.dataset import VECTORS, Dataset
 from distml.data.hdf5.files import new_hdf5, sent_to_disk
@@ -30,7 +31,7 @@ def write_hdf5(path: PathLike, data: Dataset) -> None:
         Each field that it has is stored under its own name, for `read_hdf5`.
     """
     rows = lazy_rows(data.X)
-    blocks = rows.blocks() if rows else _slices(np.asarray(data.X))
+    blocks = rows.blocks() if rows else _slices(nan_filled(data.X))
     vectors = {name: getattr(data, name) for name in (*VECTORS, "feature_names")}
     write_blocks(path, chain(({"X": block} for block in blocks), [vectors]), data.label_name)
 
@@ -53,7 +54,7 @@ def write_blocks(path: PathLike, blocks: Iterable[Block], label_name: str | None
 
 def append(file: h5py.File, name: str, values: Any) -> None:
     """Add rows to the end of a dataset, which the first call creates."""
-    block = _storable(np.asarray(values))
+    block = _storable(unmasked(values, name))
     if name not in file:
         tail = block.shape[1:]
         chunk_rows = max(1, _CHUNK_BYTES // (math.prod(tail) * block.itemsize or 1))

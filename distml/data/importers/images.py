@@ -14,10 +14,10 @@ from typing import IO, Any
 
 import numpy as np
 
+from distml.core.extras import import_extra
 from distml.core.limits import MAX_COLUMNS
 from distml.core.names import listed
 from distml.data.dataset import Dataset
-from distml.data.extras import import_extra
 from distml.data.importers.pieces import Piece, pieces_of
 from distml.data.importers.streams import BLOCK_BYTES
 from distml.data.layout import Layout

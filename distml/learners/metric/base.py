@@ -10,6 +10,7 @@ import scipy.linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from distml.core.masks import unmasked
 from distml.core.options import check_choice, check_count
 from distml.data.gather import strided_sample
 from distml.data.inputs import deliver, query_rows
@@ -59,7 +60,9 @@ class LinearMetric(Embedding):
     def pair_distance(self, pairs: Any) -> np.ndarray:
         """Return the distance within each pair, given as shape (n_pairs, 2, n_features)."""
         check_is_fitted(self)
-        pairs = check_array(pairs, dtype=np.float64, allow_nd=True, input_name="pairs")
+        pairs = check_array(
+            unmasked(pairs, "pairs"), dtype=np.float64, allow_nd=True, input_name="pairs"
+        )
         if pairs.shape[1:] != (2, n_features := self.components_.shape[1]):
             raise ValueError(f"pairs must have shape (n, 2, {n_features}), not {pairs.shape}")
         return np.linalg.norm((pairs[:, 0] - pairs[:, 1]) @ self.components_.T, axis=1)
@@ -94,7 +97,7 @@ def initial_components(
         if n_components > n_columns:
             raise ValueError(f"n_components={n_components} is above n_features={n_columns}")
     if not isinstance(init, str):
-        given = check_array(init, dtype=np.float64, input_name="init")
+        given = check_array(unmasked(init, "init"), dtype=np.float64, input_name="init")
         if given.shape != (expected := (n_components or len(given), n_columns)):
             raise ValueError(f"init must have shape {expected}, not {given.shape}")
         if not given.any():

@@ -6,6 +6,7 @@ import numpy as np
 
 from distml.core.errors import warn_caller
 from distml.core.labels import encode_labels
+from distml.core.masks import unmasked
 from distml.core.options import check_count, check_number
 from distml.data.arrays import parts_to_dask
 from distml.data.gather import gather
@@ -93,7 +94,7 @@ def resolve_targets(
     """Check the targets that a user gives, or without any choose them."""
     if targets is None:
         return choose_targets(rows, classes, codes, k)
-    targets = np.asarray(targets)
+    targets = unmasked(targets, "targets")
     if (
         targets.ndim != 2
         or len(targets) != len(rows)

@@ -17,6 +17,7 @@ import dask.config
 from dask.utils import parse_bytes, parse_timedelta
 
 from distml.core.errors import ClusterError
+from distml.core.extras import import_extra
 from distml.runtime.clusters import slurm
 from distml.runtime.clusters.description import Description
 from distml.runtime.clusters.site import Site, last_words, worker_environment
@@ -133,10 +134,7 @@ class WorkerJobs:
 
 def _job_class(system: str) -> Any:
     handler = signal.getsignal(signal.SIGINT)
-    try:
-        import dask_jobqueue
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError("worker jobs need: pip install 'distml[cluster]'") from error
+    dask_jobqueue = import_extra("dask_jobqueue", "cluster", "submitting worker jobs")
     if signal.getsignal(signal.SIGINT) is not handler:  # the import makes Ctrl-C exit with 0
         signal.signal(signal.SIGINT, handler)
     return getattr(dask_jobqueue, f"{system.upper()}Cluster").job_cls

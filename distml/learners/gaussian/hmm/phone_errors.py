@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from distml.core.masks import unmasked
 from distml.kernels.jit import kernel
 from distml.learners.gaussian.hmm.sequences import sequence_edges
 
@@ -22,7 +23,7 @@ def phone_error_rate(truth: Any, predicted: Any, lengths: Any = None) -> float:
     lengths : array of shape (n_sequences,), optional
         The frames of each utterance. By default they form one.
     """
-    truth, predicted = np.asarray(truth), np.asarray(predicted)
+    truth, predicted = unmasked(truth, "truth"), unmasked(predicted, "predicted")
     if truth.ndim != 1 or truth.shape != predicted.shape:
         raise ValueError(
             f"labels need one shape (n_rows,), not {truth.shape} and {predicted.shape}"

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from distml.core.masks import unmasked
 from distml.runtime.capacity import require_memory
 from distml.runtime.partitions import Span
 
 
 def sequence_edges(lengths: Any, n_rows: int) -> np.ndarray:
     """Return where each sequence starts, and then `n_rows`. No lengths means one sequence."""
-    lengths = np.array([n_rows]) if lengths is None else np.asarray(lengths)
+    lengths = np.array([n_rows]) if lengths is None else unmasked(lengths, "lengths")
     if lengths.ndim != 1 or lengths.dtype.kind not in "iu":
         raise ValueError(
             f"lengths must be a vector of whole numbers, not {lengths.dtype}{list(lengths.shape)}"

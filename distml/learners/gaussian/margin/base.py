@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from distml.core.masks import unmasked
 from distml.core.options import check_choice, check_count, check_number
 from distml.learners.gaussian.likelihood.em import Likelihood
 from distml.learners.gaussian.likelihood.gaussians import FEWER_COLUMNS
@@ -81,7 +82,7 @@ def group_vector(groups: Any, n_rows: int) -> np.ndarray | None:
     """Bring one group a row to the driver."""
     if groups is None:
         return None
-    groups = np.asarray(groups).ravel()
+    groups = unmasked(groups, "groups").ravel()
     if len(groups) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but groups has {len(groups)} entries")
     return groups

@@ -9,4 +9,6 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(f"{purpose} needs: pip install 'distml[{extra}]'") from error
+        raise ModuleNotFoundError(
+            f"{purpose} needs {error.name}; in your clone of distml, run: pip install '.[{extra}]'"
+        ) from error
