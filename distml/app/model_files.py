@@ -19,7 +19,7 @@ from distml.data.hdf5.files import new_hdf5, open_hdf5
 from distml.data.hdf5.tree import read_tree, write_tree
 from distml.data.paths import PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = b"distml model"
 _KINDS: dict[str, Any] = {"/": BaseEstimator, "baseline": BaseEstimator | None, "notes": dict}
 

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import distml
+from distml.core.stored import declarations
 
 FOLDER = Path(__file__).parent / "format1"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
@@ -27,3 +29,14 @@ def test_an_old_model_answers_as_it_did(name, is_saved_again):
             assert_array_equal(found, expected)
         else:
             assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", sorted(ANSWERS["models"].keys() - {"Pipeline"}))
+def test_an_old_model_can_be_fitted_again_and_lacks_no_attribute(name):
+    old, codes = distml.load(FOLDER / f"{name}.h5"), np.arange(36) // 4 % 3
+    X = np.random.default_rng(0).normal(size=(36, 4)) + 3 * np.eye(4)[codes]
+    new = clone(old).fit(X, codes)
+    unsaved = {own for part in declarations(type(new)) for own in part.unsaved}
+    assert vars(new).keys() - unsaved <= vars(old).keys()
+    distml.save(new, "new.h5")
+    assert vars(distml.load("new.h5")).keys() - unsaved == vars(new).keys() - unsaved

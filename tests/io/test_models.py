@@ -156,5 +156,9 @@ def test_a_tree_cannot_name_code_or_outgrow_its_file(model, tree):
 
 
 def test_a_pipeline_cannot_point_at_a_cache_of_pickles(model):
-    replace_tree(json.dumps({"estimator": "Pipeline", "state": {"dict": [["memory", "cache"]]}}))
+    state = {"dict": [["steps", []], ["memory", "cache"]]}
+    replace_tree(json.dumps({"estimator": "Pipeline", "state": state}))
     assert distml.load("model.h5").memory is None
+    replace_tree(json.dumps({"estimator": "Pipeline", "stored": state}))
+    with pytest.raises(ValueError, match="has no 'memory'"):
+        distml.load("model.h5")

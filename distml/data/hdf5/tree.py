@@ -11,14 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from distml.catalog import ESTIMATORS, resolve
+from distml.core.stored import restored, restored_from_format_1, stored_state
 from distml.data.hdf5.files import sent_to_disk
 from distml.data.hdf5.rows import dataset_rows
 from distml.data.rows import Rows
 from distml.runtime.settings import fits
-
-# These steer a running fit and are no part of its result.
-_TRANSIENT = {"callback": None, "memory": None}  # a Pipeline's `memory` is a folder of pickles
-_DROPPED = ("_metadata_request",)
 
 # Text is padded to its longest entry, so a short file could ask for any amount of memory.
 _MAX_TEXT_BYTES = 2**30
@@ -59,8 +56,8 @@ def _encode(value: Any, arrays: h5py.Group) -> Any:
         case np.random.RandomState():
             return {"random_state": _encode(value.get_state(), arrays)}
         case BaseEstimator() if _estimator_class(type(value).__name__) is type(value):
-            state = _encode(_lasting(vars(value)), arrays)
-            return {"estimator": type(value).__name__, "state": state}
+            state = _encode(stored_state(value), arrays)
+            return {"estimator": type(value).__name__, "stored": state}
     kind = f"{type(value).__module__}.{type(value).__name__}"
     raise ValueError(f"cannot save a {kind}: a model file holds distml's estimators and plain data")
 
@@ -117,10 +114,10 @@ def _decode(node: Any, arrays: dict[str, h5py.Dataset]) -> Any:
             generator = np.random.RandomState()
             generator.set_state(_decode(state, arrays))
             return generator
+        case {"estimator": name, "stored": state} if kind := _estimator_class(name):
+            return restored(kind, _decode(state, arrays))
         case {"estimator": name, "state": state} if kind := _estimator_class(name):
-            estimator = kind.__new__(kind)
-            vars(estimator).update(_lasting(_decode(state, arrays)))
-            return estimator
+            return restored_from_format_1(kind, _decode(state, arrays))
     raise ValueError(f"unknown entry {str(node)[:60]}")
 
 
@@ -129,10 +126,6 @@ def _array(items: list[Any], spelled_type: str) -> np.ndarray:
     if dtype.kind not in "biufOSU" or dtype.itemsize * len(items) > _MAX_TEXT_BYTES:
         raise ValueError(f"{len(items):,} values of type {dtype} are not allowed")
     return np.fromiter(items, dtype, len(items))
-
-
-def _lasting(state: dict[str, Any]) -> dict[str, Any]:
-    return {name: _TRANSIENT.get(name, v) for name, v in state.items() if name not in _DROPPED}
 
 
 def _estimator_class(name: str) -> Any:

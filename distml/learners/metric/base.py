@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from distml.core.masks import unmasked
 from distml.core.options import check_choice, check_count
+from distml.core.stored import Stored
 from distml.data.gather import strided_sample
 from distml.data.inputs import deliver, query_rows
 from distml.data.passes import sum_over
@@ -38,6 +39,8 @@ class LinearMetric(Embedding):
     """The distance `|L (a - b)|`, where L is `components_`."""
 
     components_: np.ndarray
+
+    _stored = Stored("components_")
 
     @property
     def _n_features_out(self) -> int:

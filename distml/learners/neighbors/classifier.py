@@ -6,6 +6,7 @@ import numpy as np
 
 from distml.core.labels import Classifier, encode_labels
 from distml.core.options import check_count
+from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting
 from distml.kernels.jit import kernel
 from distml.learners.neighbors.nearest import NearestNeighbors, Searching, owned
@@ -16,6 +17,8 @@ class Voting(Searching, Classifier):
 
     classes_: np.ndarray
     codes_: np.ndarray
+
+    _stored = Stored("classes_", "codes_")
 
     def predict(self, X: Any) -> Any:
         """Return each row's label, lazily for a dask array."""

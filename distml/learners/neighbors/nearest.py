@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from distml.core.options import check_count
+from distml.core.stored import Stored
 from distml.data.arrays import is_dask_array, to_dask
 from distml.data.inputs import fitting, query_rows
 from distml.data.rows import InMemory, Rows
@@ -24,6 +25,8 @@ class Searching:
 
     n_neighbors: int
     rows_: Rows
+
+    _stored = Stored("rows_")
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

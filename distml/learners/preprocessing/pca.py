@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
+from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.rows import Rows
 from distml.learners.preprocessing.base import Preprocessor
@@ -44,6 +45,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Preprocessor):
 
     n_components: int | float | None = None
 
+    _stored = Stored(
+        "mean_", "components_", "explained_variance_", "explained_variance_ratio_", "n_components_"
+    )
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes of X, of shape (n_rows, n_features)."""
         with fitting(self, X) as rows:
@@ -54,12 +59,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Preprocessor):
         self.components_ = axes
         self.explained_variance_ = scatters / max(len(rows) - 1, 1)
         self.explained_variance_ratio_ = scatters / (total or 1.0)
-        self.n_components_ = self._n_features_out = len(axes)
+        self.n_components_ = len(axes)
         return self
 
     def transform(self, X: Any) -> Any:
         """Return projected rows, of shape (n_rows, n_components); lazily for a dask array."""
         return deliver(project(query_rows(self, X), self.components_, self.mean_), X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
 
     def _check_n_components(self, n_rows: int, n_columns: int) -> None:
         wanted, most = self.n_components, min(n_rows, n_columns)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
+from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.kernels.jit import kernel
 from distml.learners.preprocessing.base import Preprocessor
@@ -29,6 +30,8 @@ class StandardScaler(OneToOneFeatureMixin, Preprocessor):
 
     with_mean: bool = True
     with_std: bool = True
+
+    _stored = Stored("mean_", "var_", "scale_")
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Measure the columns of X, of shape (n_rows, n_features)."""

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from distml.core.labels import encode_labels
 from distml.core.options import check_choice, check_count, check_number
 from distml.core.sampling import stratified_sample
+from distml.core.stored import Stored
 from distml.data.inputs import fitting
 from distml.data.rows import Rows
 from distml.kernels.dense import as_matrix, embed
@@ -93,6 +94,10 @@ class GASVM(KernelMachines):
     tol: float = 1e-3
     cache_size: float = 512.0
     random_state: Any = 0
+
+    _stored = Stored(
+        "scaling_", "metric_learner_", "C_", "gamma_", "feature_relevance_", "trials_", "history_"
+    )
 
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the options, learn the metrics, and train the classes side by side.

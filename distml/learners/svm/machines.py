@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from distml.core.labels import Classifier
 from distml.core.options import check_number
+from distml.core.stored import Stored
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
 from distml.kernels.dense import MOST_FLOPS_PER_ROW, Metric
@@ -31,6 +32,15 @@ class KernelMachines(Classifier, BaseEstimator):
     tol: float
     cache_size: float
     classes_: np.ndarray
+
+    _stored = Stored(
+        "classes_",
+        "support_",
+        "support_vectors_",
+        "dual_coef_",
+        "intercept_",
+        private={"metrics": "_metrics"},
+    )
 
     def decision_function(self, X: Any) -> Any:
         """Return each class's output, computed in float64.

@@ -7,6 +7,7 @@ import numpy as np
 
 from distml.core.labels import encode_labels
 from distml.core.options import check_number
+from distml.core.stored import Stored
 from distml.data.inputs import fitting
 from distml.data.rows import Rows
 from distml.learners.preprocessing.moments import moments
@@ -50,6 +51,8 @@ class OneVsAllSVC(KernelMachines):
     class_weight: str | dict[Any, float] | None = None
     tol: float = 1e-3
     cache_size: float = 512.0
+
+    _stored = Stored("gamma_")
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train the classes side by side.

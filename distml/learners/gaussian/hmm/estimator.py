@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score
 
 from distml.core.labels import encode_labels, label_vector
+from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.learners.gaussian.hmm.sequences import require_room, sequence_edges
 from distml.learners.gaussian.hmm.training_set import SequenceSet
@@ -74,6 +75,8 @@ class LargeMarginHMM(MarginModel):
     max_iter: int = 10_000
     tol: float | str = "auto"
     random_state: Any = 0
+
+    _stored = Stored("transmat_", "startprob_")
 
     def fit(self, X: Any, y: Any, lengths: Any = None, groups: Any = None) -> Self:
         """Learn from X, of shape (n_rows, n_features), and one label a row.

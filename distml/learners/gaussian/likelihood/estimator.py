@@ -8,6 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from distml.core.labels import encode_labels
 from distml.core.options import check_count, check_number
+from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.rows import Rows
 from distml.learners.gaussian.likelihood.damping import choose_damping
@@ -61,6 +62,8 @@ class GMMClassifier(QuadraticClassifier):
     max_iter: int = 200
     tol: float = 1e-3
     random_state: Any = 0
+
+    _stored = Stored("priors_", "weights_", "means_", "covariances_", "n_iter_")
 
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate the Gaussians from X, of shape (n_rows, n_features), and one label a row."""

@@ -7,6 +7,7 @@ from sklearn.utils import check_random_state
 
 from distml.core.masks import unmasked
 from distml.core.options import check_choice, check_count, check_number
+from distml.core.stored import Stored
 from distml.learners.gaussian.likelihood.em import Likelihood
 from distml.learners.gaussian.likelihood.gaussians import FEWER_COLUMNS
 from distml.learners.gaussian.margin.objective import semidefinite, trace_weights
@@ -33,6 +34,16 @@ class MarginModel(QuadraticModel):
     max_iter: int
     tol: Any
     random_state: Any
+
+    _stored = Stored(
+        "matrices_",
+        "objective_",
+        "C_",
+        "blend_",
+        "history_",
+        "n_iter_",
+        earlier={"prior_rows": "auto"},
+    )
 
     def _checked_likelihood(self) -> Likelihood:
         """Check the options, and return those of the maximum-likelihood start."""

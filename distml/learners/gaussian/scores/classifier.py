@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
 from distml.core.labels import Classifier
+from distml.core.stored import Stored
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
 from distml.learners.gaussian.scores.all_pairs import Scorer
@@ -70,6 +71,8 @@ class QuadraticModel(Classifier, BaseEstimator):
     """Holds coordinates and the matrices in them, as the plain values that model files name."""
 
     classes_: np.ndarray
+
+    _stored = Stored("classes_", private={"frame": "_frame", "forms": "_forms"})
 
     def _keep(self, coordinates: Coordinates, matrices: np.ndarray) -> None:
         self._frame, self._forms = tuple(coordinates), matrices

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from distml.core.options import check_choice, check_count, check_number
+from distml.core.stored import Stored
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
 from distml.learners.metric.lmnn.energy import Energy, least_energy
@@ -36,6 +37,8 @@ class LMNNClassifier(Voting, LMNN):
     _: KW_ONLY
     rule: str = "vote"
     energy_margin: float = 0.0
+
+    _stored = Stored("origin_", "to_targets_")
 
     def predict(self, X: Any) -> Any:
         """Return each row's label, lazily for a dask array."""

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from distml.core.holdout import hold_out
 from distml.core.labels import encode_labels
 from distml.core.options import check_choice, check_count, check_number
+from distml.core.stored import Stored
 from distml.data.inputs import fitting, query_rows
 from distml.data.rows import Rows
 from distml.learners.metric.base import LinearMetric, evening_factors, initial_components
@@ -109,6 +110,8 @@ class LMNN(LinearMetric, BaseEstimator):
     warm_start: bool = False
     callback: Callable[[np.ndarray, int], Any] | None = None
     random_state: Any = 0
+
+    _stored = Stored("objective_", "n_iter_", "stop_reason_", "history_")
 
     def fit(self, X: Any, y: Any, *, targets: Any = None, groups: Any = None) -> Self:
         """Learn the metric.

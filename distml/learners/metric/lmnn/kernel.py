@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from distml.core.labels import encode_labels
 from distml.core.options import check_choice, check_count, check_number
+from distml.core.stored import Stored
 from distml.data.gather import gather
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.rows import Rows
@@ -76,6 +77,16 @@ class KernelLMNN(Embedding, BaseEstimator):
     tol: float | str = "auto"
     random_state: Any = 0
 
+    _stored = Stored(
+        "landmarks_",
+        "gamma_",
+        "dual_components_",
+        "objective_",
+        "n_iter_",
+        "stop_reason_",
+        "history_",
+    )
+
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the landmarks and learn the metric."""
         self._check_options()
@@ -89,8 +100,7 @@ class KernelLMNN(Embedding, BaseEstimator):
             lmnn = LMNN(init=np.eye(count, len(nystroem)), **options)  # the leading axes come first
             lmnn.fit(self._map(rows, nystroem), codes, targets=targets)
             dual = lmnn.components_ @ nystroem
-        self._n_features_out = self.n_components or count
-        missing = self._n_features_out - count  # the landmarks span no more
+        missing = (self.n_components or count) - count  # the landmarks span no more
         self.dual_components_ = np.pad(dual, ((0, missing), (0, 0)))
         self.objective_, self.n_iter_ = lmnn.objective_, lmnn.n_iter_
         self.stop_reason_, self.history_ = lmnn.stop_reason_, lmnn.history_
@@ -99,6 +109,10 @@ class KernelLMNN(Embedding, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """Map rows to where the metric is Euclidean, lazily for a dask array."""
         return deliver(self._map(query_rows(self, X), self.dual_components_), X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.dual_components_)
 
     def _fit_nystroem(self, rows: Rows) -> np.ndarray:
         """Return the matrix that takes kernel values to orthonormal coordinates."""

@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from distml.core.labels import encode_labels
 from distml.core.options import check_number
+from distml.core.stored import Stored
 from distml.data.inputs import fitting
 from distml.data.rows import Rows
 from distml.learners.metric.base import LinearMetric
@@ -72,6 +73,10 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
     max_iter: int = 3000
     tol: float = 0.01
     random_state: Any = 0
+
+    _stored = Stored(
+        "class_components_", "origin_", "objective_", "n_iter_", "stop_reason_", "history_"
+    )
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the metrics."""

@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from distml.core.labels import encode_labels
 from distml.core.options import check_count, check_number
 from distml.core.sampling import stratified_sample
+from distml.core.stored import Stored
 from distml.data.inputs import fitting, query_rows
 from distml.data.rows import Rows
 from distml.kernels.dense import as_matrix
@@ -83,6 +84,8 @@ class MEGM(LinearMetric, BaseEstimator):
     warm_start: bool = False
     callback: Callable[[np.ndarray, int], Any] | None = None
     random_state: Any = 0
+
+    _stored = Stored("objective_", "n_iter_", "stop_reason_", "history_")
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the metric.

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 
 from distml.core.labels import encode_labels
 from distml.core.options import check_count, check_number
+from distml.core.stored import Stored
 from distml.data.gather import gather
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.passes import sum_over
@@ -81,6 +82,8 @@ class OASIS(Voting, BaseEstimator):
     n_triplets: int | None = None
     normalize: bool = True
     random_state: Any = 0
+
+    _stored = Stored("matrix_", "C_", "n_iter_", "history_")
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn W from the identity. X, of shape (n_rows, n_features), is then what is searched."""
