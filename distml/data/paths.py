@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
-from uuid import uuid4
 
 from isal import isal_zlib
 
 from distml.core.errors import ClusterError
+from distml.core.leftovers import partial_path
 
 PathLike = str | os.PathLike[str]
 
@@ -84,7 +84,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which takes the final name once it is complete and on disk."""
     final = check_output(path)
-    partial = final.with_name(f".{final.name}.{uuid4().hex[:8]}.partial")
+    partial = partial_path(final)
     try:
         partial.touch(final.stat().st_mode | 0o600 if final.exists() else 0o666)
         yield partial

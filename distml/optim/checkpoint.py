@@ -1,6 +1,5 @@
 """A fit's state on disk, under a fingerprint of everything that decides its result."""
 
-import glob
 import hashlib
 import logging
 from collections.abc import Callable
@@ -32,7 +31,6 @@ class Checkpoint:
             Path(folder).mkdir(parents=True, exist_ok=True)
             digest = fingerprint((__version__, setting("partition-rows"), identity))
             self._path = check_output(Path(folder, f"{name}-{digest}.h5"))
-            remove_torn_copies(self._path)
 
     def load(self) -> dict[str, Any]:
         """Return the saved state, which is empty before the first round ends."""
@@ -51,12 +49,6 @@ class Checkpoint:
         if self._path is not None:
             with new_hdf5(self._path) as file:
                 write_tree(file, state)
-
-
-def remove_torn_copies(path: Path) -> None:
-    """Remove what a driver left if it was killed as it wrote this file."""
-    for torn in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
-        torn.unlink(missing_ok=True)
 
 
 def remembered(name: str, identity: Any, work: Callable[[], Value]) -> Value:

@@ -5,12 +5,10 @@ and imports only the standard library.
 """
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -43,20 +41,16 @@ class Janitor:
     def finish(self) -> None:
         if self._process is not None:
             self._process.communicate()
-        shutil.rmtree(self._folder, ignore_errors=True)  # the janitor may have been killed
 
 
 @contextmanager
-def private_folder(parent: str | os.PathLike[str] | None) -> Iterator[tuple[Path, Janitor]]:
-    """Yield a new folder that only this user can read, and the janitor who will remove it."""
-    if parent is not None:
-        Path(parent).mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="distml-", dir=parent)).absolute()
+def janitor_of(folder: Path) -> Iterator[Janitor]:
+    """Yield the janitor who removes a folder, if this process does not live to do so."""
     janitor = Janitor(folder)
     timer = threading.Timer(_GRACE_SECONDS, janitor.start)
     timer.start()
     try:
-        yield folder, janitor
+        yield janitor
     finally:
         timer.cancel()
         timer.join()

@@ -6,7 +6,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 from distml.app.cli.messages import complain
@@ -51,7 +50,7 @@ def running(arguments: Namespace) -> Iterator[None]:
     """Apply the flags of `add_flags` to the work done inside."""
     import dask.config
 
-    from distml.runtime.janitor import private_folder
+    from distml.runtime.scratch import watched_folder
     from distml.runtime.settings import setting
 
     _check_flags(arguments)
@@ -62,9 +61,9 @@ def running(arguments: Namespace) -> Iterator[None]:
         has_checkpoints = bool(setting("checkpoint-dir"))
         stack.enter_context(stopping_at_signals(has_checkpoints=has_checkpoints))
         if has_checkpoints:
-            stack.enter_context(_resumable(getattr(arguments, "output", None)))
+            stack.enter_context(_resumable())
         if not (arguments.jobs or arguments.allocation):  # those bring a folder of their own
-            folder, _ = stack.enter_context(private_folder(setting("scratch-dir")))
+            folder, _ = stack.enter_context(watched_folder())
             stack.enter_context(dask.config.set({"distml.scratch-dir": str(folder)}))
         if any(getattr(arguments, name) for name in _CLUSTERS):
             from distml.runtime.clusters import open_cluster
@@ -99,12 +98,8 @@ def _check_quantity(flag: str, text: str | None, parse: Callable[[str], Any], ex
 
 
 @contextmanager
-def _resumable(output: str | None) -> Iterator[None]:
-    """Tidy up after the last attempt, and leave a full disk to the next one."""
-    from distml.optim.checkpoint import remove_torn_copies
-
-    if output:
-        remove_torn_copies(Path(output).resolve())
+def _resumable() -> Iterator[None]:
+    """Leave a full disk to the next attempt."""
     try:
         yield
     except OSError as error:

@@ -19,7 +19,7 @@ from distml.data.importers.streams import BLOCK_BYTES, open_bytes
 from distml.data.importers.typed import read_matrix, read_records
 from distml.data.layout import Layout
 from distml.data.members import Member, choose_features, choose_vectors, is_matrix_column
-from distml.runtime.settings import setting
+from distml.runtime.scratch import scratch_dir
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _blocks(file: IO[bytes], header: _Header) -> Iterator[np.ndarray]:
     row_bytes = math.prod(shape[1:]) * dtype.itemsize
     step = max(1, BLOCK_BYTES // max(row_bytes, 1))
     if is_by_column:
-        with tempfile.TemporaryFile(dir=setting("scratch-dir")) as copy:
+        with tempfile.TemporaryFile(dir=scratch_dir()) as copy:
             shutil.copyfileobj(file, copy)
             whole = np.memmap(copy, dtype, "r", shape=shape, order="F")
             yield from (np.array(whole[row : row + step]) for row in range(0, shape[0], step))

@@ -1,7 +1,6 @@
 """Any data file as a `Dataset`: HDF5 is read in place, and the rest by way of HDF5."""
 
 import re
-import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +21,7 @@ from distml.data.importers.streams import open_bytes
 from distml.data.layout import FORMATS, Expected, Layout
 from distml.data.paths import PathLike, blamed_on, check_output, expand
 from distml.data.rows import Rows
-from distml.runtime.settings import setting
+from distml.runtime.scratch import Scratch
 
 _READERS = {
     "hdf5": "hdf5:read_in_pieces",
@@ -91,7 +90,7 @@ def open_data(source: Sequence[PathLike], layout: Layout) -> Iterator[Dataset]:
     if not layout.sequences and all(is_in_place):
         yield read_files(paths, layout)
         return
-    with tempfile.TemporaryDirectory(prefix="distml-", dir=setting("scratch-dir")) as folder:
+    with Scratch() as folder:
         import_data(paths, copy := Path(folder, "rows.h5").absolute(), **vars(layout))
         data = read_files([copy], Layout(needs_label=False))
         if data.X.nbytes <= _HELD_BYTES:

@@ -20,9 +20,8 @@ from distml.runtime.clusters.allocation import Allocation
 from distml.runtime.clusters.description import read_description
 from distml.runtime.clusters.jobs import WorkerJobs
 from distml.runtime.clusters.site import DASK_SETTINGS, LOOPBACK_HTTP, open_site
-from distml.runtime.janitor import private_folder
 from distml.runtime.roster import roster_of
-from distml.runtime.settings import setting
+from distml.runtime.scratch import scratch_dir, watched_folder
 
 PathLike = str | os.PathLike[str]
 
@@ -78,7 +77,7 @@ def _local(stack: ExitStack, workers: int | None, memory_limit: str | None) -> C
         check_count("workers", workers)
     if memory_limit and parse_bytes(memory_limit) < 1:
         raise ValueError(f"memory_limit must be a size such as 2GB, not {memory_limit!r}")
-    folder, _ = stack.enter_context(private_folder(setting("scratch-dir")))
+    folder, _ = stack.enter_context(watched_folder())
     try:
         cluster = LocalCluster(
             n_workers=workers,
@@ -104,7 +103,7 @@ def _batch(stack: ExitStack, jobs: Any, interface: str | None) -> Client:
     """Return at once, so that bad input is found while the workers are still in the queue."""
     supply = Allocation() if jobs is None else WorkerJobs(read_description(jobs))
     # The usual temporary folder is private to each node.
-    parent = setting("scratch-dir", Path.cwd())
+    parent = scratch_dir(Path.cwd())
     site = stack.enter_context(open_site(parent, interface or supply.interface))
     client = stack.enter_context(Client(site.cluster))
     stack.enter_context(supply.started(site))

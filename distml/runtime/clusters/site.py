@@ -11,7 +11,8 @@ import dask.config
 from distributed import Scheduler, Security, SpecCluster
 
 from distml.core.errors import ClusterError
-from distml.runtime.janitor import Janitor, private_folder
+from distml.runtime.janitor import Janitor
+from distml.runtime.scratch import watched_folder
 
 # TLS does not cover Dask's HTTP ports, which cannot be turned off. They are left nothing to serve.
 LOOPBACK_HTTP = "127.0.0.1:0"
@@ -66,7 +67,7 @@ def open_site(parent: Path, interface: str | None) -> Iterator[Site]:
     network = {"interface": interface} if interface else {"host": socket.gethostname()}
     options = {"protocol": "tls", "security": security, "dashboard_address": LOOPBACK_HTTP}
     scheduler = {"cls": Scheduler, "options": options | network | {"port": 0}}
-    with private_folder(parent) as (folder, janitor):
+    with watched_folder(parent) as (folder, janitor):
         janitor.start()  # the folder is about to hold keys
         keys = {"certificate.pem": security.tls_worker_cert, "key.pem": security.tls_worker_key}
         for name, text in keys.items():
