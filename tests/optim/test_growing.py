@@ -27,8 +27,8 @@ def grown(n_rows, enough, groups=None, **options):
     ("n_rows", "enough", "options", "sizes"),
     [
         (297, 99, {}, [297]),
-        (9000, 99, {}, [99, 297]),
-        (90_000, 297, {}, [99, 297, 891]),
+        (9000, 90, {}, [99, 297]),
+        (90_000, 290, {}, [99, 297, 891]),
         (1000, 10**6, {}, [99, 297, 1000]),
         (9000, 99, {"max_samples": None}, [9000]),
         (9000, 99, {"max_samples": 600}, [600]),
@@ -46,7 +46,7 @@ def test_no_group_is_both_fitted_and_held_out():
 
 
 def test_groups_that_are_the_classes_do_not_stop_a_fit():
-    assert len(grown(9000, 99, np.arange(9000) % 3)[0]) == 2
+    assert len(grown(9000, 90, np.arange(9000) % 3)[0]) == 2
 
 
 def test_chance_is_seldom_taken_for_a_gain():
