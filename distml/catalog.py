@@ -67,6 +67,7 @@ PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
     "Dataset": "data.dataset",
     "read_hdf5": "data.hdf5.read",
     "write_hdf5": "data.hdf5.write",
+    "read_data": "data.importers.formats",
     "import_data": "data.importers.formats",
     "import_speech": "app.speech.importer",
     "import_timit": "app.speech.importer",

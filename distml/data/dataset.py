@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from distml.data.schema import Schema
+
 # The fields that grow with the rows, and so are joined when pieces follow one another.
 VECTORS = ("y", "groups", "lengths", "ids")
 
@@ -29,6 +31,8 @@ class Dataset:
         The rows' names, such as the file of each image.
     label_name : str, optional
         The column of a table that the labels came from.
+    schema : Schema, optional
+        Which columns of a table are categories or dates, and whether it has gaps.
     """
 
     X: Any
@@ -38,6 +42,7 @@ class Dataset:
     feature_names: np.ndarray | None = None
     ids: np.ndarray | None = None
     label_name: str | None = None
+    schema: Schema | None = None
 
     def __post_init__(self) -> None:
         shape = np.shape(self.X)

@@ -1,8 +1,37 @@
 """How a data file is to be read, where the file itself does not say."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-FORMATS = ("hdf5", "csv", "parquet", "npy", "npz", "idx", "libsvm", "images")
+from distml.data.schema import Schema
+
+
+class Format(NamedTuple):
+    """A format's functions, as "module:name" in `importers`, and the options that they follow.
+
+    `reader(path, layout)` yields pieces. With `reads_shards` it gets a list of paths instead.
+    `opener(paths, layout)` returns a `Dataset` that is read in place, or None if it cannot be.
+    """
+
+    reader: str
+    options: tuple[str, ...]
+    opener: str | None = None
+    reads_shards: bool = False
+
+
+_COLUMNS = ("features", "label", "groups", "id", "sequences", "drop")
+_DIALECT = ("delimiter", "decimal", "skip_rows", "header", "encoding")
+
+FORMATS = {
+    "hdf5": Format("hdf5:read_in_pieces", _COLUMNS, opener="hdf5:open_in_place"),
+    "csv": Format("text.reader:read_csv", (*_COLUMNS, *_DIALECT)),
+    "parquet": Format("typed:read_parquet", _COLUMNS),
+    "npy": Format("arrays:read_array", ("label", "groups", "id", "sequences", "drop")),
+    "npz": Format("arrays:read_npz", _COLUMNS),
+    "idx": Format("arrays:read_array", ("label", "drop")),
+    "libsvm": Format("libsvm:read_libsvm", ("drop", "encoding")),
+    "images": Format("images:read_images", ("features", "resize", "gray")),
+}
 CORPORA = ("timit", "speech")
 
 
@@ -14,6 +43,7 @@ class Expected:
     feature_names: tuple[str, ...] | None = None
     label: str | None = None
     drop: tuple[str, ...] = ()
+    schema: Schema | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import errno
 import glob
 import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,13 +41,19 @@ def expand(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
     paths = []
     for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
         literal = Path(pattern).expanduser()
-        matches = [literal] if literal.exists() else sorted(glob.glob(str(literal)))  # noqa: PTH207
+        matches = [literal] if literal.exists() else glob.glob(str(literal))  # noqa: PTH207
         if not matches:
             raise FileNotFoundError(f"no such file: {pattern}")
-        paths += [Path(match).resolve() for match in matches]
+        paths += [Path(match).resolve() for match in sorted(matches, key=natural_order)]
     if not paths:
         raise ValueError("the list of files is empty")
     return paths
+
+
+def natural_order(name: object) -> list[Any]:
+    """Sort part.2 before part.10, as Dask does."""
+    parts = re.split(r"([0-9]+)", str(name))
+    return [(int(part), part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 @contextmanager

@@ -16,9 +16,11 @@ from distml.app.workflow.steps import as_plain, describe_steps, steps_of
 from distml.core.names import as_text
 from distml.data.hdf5.files import open_hdf5
 from distml.data.hdf5.read import list_members
-from distml.data.importers.formats import format_of, open_data
+from distml.data.importers.formats import open_data
+from distml.data.importers.signatures import format_of
 from distml.data.layout import Layout
-from distml.data.paths import PathLike, blamed_on, expand
+from distml.data.locations import locate
+from distml.data.paths import PathLike, blamed_on
 
 _LISTED = 12
 
@@ -67,7 +69,7 @@ def _describe_data(path: PathLike, layout: Layout) -> dict[str, Any]:
 
     Where it is not clear how to read the rows, return why, and the datasets of an HDF5 file.
     """
-    path = expand(path)[0]
+    path = locate(path)[0]
     facts: dict[str, Any] = {"kind": "data", "format": format_of(path, layout)}
     if facts["format"] == "hdf5":
         with open_hdf5(path) as file, blamed_on(path):

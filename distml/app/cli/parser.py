@@ -154,7 +154,7 @@ def _table_output(parser: Parser) -> None:
 
 
 def _finish(
-    parser: Parser, handler: str, formats: tuple[str, ...] = FORMATS, **defaults: str
+    parser: Parser, handler: str, formats: tuple[str, ...] = (*FORMATS,), **defaults: str
 ) -> None:
     """Add what every command takes, and name the function that runs this one."""
     parser.add_argument("--json", action="store_true", help="print the result as JSON")

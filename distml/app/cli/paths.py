@@ -7,7 +7,8 @@ from typing import Any
 
 from distml.data.hdf5.files import is_hdf5
 from distml.data.layout import Layout
-from distml.data.paths import check_output, expand
+from distml.data.locations import locate
+from distml.data.paths import check_output
 
 
 def layout_of(arguments: Namespace, **options: Any) -> Layout:
@@ -25,7 +26,7 @@ def data_title(arguments: Namespace) -> str:
 def check_paths(arguments: Namespace) -> None:
     """Raise before any work is done if an input is missing or the output cannot be written."""
     others = [getattr(arguments, name, None) for name in ("model", "baseline", "label")]
-    inputs = [*expand(arguments.data), *filter(None, others)]
+    inputs = [*locate(arguments.data), *filter(None, others)]
     if getattr(arguments, "output", None):
         check_output(arguments.output, inputs)
         _keep_other_kind(arguments.output, is_model="learner" in arguments)

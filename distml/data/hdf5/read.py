@@ -20,6 +20,7 @@ from distml.data.layout import Layout
 from distml.data.members import Member, choose_features, choose_vectors, is_matrix_column
 from distml.data.paths import PathLike, blamed_on, expand
 from distml.data.rows import Rows, Stacked
+from distml.data.schema import Schema
 
 logger = logging.getLogger(__name__)
 
@@ -109,11 +110,18 @@ def _read_file(path: Path, layout: Layout) -> Dataset:
         names = choose_vectors(members, features, layout)
         vectors: dict[str, Any] = {field: read_vector(file[name]) for field, name in names.items()}
         label_name = file.attrs.get("label_name")
+        schema = (
+            Schema.from_json(file.attrs["schema"])
+            if features == "X" and "schema" in file.attrs
+            else None
+        )
         data = Dataset(rows, **vectors, label_name=None if label_name is None else str(label_name))
         columns, feature_names = kept_columns(data.feature_names, rows.shape[1], layout)
     if columns is not None:
         rows = rows.take_columns(columns)
-    return replace(data, X=rows, feature_names=feature_names)
+    return replace(
+        data, X=rows, feature_names=feature_names, schema=schema and schema.take(columns)
+    )
 
 
 def read_vector(dataset: h5py.Dataset) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from distml.data.dataset import Dataset
 from distml.data.hdf5.files import open_hdf5
 from distml.data.hdf5.read import is_table, list_members, read_files, read_vector
 from distml.data.hdf5.rows import dataset_rows, read_span, require_complete
@@ -14,6 +15,11 @@ from distml.data.importers.pieces import Piece, pieces_of
 from distml.data.importers.streams import BLOCK_BYTES
 from distml.data.layout import Layout
 from distml.data.members import choose_features
+
+
+def open_in_place(paths: list[Path], layout: Layout) -> Dataset | None:
+    """Open files whose features are one matrix."""
+    return None if any(is_table(path, layout) for path in paths) else read_files(paths, layout)
 
 
 def read_in_pieces(path: Path, layout: Layout) -> Iterator[Piece]:

@@ -68,6 +68,7 @@ class Piece(NamedTuple):
     feature_names: Any = None
     label_name: Any = None
     sequences: Any = None
+    schema: Any = None
 
 
 def pieces_of(whole: Dataset, blocks: Iterable[np.ndarray], layout: Layout) -> Iterator[Piece]:
@@ -82,6 +83,7 @@ def pieces_of(whole: Dataset, blocks: Iterable[np.ndarray], layout: Layout) -> I
             lengths=None if start else whole.lengths,
             feature_names=names,
             label_name=whole.label_name,
+            schema=whole.schema and whole.schema.take(columns),
         )
         start = rows.stop
 
@@ -106,6 +108,8 @@ def join_pieces(path: PathLike, pieces: Iterable[Piece]) -> tuple[int, ...]:
                 if (vector := getattr(piece, name)) is not None:
                     held.setdefault(name, []).append(Coded.of(vector))
         shape = file["X"].shape
+        if piece.schema is not None:  # the last has all the categories
+            file.attrs["schema"] = piece.schema.to_json()
         for name, parts in held.items():
             if name != "lengths" and sum(map(len, parts)) != n_rows:
                 raise ValueError(f"only some of the files have {name}")

@@ -22,19 +22,19 @@ def read_parquet(path: Path, layout: Layout) -> Iterator[Piece]:
     with pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
         check_shape((file.metadata.num_rows, file.metadata.num_columns), 8, "it")
         batch_rows = min(8192, max(64, BLOCK_BYTES // file.metadata.num_columns))
-        yield from _read_batches(map(_spread, file.iter_batches(batch_rows)), layout)
+        yield from read_batches(file.iter_batches(batch_rows), layout)
 
 
 def read_records(blocks: Iterable[Mapping[str, np.ndarray]], layout: Layout) -> Iterator[Piece]:
     """Yield pieces from blocks of named columns."""
     batches = (pa.record_batch({name: _arrow(v) for name, v in b.items()}) for b in blocks)
-    return _read_batches(map(_spread, batches), layout)
+    return read_batches(batches, layout)
 
 
 def read_matrix(blocks: Iterable[np.ndarray], layout: Layout) -> Iterator[Piece]:
     """Yield pieces from blocks of a matrix, some of whose columns are not features."""
     batches = (pa.record_batch(list(map(_arrow, b.T)), [""] * b.shape[1]) for b in blocks)
-    return _read_batches(batches, layout)
+    return read_batches(batches, layout)
 
 
 def _arrow(column: np.ndarray) -> pa.Array:
@@ -67,7 +67,9 @@ def _is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def _read_batches(batches: Iterator[pa.RecordBatch], layout: Layout) -> Iterator[Piece]:
+def read_batches(batches: Iterator[pa.RecordBatch], layout: Layout) -> Iterator[Piece]:
+    """Yield pieces from Arrow's batches. `layout.features` names columns here."""
+    batches = map(_spread, batches)
     if (first := next(batches, None)) is None:
         return
     header = first.schema.names

@@ -1,0 +1,55 @@
+"""Where data is: paths, patterns, URLs, and the folders of parts that Dask and Spark write."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from distml.data.paths import PathLike, expand, natural_order
+
+# A `Path`, or an fsspec URL as a `str`.
+Location = Any
+
+
+def is_url(source: PathLike) -> bool:
+    return isinstance(source, str) and re.match(r"[a-z][a-z0-9+]+://", source) is not None
+
+
+def locate(source: PathLike | Sequence[PathLike]) -> list[Location]:
+    """Return the files and folders that some paths, patterns or URLs stand for."""
+    patterns = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not any(map(is_url, patterns)):
+        return expand(patterns)
+    return [found for one in patterns for found in (_at_url if is_url(one) else expand)(one)]
+
+
+def file_system(location: Location) -> tuple[Any, str]:
+    """Return the fsspec file system of a location, and its path there."""
+    from fsspec.core import url_to_fs
+
+    # A kept listing would hide that a folder was written again.
+    system, path = url_to_fs(location if is_url(location) else Path(location).as_posix())
+    system.invalidate_cache(path)
+    return system, path
+
+
+def files_in(folder: Location) -> list[Location]:
+    """List a folder's files at any depth, in order, less hidden ones and those like _SUCCESS."""
+    system, root = file_system(folder)
+    names = [path.removeprefix(root).lstrip("/") for path in system.find(root)]
+    visible = [name for name in names if not re.search(r"(^|/)[._][^/=]*(/|$)", name)]
+    return [inside(folder, name) for name in sorted(visible, key=natural_order)]
+
+
+def inside(folder: Location, name: str) -> Location:
+    return f"{folder}/{name}".rstrip("/") if is_url(folder) else folder / name
+
+
+def _at_url(url: Any) -> list[Location]:
+    system, path = file_system(url)
+    if system.exists(path):
+        return [url.rstrip("/")]
+    if not (matches := sorted(system.glob(path), key=natural_order)):
+        raise FileNotFoundError(f"no such file: {url}")
+    return [system.unstrip_protocol(match) for match in matches]
