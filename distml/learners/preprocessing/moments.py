@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distml.core.grouping import group_by
 from distml.data.passes import total
 from distml.data.rows import Rows
 from distml.kernels.jit import kernel
@@ -66,13 +67,6 @@ def varies(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.sqrt(variance) > 4 * np.finfo(np.float64).eps * np.abs(mean)
 
 
-def by_class(codes: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """List the rows by class: those of class c are `members[starts[c]:starts[c + 1]]`."""
-    members = np.argsort(codes.astype(np.min_scalar_type(n_classes)), kind="stable")
-    starts = np.append(0, np.bincount(codes, minlength=n_classes).cumsum())
-    return starts, members.astype(np.uint32)
-
-
 def _task_moments(blocks: Iterable[list[np.ndarray]], shape: tuple[int, int, int]) -> ClassMoments:
     n_classes, height, n_columns = shape
     sums = ClassMoments(np.zeros(n_classes, int), np.zeros((n_classes, n_columns)), np.zeros(shape))
@@ -81,7 +75,7 @@ def _task_moments(blocks: Iterable[list[np.ndarray]], shape: tuple[int, int, int
         if codes is None:
             listing = np.array([0, len(block)]), np.arange(len(block), dtype=np.uint32)
         else:
-            listing = by_class(codes, n_classes)
+            listing = group_by(codes, n_classes)
         _add_block(block, *listing, np.empty((min(strip_rows, len(block)), n_columns)), *sums)
     if height > 1:
         mirror(sums.scatters)

@@ -6,13 +6,15 @@ chooses a multiple of the odds that they give, and the multiple carries over to 
 """
 
 import numpy as np
-from scipy.linalg import cholesky, qr, solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 
+from distml.core.sampling import turns
+from distml.core.span import in_span, span_basis
 from distml.data.rows import Rows
 from distml.learners.gaussian.comparison import is_clearly_fewer
 from distml.learners.gaussian.likelihood.shrinkage import automatic_prior_rows, scarcity
 from distml.learners.gaussian.likelihood.whitening import pooled_correlations
-from distml.learners.preprocessing.moments import ClassMoments, by_class
+from distml.learners.preprocessing.moments import ClassMoments
 from distml.runtime.compute import compute_here
 from distml.runtime.graph import Call
 
@@ -32,7 +34,7 @@ def choose_damping(rows: Rows, codes: np.ndarray, classes: ClassMoments) -> floa
         return float(shares[0])
     picked, labels, folds = _sample(codes, classes.counts)
     sample = rows.select(picked).to_numpy()[:, columns] - classes.means[codes[picked[0]], columns]
-    sample = np.transpose(np.linalg.qr((sample / deviations).T, mode="r"))  # in their own span
+    sample = in_span(sample / deviations)
     trials = [Call(_mistakes, sample, labels, folds == k, len(columns)) for k in range(_FOLDS)]
     mistakes = np.hstack(compute_here(trials))
     best = mistakes.sum(axis=1).argmin()
@@ -48,13 +50,11 @@ def _shares(squares: float, counts: np.ndarray, n_columns: int) -> np.ndarray:
 
 def _sample(codes: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pick rows evenly from the largest classes. Return them, their classes and their folds."""
-    order = np.random.default_rng(0).permutation(len(codes))
-    starts, members = by_class(codes[order], len(counts))
-    members, places = order[members], np.arange(len(codes)) - np.repeat(starts[:-1], counts)
-    largest = np.argsort(-counts, kind="stable")[:_SAMPLE_CLASSES]
-    eligible = np.flatnonzero(np.isin(codes[members], largest))
-    picked = members[np.sort(eligible[np.argsort(places[eligible], kind="stable")[:_SAMPLE_ROWS]])]
-    return np.sort(picked), codes[np.sort(picked)], np.argsort(picked) % _FOLDS
+    places = turns(codes, np.random.default_rng(0))
+    eligible = np.flatnonzero(np.isin(codes, np.argsort(-counts, kind="stable")[:_SAMPLE_CLASSES]))
+    picked = np.sort(eligible[np.lexsort((codes[eligible], places[eligible]))[:_SAMPLE_ROWS]])
+    folds = np.argsort(np.lexsort((places[picked], codes[picked]))) % _FOLDS
+    return picked, codes[picked], folds
 
 
 def _mistakes(
@@ -62,7 +62,7 @@ def _mistakes(
 ) -> np.ndarray:
     """Fit the other rows at each damping, and tell which held-out rows are misclassified."""
     names, codes, counts = np.unique(labels[~is_held], return_inverse=True, return_counts=True)
-    span = qr(sample[~is_held].T, mode="economic")[0]
+    span = span_basis(sample[~is_held])
     training, held_out = sample[~is_held] @ span, sample[is_held] @ span
     means = np.array([training[codes == code].mean(axis=0) for code in range(len(names))])
     residuals = training - means[codes]

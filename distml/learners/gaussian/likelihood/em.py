@@ -9,6 +9,8 @@ from scipy.cluster.vq import kmeans
 from sklearn.cluster import kmeans_plusplus
 from sklearn.utils import check_random_state
 
+from distml.core.grouping import group_by
+from distml.core.sampling import stratified_sample
 from distml.data.passes import sum_over
 from distml.data.rows import Rows
 from distml.learners.gaussian.likelihood.damping import choose_damping
@@ -18,7 +20,7 @@ from distml.learners.gaussian.likelihood.whitening import whitening
 from distml.learners.gaussian.scores.classifier import soft_minimum
 from distml.learners.gaussian.scores.coordinates import Coordinates
 from distml.learners.gaussian.scores.listed_pairs import add_scatter, listed_scores
-from distml.learners.preprocessing.moments import by_class, class_moments
+from distml.learners.preprocessing.moments import class_moments
 from distml.optim.rounds import RoundState, run_rounds
 
 _SEEDING_ROWS_PER_COMPONENT = 250
@@ -71,12 +73,10 @@ def _seeded(
 ) -> Mixtures:
     """Place copies of each class's Gaussian at the k-means centres of a sample of its rows."""
     count, random = options.n_components, check_random_state(options.random_state)
-    starts, members = by_class(codes, len(single.counts))
-    most = _SEEDING_ROWS_PER_COMPONENT * count
-    picks = [np.sort(random.permutation(own)[:most]) for own in np.split(members, starts[1:-1])]
-    picked = np.sort(np.concatenate(picks))
+    picked = stratified_sample(codes, 0, random, fewest=_SEEDING_ROWS_PER_COMPONENT * count)
     sample = rows.select(picked).to_numpy() - coordinates.origin
-    centres = [_centres(sample[np.searchsorted(picked, own)], count, random) for own in picks]
+    starts, members = group_by(codes[picked], len(single.counts))
+    centres = [_centres(own, count, random) for own in np.split(sample[members], starts[1:-1])]
     counts, _, covariances = (np.repeat(field, count, axis=1) for field in single)
     return Mixtures(counts / count, np.array(centres) @ coordinates.axes.T, covariances)
 
@@ -105,7 +105,7 @@ def _expect(
     block: np.ndarray, codes: np.ndarray, coordinates: Coordinates, matrices: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """Return minus the log-likelihood, and the sums of `v v'` weighted by responsibility."""
-    vectors, listing = coordinates.lift(block), by_class(codes, len(matrices))
+    vectors, listing = coordinates.lift(block), group_by(codes, len(matrices))
     losses, responsibilities = soft_minimum(listed_scores(vectors, *listing, matrices))
     add_scatter(vectors, *listing, responsibilities, sums := np.zeros(matrices.shape))
     return losses.sum(), sums

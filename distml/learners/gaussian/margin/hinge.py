@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from distml.core.losses import smoothed_hinge
 from distml.kernels.jit import kernel
 from distml.learners.gaussian.margin.near_pairs import Pairs, Piece, near_pairs
 from distml.learners.gaussian.scores.all_pairs import tiling
@@ -46,10 +47,9 @@ def hinges(excess: np.ndarray, weights: np.ndarray, smoothing: float) -> tuple[n
     """
     sums, slopes = np.zeros(2), np.empty(len(excess))
     for index, weight in enumerate(weights):
-        value = max(excess[index], -smoothing)
-        slope = min(max(value / smoothing + 0.5, 0.0), 1.0) if smoothing else 1.0 * (value > 0)
-        sums[0] += weight * max(value, 0.0)
-        sums[1] += weight * slope * (value + smoothing / 2 * (1 - slope))
+        value, slope = smoothed_hinge(excess[index], smoothing)
+        sums[0] += weight * max(excess[index], 0.0)
+        sums[1] += weight * value
         slopes[index] = weight * slope
     return sums, slopes
 

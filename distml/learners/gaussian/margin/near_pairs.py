@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distml.core.grouping import group_by
 from distml.kernels.jit import kernel
 from distml.kernels.lanes import below, lane_count, load
 from distml.kernels.simd import lowest_bit
@@ -108,20 +109,14 @@ def _mark_own(codes: np.ndarray, near: np.ndarray) -> None:
 def _sorted_by_class(
     found: np.ndarray, scores: np.ndarray, codes: np.ndarray, n_classes: int
 ) -> tuple[Pairs, np.ndarray]:
-    """Turn (row, class) pairs into a listing, by a counting sort."""
-    starts = np.zeros(n_classes + 1, np.int64)
-    for label in found[:, 1]:
-        starts[label + 1] += 1
-    starts = starts.cumsum()
-    ends, sorted_scores = starts.copy(), np.empty_like(scores)
+    """Turn (row, class) pairs into a listing."""
+    starts, order = group_by(found[:, 1], n_classes)
+    sorted_scores = np.empty_like(scores)
     members, own_pairs = np.empty(len(found), np.uint32), np.empty(len(codes), np.uint32)
-    for index in range(len(found)):
-        row, label = found[index, 0], found[index, 1]
-        pair = ends[label]
-        ends[label] += 1
-        members[pair] = row
+    for pair, index in enumerate(order):
+        members[pair] = row = found[index, 0]
         for k in range(scores.shape[1]):
             sorted_scores[pair, k] = scores[index, k]
-        if codes[row] == label:
+        if codes[row] == found[index, 1]:
             own_pairs[row] = pair
     return Pairs(starts, members, own_pairs[members]), sorted_scores

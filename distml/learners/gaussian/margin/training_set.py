@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from distml.core.grouping import group_by
 from distml.data.passes import total
 from distml.data.rows import Rows
 from distml.learners.gaussian.likelihood.em import Likelihood, fit_mixtures
@@ -15,7 +16,6 @@ from distml.learners.gaussian.margin.near_pairs import Piece
 from distml.learners.gaussian.scores.classifier import map_scores, piece_spans
 from distml.learners.gaussian.scores.coordinates import Coordinates, symmetric
 from distml.learners.gaussian.scores.listed_pairs import listed_scores
-from distml.learners.preprocessing.moments import by_class
 from distml.runtime.cache import keep_pieces
 from distml.runtime.graph import Call, Part, Stream
 from distml.runtime.partitions import Span, task_spans
@@ -115,7 +115,7 @@ def frozen_components(vectors: np.ndarray, codes: np.ndarray, baseline: np.ndarr
     """Return the most probable component of each row's own class."""
     if baseline.shape[1] == 1:
         return np.zeros(len(codes), np.int32)
-    starts, members = by_class(codes, len(baseline))
+    starts, members = group_by(codes, len(baseline))
     components = np.empty(len(codes), np.int32)
     components[members] = listed_scores(vectors, starts, members, baseline).argmin(axis=1)
     return components

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from distml.core.losses import smoothed_hinge
 from distml.kernels.jit import inner_kernel, kernel, vector_kernel
 from distml.kernels.rowwise import add_spring, prefetch_row, row_distance
 
@@ -43,12 +44,9 @@ class Triples(NamedTuple):
 
 @inner_kernel
 def hinge_and_slope(violation: float, hinge: Hinge) -> tuple[float, float]:
-    """With no branch on the violation, whose sign no CPU can guess."""
     if hinge.squared:
         return max(violation, 0.0) ** 2, 2 * max(violation, 0.0)
-    width = max(hinge.width, 1e-100)
-    slope = min(max(violation + width / 2, 0.0) * (1 / width), 1.0)
-    return slope**2 * width / 2 + max(violation - width / 2, 0.0), slope
+    return smoothed_hinge(violation, hinge.width)
 
 
 @kernel

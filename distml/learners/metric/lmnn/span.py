@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distml.core.span import span_basis
 from distml.data.rows import Rows
 from distml.learners.preprocessing.linear import project
 
@@ -25,8 +26,8 @@ class Span(NamedTuple):
         if len(rows) >= rows.shape[1]:
             return cls(start)
         array = rows.to_numpy().astype(np.float64)
-        inputs = np.linalg.qr((array[1:] - array[0]).T)[0]
-        return cls(start, inputs, np.linalg.qr(start @ inputs)[0], array[0])
+        inputs = span_basis(array[1:] - array[0])
+        return cls(start, inputs, span_basis((start @ inputs).T), array[0])
 
     def reduce_rows(self, rows: Rows) -> Rows:
         if self.inputs is None:

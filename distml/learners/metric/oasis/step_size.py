@@ -8,6 +8,7 @@ the number of triplets, here called the budget.
 import numpy as np
 from sklearn.utils import gen_batches
 
+from distml.core.span import in_span
 from distml.data.gather import gather
 from distml.data.rows import Rows
 from distml.learners.metric.oasis.triplets import Triplets
@@ -36,7 +37,7 @@ def best_budget(rows: Rows, codes: np.ndarray, margin: float, seed: int) -> floa
     if not len(triplets):
         return budgets[0]
     if count < sample.shape[1]:  # updates stay in the rows' span, which has fewer dimensions
-        sample = np.transpose(np.linalg.qr(sample.T, mode="r")).copy()
+        sample = in_span(sample)
     trial = (sample, labels, n_queries, triplets, margin)
     scores = compute([Call(_precision, *trial, budget / len(triplets)) for budget in budgets])
     return float(budgets[np.argmax(scores)])

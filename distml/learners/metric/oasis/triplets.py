@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from distml.learners.preprocessing.moments import by_class
+from distml.core.grouping import group_by
 
 
 class Triplets:
     """Draws from labelled rows, in a time that does not depend on their number."""
 
     def __init__(self, codes: np.ndarray) -> None:
-        self._starts, self._members = by_class(codes, codes.max(initial=0) + 1)
+        self._starts, self._members = group_by(codes, int(codes.max(initial=0)) + 1)
         self._sizes, self._codes = np.diff(self._starts), codes[self._members]
         can_ask = (self._sizes > 1) & (self._sizes < len(codes))
         self._queries = np.flatnonzero(can_ask[self._codes])
