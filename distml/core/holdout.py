@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from distml.core.masks import unmasked
+from distml.core.labels import encode_groups
 
 MAX_HELD_OUT_ROWS = 10_000
 
@@ -20,13 +20,8 @@ def hold_out(
 
     No group has rows on both sides, and every class keeps a row to train on.
     """
-    if groups is None:
+    if (members := encode_groups(groups, len(codes))) is None:
         members = np.arange(len(codes))
-    else:
-        groups = unmasked(groups, "groups").ravel()
-        if len(groups) != len(codes):
-            raise ValueError(f"X has {len(codes)} rows, but groups has {len(groups)} entries")
-        members = np.unique(groups, return_inverse=True)[1]
     turn = random.permutation(members.max() + 1)[members]
     last_turns = np.zeros(codes.max() + 1, turn.dtype)
     np.maximum.at(last_turns, codes, turn)

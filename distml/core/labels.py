@@ -7,39 +7,60 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
 from distml.core.limits import check_classes
-from distml.core.masks import unmasked
 from distml.core.names import as_text
+from distml.core.stored import State, Stored
+from distml.core.vectors import as_vector, codes_in, distinct_of, factorized, is_text
+
+# Predictions have the type of the classes, so one longer name would pad every row.
+_MOST_PADDED_BYTES = 128
 
 
 def encode_labels(y: Any, n_rows: int, *, min_classes: int = 2) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's index among them."""
-    labels = label_vector(y, n_rows)
-    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
+    labels, classes = _labels_and_classes(y, n_rows)
+    if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
         row = np.argmax(labels != np.round(labels))
         raise ValueError(f"Unknown label type: y is continuous, with {labels[row]} at row {row}")
-    try:
-        classes, codes = np.unique(labels, return_inverse=True)
-    except TypeError:
-        raise ValueError("Unknown label type: y mixes text with numbers") from None
     if len(classes) < min_classes:
         raise ValueError(
             f"y needs at least {min_classes} classes, but {n_rows} rows have {len(classes)} class"
         )
     check_classes(len(classes), "y")
-    return classes, codes.astype(np.int32)
+    return _unpadded(classes), codes_in(labels, classes)
+
+
+def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Return each row's index among the sorted groups, if there are any."""
+    if groups is None:
+        return None
+    groups = as_vector(groups, "groups").ravel()
+    if len(groups) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but groups has {len(groups)} entries")
+    try:
+        return factorized(groups)[1]
+    except TypeError:
+        raise ValueError("groups mixes text with numbers or missing values") from None
 
 
 def label_vector(y: Any, n_rows: int) -> np.ndarray:
     """Bring one label a row to the driver, and raise at the first that is missing."""
+    return _labels_and_classes(y, n_rows)[0]
+
+
+def _labels_and_classes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
-    labels = column_or_1d(unmasked(y, "y"), warn=True)
+    labels = column_or_1d(as_vector(y, "y"), warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(labels)} labels")
-    if (missing := _is_missing(labels)).any():
-        row = np.argmax(missing)
-        raise ValueError(f"y has a missing label (NaN, infinity or empty) at row {row} (from 0)")
-    return labels
+    try:
+        if not _is_missing(classes := np.sort(distinct_of(labels))).any():
+            return labels, classes
+    except TypeError:  # as None or NaN among text also gives
+        if not _is_missing(labels).any():
+            raise ValueError("Unknown label type: y mixes text with numbers") from None
+    row = np.argmax(_is_missing(labels))
+    raise ValueError(f"y has a missing label (NaN, infinity or empty) at row {row} (from 0)")
 
 
 def _is_missing(labels: np.ndarray) -> np.ndarray:
@@ -58,22 +79,38 @@ def _is_label(value: Any) -> bool:
     return isinstance(value, int | float | np.number | np.bool_) and bool(np.isfinite(value))
 
 
+def _unpadded(classes: np.ndarray) -> np.ndarray:
+    return classes.astype(object) if classes.itemsize > _MOST_PADDED_BYTES else classes
+
+
+def _unpad_classes(state: State) -> None:
+    if "classes_" in state:
+        state["classes_"] = _unpadded(state["classes_"])
+
+
+def accuracy(y: Any, predicted: Any, sample_weight: Any = None) -> float:
+    """Return the share of rows whose label is predicted. Bytes equal the text that they spell."""
+    predicted = np.asarray(predicted)
+    labels = label_vector(y, len(predicted))
+    if is_text(labels) != is_text(predicted):
+        raise ValueError(
+            f"y has labels like {labels[0]!r}, but the model's are like {predicted[0]!r}"
+        )
+    if isinstance(labels[0], bytes) != isinstance(predicted[0], bytes):
+        labels, predicted = _spelled(labels), _spelled(predicted)
+    return float(np.average(predicted == labels, weights=sample_weight))
+
+
+def _spelled(labels: np.ndarray) -> np.ndarray:
+    distinct, codes = factorized(labels)
+    return np.array(as_text(distinct), object)[codes]
+
+
 class Classifier(ClassifierMixin):
     """Scores by computing a lazy prediction once, for labels of any type."""
 
+    _stored = Stored(upgrade=_unpad_classes)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose label is predicted."""
-        predicted = np.asarray(self.predict(X))
-        labels = label_vector(y, len(predicted))
-        if _is_text(labels) != _is_text(predicted):
-            raise ValueError(
-                f"y has labels like {labels[0]!r}, but the model's are like {predicted[0]!r}"
-            )
-        if labels.dtype.kind != predicted.dtype.kind and _is_text(labels):
-            labels, predicted = np.array(as_text(labels)), np.array(as_text(predicted))
-        weights = None if sample_weight is None else unmasked(sample_weight, "sample_weight")
-        return float(np.average(predicted == labels, weights=weights))
-
-
-def _is_text(labels: np.ndarray) -> bool:
-    return isinstance(labels[0], str | bytes)
+        return accuracy(y, self.predict(X), sample_weight)

@@ -13,6 +13,7 @@ import pyarrow.csv
 from isal import igzip
 
 from distml.core.names import as_text
+from distml.core.vectors import is_text
 from distml.data.formulas import inert
 from distml.data.hdf5.write import Block, write_blocks
 from distml.data.paths import PathLike, replacing
@@ -94,8 +95,8 @@ def _lines(delimiter: str, blocks: Iterable[Block], headings: Headings) -> Itera
 def _columns(block: Block, headings: Headings) -> Iterator[tuple[str, np.ndarray]]:
     taken: set[str] = set()
     for name, values in block.items():
-        if values.dtype.kind == "S":
-            values = np.array(as_text(values))
+        if is_text(values) and isinstance(values.flat[0], bytes):
+            values = np.array(as_text(values), object)
         columns = values.reshape(len(values), -1).T
         numbered = [f"{name}_{number}" for number in range(1, len(columns) + 1)]
         titles = headings.get(name, numbered if values.ndim == 2 else [name])

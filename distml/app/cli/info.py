@@ -14,6 +14,7 @@ from distml.app.cli.runtime import running
 from distml.app.model_files import is_model_file, load_with_notes
 from distml.app.workflow.steps import as_plain, describe_steps, steps_of
 from distml.core.names import as_text
+from distml.core.vectors import distinct_of, factorized
 from distml.data.hdf5.files import open_hdf5
 from distml.data.hdf5.read import list_members
 from distml.data.importers.formats import open_data
@@ -94,10 +95,10 @@ def _describe_rows(path: PathLike, layout: Layout) -> dict[str, Any]:
     if data.label_name is not None:
         facts["label"] = data.label_name
     if data.groups is not None:
-        facts["groups"] = len(np.unique(data.groups))
+        facts["groups"] = len(distinct_of(data.groups))
     if data.lengths is not None:
         facts["sequences"] = len(data.lengths)
     if data.y is not None:
-        classes, counts = np.unique(data.y, return_counts=True)
-        facts["classes"] = dict(zip(as_text(classes), counts.tolist(), strict=True))
+        classes, codes = factorized(data.y)
+        facts["classes"] = dict(zip(as_text(classes), np.bincount(codes).tolist(), strict=True))
     return facts

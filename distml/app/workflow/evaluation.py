@@ -14,6 +14,7 @@ from distml.core.labels import label_vector
 from distml.core.limits import check_classes
 from distml.core.names import as_text, listed, look_of
 from distml.core.progress import tracked
+from distml.core.vectors import codes_in, concatenated, factorized
 from distml.data.dataset import Dataset
 
 logger = logging.getLogger(__name__)
@@ -121,7 +122,7 @@ def evaluate(model: Any, data: Dataset) -> Evaluation:
     predicted = apply(model, "predict", matched(model, data))
     blocks = tracked(predicted.blocks(), "predict", len(predicted), len)
     last = steps_of(model)[-1]
-    result = compare(data.y, np.concatenate(list(blocks)), last.classes_)
+    result = compare(data.y, concatenated(blocks), last.classes_)
     return replace(result, lengths=taken_by(last.predict, data).get("lengths"))
 
 
@@ -135,7 +136,7 @@ def commonest_mistakes(
 
 def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
     """Set predictions against labels, which another file may have spelled in another way."""
-    found, truth = np.unique(label_vector(y, len(predicted)), return_inverse=True)
+    found, truth = factorized(label_vector(y, len(predicted)))
     check_classes(len(found), "the test data")
     known = as_text(classes)
     names = _respelled(as_text(found), known)
@@ -150,8 +151,8 @@ def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
             "rows labelled %s count as wrong: the model has no such class", listed(unseen, 5)
         )
     index = {name: position for position, name in enumerate(known + unseen)}
-    positions = np.array([index[name] for name in names])
-    return Evaluation(known + unseen, positions[truth], np.searchsorted(classes, predicted))
+    positions = np.array([index[name] for name in names], np.int32)
+    return Evaluation(known + unseen, positions[truth], codes_in(predicted, classes))
 
 
 def _respelled(names: list[str], known: list[str]) -> list[str]:

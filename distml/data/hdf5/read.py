@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from distml.core.names import as_text, decoded
+from distml.core.vectors import compact, concatenated, is_text
 from distml.data.arrays import to_dask
 from distml.data.columns import kept_columns
 from distml.data.dataset import VECTORS, Dataset
@@ -23,6 +24,8 @@ from distml.data.rows import Rows, Stacked
 from distml.data.schema import Schema
 
 logger = logging.getLogger(__name__)
+
+_TEXT_BLOCK_BYTES = 2**20
 
 
 def read_hdf5(
@@ -67,7 +70,7 @@ def read_files(paths: list[Path], layout: Layout) -> Dataset:
     if len(files) == 1:
         return files[0]
     joined: dict[str, Any] = {
-        name: np.concatenate([getattr(file, name) for file in files])
+        name: concatenated(getattr(file, name) for file in files)
         for name in VECTORS
         if getattr(files[0], name) is not None
     }
@@ -131,15 +134,23 @@ def read_vector(dataset: h5py.Dataset) -> np.ndarray:
     if dataset.attrs.get("MATLAB_object_decode"):
         raise ValueError(f"{describe(dataset)} is a MATLAB object; save it with cellstr or double")
     require_complete(dataset)
+    if (text := h5py.check_string_dtype(dataset.dtype)) is not None:
+        step = max(1, _TEXT_BLOCK_BYTES // (text.length or 128))
+        blocks = (read_span(dataset, row, row + step) for row in range(0, shape[0] or 1, step))
+        return concatenated(_words(block.ravel(), text.encoding) for block in blocks)
     values = read_span(dataset, 0, shape[0]).ravel()
     if h5py.check_ref_dtype(dataset.dtype):  # a MATLAB cell array
-        return np.array([_matlab_text(dataset.file[reference]) for reference in values])
-    text = h5py.check_string_dtype(dataset.dtype)
-    if text is None:
-        return values.astype(values.dtype.newbyteorder("="), copy=False)
-    words = values.astype(bytes)
+        return compact([_matlab_text(dataset.file[reference]) for reference in values])
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _words(stored: np.ndarray, encoding: str) -> np.ndarray:
+    """Text that is marked as UTF-8 is decoded, and any other stays bytes."""
+    if stored.dtype.kind == "O" and stored.size:  # of variable length
+        return np.frompyfunc(bytes.decode, 1, 1)(stored) if encoding == "utf-8" else stored
+    words = stored.astype(bytes)
     words = words.astype(f"S{np.char.str_len(words).max(initial=1)}", copy=False)
-    return decoded(words) if text.encoding == "utf-8" else words
+    return decoded(words) if encoding == "utf-8" else words
 
 
 def _matlab_text(cell: Any) -> str:
@@ -159,7 +170,7 @@ def _require_same_layout(path: Path, file: Dataset, other_path: Path, other: Dat
         ours, theirs = getattr(file, name), getattr(other, name)
         if (ours is None) != (theirs is None):
             raise ValueError(f"only one of {path} and {other_path} has {name}")
-        if ours is not None and (ours.dtype.kind in "SU") != (theirs.dtype.kind in "SU"):
+        if ours is not None and is_text(ours) != is_text(theirs):
             raise ValueError(f"{name} is text in only one of {path} and {other_path}")
     if not np.array_equal(np.asarray(file.feature_names), np.asarray(other.feature_names)):
         raise ValueError(f"{path} and {other_path} have different feature names")

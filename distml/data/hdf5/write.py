@@ -8,14 +8,18 @@ from typing import Any
 import h5py
 import numpy as np
 
-from distml.core.masks import nan_filled, unmasked
+from distml.core.masks import nan_filled
 from distml.core.names import encoded
+from distml.core.vectors import as_vector, is_text, slices
 from distml.data.dataset import VECTORS, Dataset
 from distml.data.hdf5.files import new_hdf5, sent_to_disk
 from distml.data.hdf5.rows import lazy_rows
 from distml.data.paths import PathLike
 
 _CHUNK_BYTES = 2**20
+
+# Longer text has a variable width, which is many times slower, but pads no other entry.
+_MOST_PADDED_LETTERS = 64
 
 # The next rows of some datasets, by their names.
 Block = dict[str, Any]
@@ -54,7 +58,12 @@ def write_blocks(path: PathLike, blocks: Iterable[Block], label_name: str | None
 
 def append(file: h5py.File, name: str, values: Any) -> None:
     """Add rows to the end of a dataset, which the first call creates."""
-    block = _storable(unmasked(values, name))
+    array = as_vector(values, name)
+    for block in slices(array) if array.dtype.kind in "OSU" else [array]:
+        _append_block(file, name, _storable(block))
+
+
+def _append_block(file: h5py.File, name: str, block: np.ndarray) -> None:
     if name not in file:
         tail = block.shape[1:]
         chunk_rows = max(1, _CHUNK_BYTES // (math.prod(tail) * block.itemsize or 1))
@@ -63,7 +72,7 @@ def append(file: h5py.File, name: str, values: Any) -> None:
         file.create_dataset(name, (0, *tail), block.dtype, chunks=chunks, maxshape=limit)
     dataset = file[name]
     n_rows, dtype = len(dataset), dataset.dtype
-    if (block.dtype.kind == "S") != (dtype.kind == "S"):
+    if (block.dtype.kind in "OS") != (dtype.kind in "OS"):
         raise ValueError(f"{name} began as {dtype}, but goes on as {block.dtype}")
     if not np.can_cast(block.dtype, dtype):
         dataset = _widened(file, name, block.dtype)
@@ -80,26 +89,35 @@ def _widened(file: h5py.File, name: str, dtype: np.dtype) -> Any:
             f"S{max(dtype.itemsize, 2 * narrow.dtype.itemsize)}",
             metadata=dict(dtype.metadata or {}),
         )
-    else:
+    elif dtype.kind != "O":
         dtype = np.promote_types(narrow.dtype, dtype)
-    step = 16 * narrow.chunks[0]
+    step = narrow.chunks[0]
     for row in range(0, len(narrow) or 1, step):
-        append(file, name, narrow[row : row + step].astype(dtype))
+        _append_block(file, name, narrow[row : row + step].astype(dtype))
     return file[name]
 
 
 def _storable(block: np.ndarray) -> np.ndarray:
-    """Text is marked as UTF-8 and bytes are not, so that each is read back as it was.
-
-    Both have a fixed width: HDF5's variable one is many times slower and larger.
-    """
+    """Text is marked as UTF-8 and bytes are not, so that each is read back as it was."""
     if block.dtype.kind == "O":
-        kinds = {type(value) for value in block.flat}
+        kinds = set(map(type, block.flat))
         if len(kinds) > 1 or type(None) in kinds:
             names = " and ".join(sorted(kind.__name__ for kind in kinds))
             raise ValueError(f"values must be all text or all numbers, not {names}")
+    if block.size and is_text(block) and _is_long(block):
+        encoding = "utf-8" if isinstance(block.flat[0], str) else "ascii"
+        words = block.ravel().tolist()
+        spelled = [word.encode() for word in words] if encoding == "utf-8" else map(bytes, words)
+        return np.fromiter(spelled, h5py.string_dtype(encoding)).reshape(block.shape)
+    if block.dtype.kind == "O":
         block = np.array(block.tolist())
     if block.dtype.kind == "U":
-        words = encoded(block)
-        return words.view(h5py.string_dtype("utf-8", words.itemsize))
+        letters = encoded(block)
+        return letters.view(h5py.string_dtype("utf-8", letters.itemsize))
     return block
+
+
+def _is_long(words: np.ndarray) -> bool:
+    if words.dtype.kind == "O":
+        return max(map(len, words.flat)) > _MOST_PADDED_LETTERS
+    return words.itemsize > _MOST_PADDED_LETTERS * (4 if words.dtype.kind == "U" else 1)

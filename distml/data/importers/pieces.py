@@ -11,6 +11,7 @@ import numpy as np
 
 from distml.core.limits import check_shape
 from distml.core.names import look_of, text_of
+from distml.core.vectors import factorized
 from distml.data.columns import kept_columns
 from distml.data.dataset import VECTORS, Dataset
 from distml.data.hdf5.files import new_hdf5
@@ -46,7 +47,7 @@ class Coded:
         if isinstance(vector, Coded):
             return vector
         if isinstance(vector, np.ndarray):
-            values, codes = np.unique(vector, return_inverse=True)
+            values, codes = factorized(vector)
             return cls(values.tolist(), codes.astype(np.min_scalar_type(len(values))))
         encoded = vector.dictionary_encode()
         encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
@@ -135,11 +136,10 @@ def _write_vector(file: h5py.File, name: str, parts: list[Coded]) -> None:
     elif all(_INTEGER.fullmatch(text_of(value)) for value in distinct):
         dtype, convert = np.dtype(np.int64), int
     else:
-        longest = max(len(text_of(value).encode()) for value in distinct)
-        dtype, convert = h5py.string_dtype("utf-8", longest or 1), lambda v: text_of(v).encode()
+        dtype, convert = np.dtype(object), text_of
         if name == "y":
             _warn_of_twins({text_of(value) for value in distinct})
-    for part in parts:
+    for part in filter(len, parts):
         append(file, name, np.array([convert(value) for value in part.values], dtype)[part.codes])
 
 

@@ -4,16 +4,15 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 
-from distml.core.labels import encode_labels, label_vector
+from distml.core.labels import accuracy, encode_groups, encode_labels
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.learners.gaussian.hmm.sequences import require_room, sequence_edges
 from distml.learners.gaussian.hmm.training_set import SequenceSet
 from distml.learners.gaussian.hmm.viterbi import decode
 from distml.learners.gaussian.likelihood.gaussians import require_model_room
-from distml.learners.gaussian.margin.base import MarginModel, group_vector
+from distml.learners.gaussian.margin.base import MarginModel
 
 
 @dataclass(eq=False, repr=False)
@@ -88,7 +87,7 @@ class LargeMarginHMM(MarginModel):
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
-            edges, groups = sequence_edges(lengths, len(rows)), group_vector(groups, len(rows))
+            edges, groups = sequence_edges(lengths, len(rows)), encode_groups(groups, len(rows))
             require_room(edges, rows.shape[1] + 4 * len(classes) * self.n_components)
             data = SequenceSet.of(rows.cached(), codes, likelihood, edges=edges)
             self._fit_matrices(data, groups)
@@ -110,7 +109,4 @@ class LargeMarginHMM(MarginModel):
         self, X: Any, y: Any, lengths: Any = None, sample_weight: Any = None
     ) -> float:
         """Return the share of rows whose label is predicted."""
-        predicted = np.asarray(self.predict(X, lengths))
-        return accuracy_score(
-            label_vector(y, len(predicted)), predicted, sample_weight=sample_weight
-        )
+        return accuracy(y, self.predict(X, lengths), sample_weight)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from distml.core.masks import unmasked
+from distml.core.vectors import as_vector, concatenated, factorized
 from distml.kernels.jit import kernel
 from distml.learners.gaussian.hmm.sequences import sequence_edges
 
@@ -23,13 +23,13 @@ def phone_error_rate(truth: Any, predicted: Any, lengths: Any = None) -> float:
     lengths : array of shape (n_sequences,), optional
         The frames of each utterance. By default they form one.
     """
-    truth, predicted = unmasked(truth, "truth"), unmasked(predicted, "predicted")
+    truth, predicted = as_vector(truth, "truth"), as_vector(predicted, "predicted")
     if truth.ndim != 1 or truth.shape != predicted.shape:
         raise ValueError(
             f"labels need one shape (n_rows,), not {truth.shape} and {predicted.shape}"
         )
     edges = sequence_edges(lengths, len(truth))
-    codes = np.unique(np.concatenate([truth, predicted]), return_inverse=True)[1].reshape(2, -1)
+    codes = factorized(concatenated([truth, predicted]))[1].reshape(2, -1)
     n_phones = sum(len(_merged(codes[0, start:stop])) for start, stop in pairwise(edges))
     return float(phone_errors(codes[0], codes[1], edges).sum() / n_phones)
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from distml.core.masks import unmasked
 from distml.core.options import check_choice, check_count, check_number
 from distml.core.stored import Stored
 from distml.learners.gaussian.likelihood.em import Likelihood
@@ -87,13 +86,3 @@ class MarginModel(QuadraticModel):
         if self.C == "auto":
             return trainer.automatic(data, groups)
         return trainer.at(data, float(self.C))
-
-
-def group_vector(groups: Any, n_rows: int) -> np.ndarray | None:
-    """Bring one group a row to the driver."""
-    if groups is None:
-        return None
-    groups = unmasked(groups, "groups").ravel()
-    if len(groups) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but groups has {len(groups)} entries")
-    return groups

@@ -3,10 +3,10 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
-from distml.core.labels import encode_labels
+from distml.core.labels import encode_groups, encode_labels
 from distml.data.inputs import fitting
 from distml.learners.gaussian.likelihood.gaussians import require_model_room
-from distml.learners.gaussian.margin.base import MarginModel, group_vector
+from distml.learners.gaussian.margin.base import MarginModel
 from distml.learners.gaussian.margin.training_set import TrainingSet
 from distml.learners.gaussian.scores.classifier import QuadraticClassifier
 
@@ -83,7 +83,7 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
-            groups = group_vector(groups, len(rows))
+            groups = encode_groups(groups, len(rows))
             data = TrainingSet.of(
                 rows.cached(), codes, likelihood, weighs_outliers=self.outlier_weights
             )

@@ -1,0 +1,133 @@
+"""Vectors with one value a row, such as labels, groups and ids, in little memory.
+
+NumPy pads text to its longest entry. Where that would be wasteful, a vector holds Python strings,
+and equal ones are one object. Work goes in slices, so that nothing else is as long as the vector.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from distml.core.masks import unmasked
+
+_SLICE_BYTES = 2**19
+_HARMLESS_BYTES = 2**24  # a padded vector up to this size is not worth a thought
+_SAMPLE_SIZE = 1024
+
+
+def as_vector(values: Any, name: str) -> np.ndarray:
+    """Convert users' values to an array, without padding long text or copying repeated text."""
+    if hasattr(values, "factorize") and values.dtype.kind == "O":  # of pandas
+        codes, distinct = values.factorize(use_na_sentinel=False)
+        return np.asarray(distinct)[codes]
+    if isinstance(values, list | tuple) and any(map(_has_text, values)):
+        words = np.array(values, object)
+        is_uniform = words.ndim == 1 and len(set(map(type, values))) == 1
+        return compact(words) if is_uniform else words
+    array = unmasked(values, name)
+    return compact(array) if array.dtype.kind == "T" else array
+
+
+def _has_text(entry: Any) -> bool:
+    first = entry[0] if isinstance(entry, list | tuple) and entry else entry
+    return isinstance(first, str | bytes)
+
+
+def is_text(values: np.ndarray) -> bool:
+    """Tell a vector of strings or bytes, padded or not, by its type or its first value."""
+    if values.dtype.kind == "O":
+        return values.size > 0 and isinstance(values.flat[0], str | bytes)
+    return values.dtype.kind in "SUT"
+
+
+def slices(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Cut a vector into at least one slice."""
+    step = max(1, _SLICE_BYTES // max(values.itemsize, 8))
+    return (values[start : start + step] for start in range(0, len(values) or 1, step))
+
+
+def compact(values: Any, count: int | None = None) -> np.ndarray:
+    """Return text in the better of its two forms, and numbers as they are.
+
+    With `count`, the values are a dictionary from which so many rows will be taken.
+    """
+    if not isinstance(values, np.ndarray):
+        values = np.array(values, object if _has_text(values) else None)
+    if not is_text(values):
+        return values
+    return _joined_text(slices(values), (count or len(values)) / max(len(values), 1))
+
+
+def concatenated(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """Join at least one vector. Text is made `compact` as it comes."""
+    rest = iter(blocks)
+    head = [next(rest)]
+    while not head[-1].size and (block := next(rest, None)) is not None:
+        head.append(block)
+    if not is_text(head[-1]):
+        return np.concatenate([*head, *rest])
+    return _joined_text(part for both in (head[-1:], rest) for b in both for part in slices(b))
+
+
+def _joined_text(blocks: Iterable[np.ndarray], repeats: float = 1.0) -> np.ndarray:
+    held: list[np.ndarray] = []
+    pool: dict[Any, Any] = {}
+    n_rows, padded_bytes, object_bytes = 0.0, 0, 0.0  # the bytes are those of a row
+    for block in blocks:
+        if held and not block.size:
+            continue
+        sample = block[:_SAMPLE_SIZE].tolist() or [""]
+        object_bytes = (
+            object_bytes or 8 + sum(map(sys.getsizeof, {*sample})) / len(sample) / repeats
+        )
+        n_rows, padded_bytes = n_rows + len(block) * repeats, max(padded_bytes, _width(block))
+        is_padded = padded_bytes <= object_bytes or n_rows * padded_bytes <= _HARMLESS_BYTES
+        held.append(_padded(block) if is_padded else _shared(block, pool))
+    if not is_padded:
+        held = [block if block.dtype.kind == "O" else _shared(block, pool) for block in held]
+    return np.concatenate(held)
+
+
+def _width(words: np.ndarray) -> int:
+    """Return the bytes of one padded value."""
+    if words.dtype.kind in "SU":
+        return words.itemsize
+    return max(map(len, words), default=0) * (4 if isinstance(words[0], str) else 1)
+
+
+def _padded(words: np.ndarray) -> np.ndarray:
+    return words if words.dtype.kind in "SU" else np.array(words.tolist())
+
+
+def _shared(words: np.ndarray, pool: dict[Any, Any]) -> np.ndarray:
+    listed = words.tolist()
+    return np.fromiter(map(pool.setdefault, listed, listed), object, len(listed))
+
+
+def distinct_of(values: np.ndarray) -> np.ndarray:
+    """Return the distinct values, which are sorted unless they are objects."""
+    if values.dtype.kind == "O":
+        return np.fromiter(dict.fromkeys(values), object)
+    return np.unique(np.concatenate([np.unique(part) for part in slices(values)]))
+
+
+def codes_in(values: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+    """Return each value's index among some sorted ones, of which it must be one."""
+    if "O" in (values.dtype.kind, distinct.dtype.kind):
+        index = {value: code for code, value in enumerate(distinct.tolist())}
+        found = (code for part in slices(values) for code in map(index.__getitem__, part.tolist()))
+        return np.fromiter(found, np.int32, len(values))
+    codes = np.empty(len(values), np.int32)
+    start = 0
+    for part in slices(values):
+        codes[start : start + len(part)] = np.searchsorted(distinct, part)
+        start += len(part)
+    return codes
+
+
+def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct values and each row's index among them, in 4 bytes a row."""
+    distinct = np.sort(distinct_of(values))
+    return distinct, codes_in(values, distinct)
