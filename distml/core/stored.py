@@ -91,7 +91,7 @@ def restored_from_format_1(kind: type, attributes: State) -> Any:
 def _rebuilt(kind: type, state: State) -> tuple[Any, State]:
     """Return the estimator, and the part of the state that it has no place for."""
     options, attributes = _options(kind), _attributes(kind)
-    state, earlier = dict(state), {}
+    state, earlier = dict(state), State()
     for declaration in declarations(kind):
         if declaration.upgrade:
             declaration.upgrade(state)
