@@ -17,8 +17,8 @@ import numpy as np
 import distml
 from distml.data.passes import total
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call
 from distml.runtime.partitions import MAX_TASKS, partition_count, task_count
+from distml.runtime.parts import Call
 
 SAMPLE_ROWS = 100_000
 FAN_IN = 8

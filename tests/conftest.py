@@ -31,8 +31,8 @@ def three_workers():
 
 @pytest.fixture
 def client(three_workers):
-    """Three worker processes, active for one test."""
-    with dask.config.set(scheduler=three_workers):
+    """Three worker processes, which get every pass of one test."""
+    with dask.config.set({"distml.placement": "workers"}, scheduler=three_workers):
         yield three_workers
 
 
@@ -44,7 +44,10 @@ def everywhere(three_workers):
         results = [function()]
         addresses = sorted(three_workers.nthreads())
         for count in (1, 2, 3):
-            with dask.config.set(scheduler=three_workers), dask.annotate(workers=addresses[:count]):
+            with (
+                dask.config.set({"distml.placement": "workers"}, scheduler=three_workers),
+                dask.annotate(workers=addresses[:count]),
+            ):
                 results.append(function())
         return results
 

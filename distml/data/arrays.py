@@ -8,8 +8,9 @@ import numpy as np
 
 from distml.core.masks import nan_filled
 from distml.data.rows import Rows
-from distml.runtime.graph import Call, Graph, Part
+from distml.runtime.graph import Graph
 from distml.runtime.partitions import even_spans, partition_count
+from distml.runtime.parts import Call, Part
 
 # An array of our own making is traced back to its rows, which can be streamed inside one task.
 _origins: dict[int, tuple[str, Rows]] = {}

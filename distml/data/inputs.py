@@ -17,9 +17,10 @@ from distml.data.arrays import is_dask_array, to_dask
 from distml.data.columns import kept_columns
 from distml.data.hdf5.rows import lazy_rows
 from distml.data.layout import Expected, Layout
-from distml.data.rows import Rows, Source
+from distml.data.rows import Rows
+from distml.data.sources import Source
 from distml.runtime.blas import single_blas_thread
-from distml.runtime.graph import Call, Part
+from distml.runtime.parts import Call, Part
 
 # Beyond this, sums overflow float32. Such a value is usually a stand-in for a missing one.
 _LARGEST = 1e30

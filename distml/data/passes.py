@@ -9,8 +9,9 @@ import numpy as np
 from distml.data.rows import Rows
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call, Part, Shared, Stream
 from distml.runtime.partitions import task_spans
+from distml.runtime.parts import Call, Part, Shared, Stream
+from distml.runtime.passes import add
 
 Combine = Callable[[Any, Any], Any]
 
@@ -21,14 +22,6 @@ _LARGE_TERM_BYTES = 2**22
 
 # Reading and converting one value takes about as long as this many operations in BLAS.
 _FLOPS_PER_VALUE_READ = 100
-
-
-def add(left: Any, right: Any) -> Any:
-    """Add numbers, arrays, or tuples of them, with floats as float64."""
-    if isinstance(left, tuple):
-        return getattr(left, "_make", tuple)(map(add, left, right))
-    is_float = np.result_type(left).kind == "f"
-    return np.add(left, right, dtype=np.float64 if is_float else None)
 
 
 def fold(values: Iterable[Any], combine: Combine = add) -> Any:

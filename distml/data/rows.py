@@ -1,66 +1,71 @@
 """`Rows`, the only form in which a learner sees data."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from distml.runtime.cache import keep
-from distml.runtime.compute import compute, shares_memory
-from distml.runtime.graph import Call, Part, Shared, Stream
-from distml.runtime.partitions import Span, even_spans, partition_count, task_count
-from distml.runtime.settings import active_client, fits
+from distml.data.leaves import Leaves, Mapped
+from distml.data.sources import Block, Counting, InMemory, Picked, Source, Stacked, stack
+from distml.runtime.cache import Kept, fits_the_pool
+from distml.runtime.compute import shares_memory
+from distml.runtime.jobs import name_of, size_of
+from distml.runtime.partitions import (
+    Span,
+    even_edges,
+    even_spans,
+    leaf_count,
+    partition_count,
+    task_count,
+)
+from distml.runtime.parts import Call, Deferred, Mirrored, Part, Stream, Tour, as_part
+from distml.runtime.passes import collect
+from distml.runtime.placement import Pass, is_kept_here
+from distml.runtime.settings import thread_count
 from distml.runtime.streaming import in_waves
 
-
-class Source(Protocol):
-    def span(self, start: int, stop: int) -> Part:
-        """Return a part that evaluates to these rows."""
+_SAMPLED_PARTITIONS = 8
+_CHUNKS_PER_THREAD = 4
 
 
-class InMemory(NamedTuple):
-    array: np.ndarray
+@dataclass(frozen=True)
+class Lineage:
+    """What lazy rows are made by: some functions with the sizes of their arguments.
 
-    def span(self, start: int, stop: int) -> Part:
-        return self.array[start:stop]
+    `seconds` is a guess at their CPU time, or 0 for none.
+    """
 
+    steps: tuple[tuple[Any, ...], ...] = ()
+    seconds: float = 0.0
 
-class Block(NamedTuple):
-    """Rows that can only be evaluated whole."""
+    @classmethod
+    def of(
+        cls, columns: Sequence["Rows"], function: Callable[..., Any], arguments: Sequence[Any]
+    ) -> "Lineage":
+        step = name_of(function), columns[0].shape, size_of(arguments).bit_length()
+        per_row = sum(item.seconds_per_row for item in arguments if isinstance(item, Deferred))
+        return cls(
+            (*(earlier for column in columns for earlier in column.lineage.steps), step),
+            sum(column.lineage.seconds for column in columns) + per_row * len(columns[0]),
+        )
 
-    part: Part
-    n_rows: int
-
-    def span(self, start: int, stop: int) -> Part:
-        return self.part if stop - start == self.n_rows else Call(_slice, self.part, start, stop)
-
-
-class Stacked(NamedTuple):
-    """Sources one after another. Source i holds rows `edges[i]` to `edges[i + 1]`."""
-
-    sources: Sequence[Source]
-    edges: Sequence[int]
-
-    def span(self, start: int, stop: int) -> Part:
-        parts = []
-        for index in range(bisect_right(self.edges, start) - 1, bisect_left(self.edges, stop)):
-            first, last = self.edges[index : index + 2]
-            parts.append(self.sources[index].span(max(start - first, 0), min(stop, last) - first))
-        return parts[0] if len(parts) == 1 else Call(np.concatenate, parts)
+    def as_pass(self, n_leaves: int, task: Callable[[int, int], Part], n_bytes: int = 0) -> Pass:
+        name = self.steps[-1][0] if self.steps else "read"
+        return Pass(name, (self.steps, n_bytes), n_leaves, task, self.seconds or None, n_bytes)
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """A lazy array that is read by spans of rows.
+class Rows(Deferred):
+    """A lazy array that is read by spans of rows. As an argument of a job, it arrives as an array.
 
     `in_place` says that reading again costs no more than a scratch copy would. `guards` raise if
     a file that the rows come from has changed. `names` are those of a file's columns; rows that are
-    made from these have none.
+    made from these have none. `block_edges` are given if the source has blocks other than the
+    partitions, and `leaf_edges` if making the rows is work that can be cut more finely.
     """
 
     source: Source
@@ -69,7 +74,10 @@ class Rows:
     in_place: bool = False
     guards: tuple[Callable[[], None], ...] = ()
     names: tuple[str, ...] | None = None
-    _streams: dict[int, Stream] = field(default_factory=dict, init=False, repr=False)
+    block_edges: Sequence[int] | None = field(default=None, repr=False)
+    leaf_edges: Sequence[int] | None = field(default=None, repr=False)
+    lineage: Lineage = field(default=Lineage(), repr=False)
+    is_cached: bool = False
 
     @classmethod
     def from_array(cls, array: np.ndarray) -> "Rows":
@@ -80,11 +88,14 @@ class Rows:
         cls, parts: Sequence[Part], spans: Sequence[Span], tail: tuple[int, ...], dtype: DTypeLike
     ) -> "Rows":
         """Make rows of shape `(n, *tail)` from one part for each of some consecutive spans."""
-        blocks = [
-            Block(part, stop - start) for part, (start, stop) in zip(parts, spans, strict=True)
-        ]
+        blocks = [Block(part, b - a) for part, (a, b) in zip(parts, spans, strict=True)]
         edges = [0, *(stop for _, stop in spans)]
-        return cls(Stacked(blocks, edges), (edges[-1], *tail), np.dtype(dtype))
+        return cls(Stacked(blocks, edges), (edges[-1], *tail), np.dtype(dtype), block_edges=edges)
+
+    @classmethod
+    def arange(cls, n_rows: int) -> "Rows":
+        """A column of the rows' indices, which takes no memory."""
+        return cls(Counting(), (n_rows,), np.dtype(np.int64), in_place=True, is_cached=True)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -98,102 +109,135 @@ class Rows:
         """The partitions."""
         return even_spans(len(self), partition_count(self.shape))
 
+    @property
+    def edges(self) -> Sequence[int]:
+        """Where the blocks begin that are best read at once, and then the number of rows."""
+        return self.block_edges or even_edges(len(self), partition_count(self.shape))
+
+    def natural_spans(self) -> list[Span]:
+        """Return spans that are small enough to hold, and enough to keep all threads at work."""
+        edges = self.edges
+        if self.leaf_edges and len(edges) < len(self.leaf_edges):
+            n_leaves = len(self.leaf_edges) - 1
+            count = 1 << (_CHUNKS_PER_THREAD * thread_count() - 1).bit_length()
+            finer = [self.leaf_edges[leaf] for leaf in even_edges(n_leaves, count)]
+            edges = max(edges, finer, key=len)
+        return list(pairwise(edges))
+
     def span(self, start: int, stop: int) -> Part:
         """Return a part that evaluates to these rows."""
         return self.source.span(start, stop)
 
+    def part(self) -> Part:
+        if isinstance(self.source, InMemory):
+            return self.span(0, len(self))
+        return Call(stack, Tour(self.span(*span) for span in pairwise(self.edges)), len(self))
+
     def map(
         self,
         function: Callable[..., np.ndarray],
-        *arguments: Part,
+        *arguments: Any,
         tail: tuple[int, ...],
         dtype: DTypeLike,
+        leaf_rows: int | None = None,
+        rowwise: bool = False,
         flops_per_row: float = 0,
         spans: Sequence[Span] | None = None,
     ) -> "Rows":
-        """Lazily apply `function(block, *arguments)`, which gives rows of shape `tail`."""
-        if spans is None:
-            # Finer blocks than the partitions stay apart, as each may be a long task.
-            count = max(partition_count(self.shape), partition_count((len(self), *tail)))
-            count = max(count, task_count(self.shape, flops_per_row))
-            spans = max(even_spans(len(self), count), self.natural_spans(), key=len)
-        inputs = self._shared() if len(spans) > len(self.natural_spans()) else self
-        parts = [Call(function, inputs.span(*span), *arguments) for span in spans]
-        return replace(Rows.from_parts(parts, spans, tail, dtype), guards=self.guards)
-
-    def _shared(self) -> "Rows":
-        """Make each block a task of its own, or every slice of it would evaluate all of it."""
-        if (spans := self._block_spans()) is None:
-            return self
-        parts = [Shared(np.asarray, self.span(*span)) for span in spans]
-        return Rows.from_parts(parts, spans, self.shape[1:], self.dtype)
-
-    def _block_spans(self) -> list[Span] | None:
-        """Return the blocks' spans, if the rows are made of blocks and nothing else."""
-        source = self.source
-        if isinstance(source, Stacked) and all(isinstance(item, Block) for item in source.sources):
-            return list(pairwise(source.edges))
-        return None
+        """Lazily apply `function(block, *arguments)`, as `Table.map` does."""
+        if spans is not None:
+            edges = [0, *(stop for _, stop in spans)]
+        else:
+            edges = leaf_edges_for(self.shape, tail, leaf_rows)
+            if flops_per_row:
+                finer = even_edges(len(self), task_count(self.shape, flops_per_row))
+                edges = max(edges, finer, key=len)
+        return mapped([self], edges, function, arguments, (tail, dtype), rowwise)
 
     def select(self, indices: np.ndarray) -> "Rows":
-        """Lazily pick the rows at some increasing indices."""
+        """Lazily pick the rows at some increasing indices, reading only the blocks with any."""
         if isinstance(self.source, InMemory):
             return replace(Rows.from_array(self.source.array[indices]), guards=self.guards)
-        parts, spans = [], []
-        for start, stop in self.spans:
-            first, last = np.searchsorted(indices, [start, stop]).tolist()
-            if first < last:
-                parts.append(Call(np.take, self.span(start, stop), indices[first:last] - start, 0))
-                spans.append((first, last))
-        return replace(
-            Rows.from_parts(parts, spans, self.shape[1:], self.dtype), guards=self.guards
+        edges = np.unique(np.searchsorted(indices, self.leaf_edges or self.edges)).tolist()
+        picks = [Picked(self.source, indices[first:last]) for first, last in pairwise(edges)]
+        shape, lineage = (len(indices), *self.shape[1:]), Lineage.of([self], Picked, [indices])
+        source = Stacked(picks, edges)
+        return Rows(
+            source, shape, self.dtype, guards=self.guards, leaf_edges=edges, lineage=lineage
         )
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """Bring some rows to the driver, in any order and with repeats."""
+        if isinstance(self.source, InMemory):
+            return self.source.array[indices]
+        distinct, places = np.unique(indices, return_inverse=True)
+        return self.select(distinct).to_numpy()[places]
+
+    def sample(self, count: int) -> np.ndarray:
+        """Bring about `count` rows to the driver, from a few partitions spread over the data."""
+        spans = self.spans[:: max(1, len(self.spans) // _SAMPLED_PARTITIONS)]
+        step = max(1, sum(stop - start for start, stop in spans) // count)
+        return self.select(np.concatenate([np.arange(*span, step) for span in spans])).to_numpy()
 
     def take_columns(self, columns: Sequence[int]) -> "Rows":
         """Lazily pick some columns, in the order given."""
-        return self.map(np.take, np.array(columns), 1, tail=(len(columns),), dtype=self.dtype)
+        tail = (len(columns),)
+        return self.map(np.take, np.array(columns), 1, tail=tail, dtype=self.dtype, rowwise=True)
 
     def cached(self) -> "Rows":
-        """Return the same rows, made cheap to read again and again."""
-        if isinstance(self.source, InMemory) and not active_client():
+        """Return the same rows, made cheap to read again: on a cluster, each worker has a share."""
+        if isinstance(self.source, InMemory) or self.is_cached:
             return self
-        if self.in_place and not fits(self.nbytes):
+        if is_kept_here(self.nbytes):
+            return replace(Rows.from_array(self.to_numpy()), guards=self.guards)
+        if self.in_place and not fits_the_pool(self.nbytes):
             return self
-        spans = self.spans
-        parts = keep([self.span(*span) for span in spans], replicated=True)
-        kept = Rows.from_parts(parts, spans, self.shape[1:], self.dtype)
-        return replace(kept, in_place=True, guards=self.guards)
+        count = max(partition_count(self.shape), 1 << (thread_count() - 1).bit_length())
+        spans = even_spans(len(self), count)
+
+        def blocks(first: int, last: int) -> Part:
+            return Stream([self.span(*span)] for span in spans[first:last])
+
+        kept = Kept(self.lineage.as_pass(len(spans), blocks, self.nbytes), by_leaf=True)
+        parts = [Call(_only_piece, kept.leaves(leaf, leaf + 1)) for leaf in range(len(spans))]
+        rows = Rows.from_parts(parts, spans, self.shape[1:], self.dtype)
+        return replace(rows, in_place=True, guards=self.guards, is_cached=True)
 
     def stream(self) -> Stream:
         """Return a part that iterates over the partitions, inside one task."""
-        if (count := partition_count(self.shape)) not in self._streams:  # one for all tasks
-            self._streams[count] = Stream(self.span(*span) for span in self.spans)
-        return self._streams[count]
+        return Tour(self.span(*span) for span in self.spans)
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Bring the rows to the driver in order, a few blocks at a time."""
-        parts = [self.span(*span) for span in self.natural_spans()]
-        return iter(parts) if isinstance(self.source, InMemory) else in_waves(parts)
+        if isinstance(self.source, InMemory):
+            return (self.source.array[start:stop] for start, stop in self.spans)
+        return in_waves([self.span(*span) for span in self.natural_spans()])
 
     def to_numpy(self) -> np.ndarray:
         """Bring all the rows to the driver."""
         if isinstance(self.source, InMemory):
             return self.source.array
-        spans = self.natural_spans()
-        if len(spans) == 1:
-            return compute([self.span(*spans[0])])[0]
-        if spans and not shares_memory():
-            return np.concatenate(compute([self.span(*span) for span in spans]))
-        array = np.empty(self.shape, self.dtype)  # filled by the tasks, so no block is held
-        compute(
-            [Call(np.copyto, array[start:stop], self.span(start, stop)) for start, stop in spans]
-        )
+        edges, array = self.leaf_edges or self.edges, np.empty(self.shape, self.dtype)
+        is_filled_by_tasks = len(edges) > 2 and shares_memory()
+
+        def rows_of(first: int, last: int) -> Part:
+            start, stop = edges[first], edges[last]
+            out = Mirrored(array[start:stop], lambda: None) if is_filled_by_tasks else None
+            return Call(stack, self._pieces(start, stop), stop - start, out)
+
+        work = self.lineage.as_pass(len(edges) - 1, rows_of, self.nbytes)
+        for (first, last), block in collect(work) if len(self) else ():
+            if block.shape == self.shape and block.dtype == self.dtype:
+                return block
+            if block.base is not array:
+                array[edges[first] : edges[last]] = block
         return array
 
-    def natural_spans(self) -> list[Span]:
-        """Return spans that can be read without evaluating any block twice."""
-        spans = self._block_spans()
-        return self.spans if spans is None else spans
+    def _pieces(self, start: int, stop: int) -> Part:
+        if isinstance(self.source, Mapped):
+            return self.source.pieces(start, stop)
+        inner = [edge for edge in self.edges if start < edge < stop]
+        return Stream(self.span(*span) for span in pairwise([start, *inner, stop]))
 
     def verify(self) -> None:
         """Raise if a file that the rows come from has changed."""
@@ -201,5 +245,54 @@ class Rows:
             guard()
 
 
-def _slice(block: Any, start: int, stop: int) -> Any:
-    return block[start:stop]
+def leaf_edges_for(
+    shape: tuple[int, ...], tail: tuple[int, ...], leaf_rows: int | None
+) -> list[int]:
+    """Cut rows into leaves that suit both them and a result whose rows have the shape `tail`."""
+    widest = shape[0], max(math.prod(shape[1:]), math.prod(tail))
+    return even_edges(shape[0], leaf_count(widest, leaf_rows))
+
+
+def leaves_of(
+    columns: Sequence[Rows],
+    edges: Sequence[int],
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    sequence_edges: np.ndarray | None = None,
+) -> Leaves:
+    """Describe a function on the leaves of some columns, which are read by their finest blocks."""
+    block_edges = max((column.edges for column in columns), key=len)
+    sources, parts = [column.source for column in columns], [as_part(item) for item in arguments]
+    return Leaves(sources, edges, block_edges, function, parts, sequence_edges)
+
+
+def mapped(
+    columns: Sequence[Rows],
+    edges: Sequence[int],
+    function: Callable[..., np.ndarray],
+    arguments: Sequence[Any],
+    result: tuple[tuple[int, ...], DTypeLike],
+    rowwise: bool,
+    sequence_edges: np.ndarray | None = None,
+) -> Rows:
+    """Return the lazy rows that a function makes of each leaf, given their shape and type."""
+    shape, dtype = (len(columns[0]), *result[0]), np.dtype(result[1])
+    if rowwise:
+        edges = max([edges, *(column.leaf_edges or column.edges for column in columns)], key=len)
+    leaves = leaves_of(columns, edges, function, arguments, sequence_edges)
+    blocks = max(leaves.block_edges, even_edges(shape[0], partition_count(shape)), key=len)
+    if not rowwise:  # a block is some whole leaves
+        blocks = np.unique(np.take(edges, np.searchsorted(edges, blocks))).tolist()
+    return Rows(
+        Mapped(leaves._replace(block_edges=blocks), rowwise),
+        shape,
+        dtype,
+        guards=tuple(guard for column in columns for guard in column.guards),
+        block_edges=blocks,
+        leaf_edges=edges,
+        lineage=Lineage.of(columns, function, arguments),
+    )
+
+
+def _only_piece(leaves: Iterator[Iterator[np.ndarray]]) -> np.ndarray:
+    return next(next(leaves))

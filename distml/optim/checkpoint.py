@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator
 from distml import __version__
 from distml.data.hdf5.files import new_hdf5, open_hdf5
 from distml.data.hdf5.tree import read_tree, write_tree
-from distml.data.passes import sum_over
 from distml.data.paths import check_output
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.runtime.settings import inside_task, setting
 
 logger = logging.getLogger("distml.progress")
@@ -63,7 +63,7 @@ def fingerprint(value: Any) -> str:
     """Hash rows and arrays by content, and estimators by their options."""
     match value:
         case Rows():
-            return sum_over(value, fingerprint, combine=_chain)
+            return Table(value).reduce(fingerprint, combine=_chain)
         case np.ndarray() if value.dtype.kind != "O":
             content = f"{value.dtype}{value.shape}".encode() + value.tobytes()
         case np.ndarray():

@@ -2,7 +2,7 @@
 
 from dask.utils import format_bytes
 
-from distml.runtime.settings import SMALL_BYTES, active_client, setting
+from distml.runtime.settings import SMALL_BYTES, active_client, setting, workers_of
 
 
 def require_memory(what: str, advice: str, *, driver: float, task: float = 0) -> None:
@@ -30,5 +30,5 @@ def worker_memory() -> int:
     if declared := setting("worker-memory"):
         return declared
     client = active_client()
-    workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
+    workers = workers_of(client).values() if client else ()
     return min((info["memory_limit"] or MEMORY_LIMIT for info in workers), default=MEMORY_LIMIT)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, Future, wait
 from typing import Any
@@ -14,78 +15,82 @@ import dask.threaded
 from dask.base import get_scheduler
 
 from distml.core.errors import ClusterError
-from distml.runtime.graph import Call, Graph, Part
+from distml.runtime.blas import single_blas_thread
+from distml.runtime.graph import Graph
+from distml.runtime.parts import Part
 from distml.runtime.roster import POLL_SECONDS, roster_of
-from distml.runtime.settings import active_client, inside_task, scheduler_watched
+from distml.runtime.settings import active_client, configured_client, inside_task, scheduler_watched
 
 logger = logging.getLogger("distml.progress")
 
 _LOG_SECONDS = 60
 
 
-def compute(parts: Sequence[Part]) -> list[Any]:
+def compute(parts: Sequence[Part], name: str = "") -> list[Any]:
     """Evaluate each part as one task, and return the values."""
     if parts and (client := active_client()):
-        return _gather(client, _submit(client, Graph(parts)))
-    return compute_here(parts)
+        return fetch(client, submit(client, parts, name))
+    return compute_here(parts, name)
 
 
-def compute_here(parts: Sequence[Part]) -> list[Any]:
+def compute_here(parts: Sequence[Part], name: str = "") -> list[Any]:
     """As `compute`, but never on a cluster: for work on the driver's values, not worth sending."""
     if not parts:
         return []
-    graph = Graph(parts)
-    if len(graph.tasks) == len(graph.values) + 1:  # a lone task needs no scheduler
-        return [graph.tasks[graph.keys[0]](graph.values)]
-    return list(_local_scheduler()(graph.tasks, graph.keys))
+    graph = Graph(parts, stays_here=True, name=name)
+    if len(graph.tasks) == 1:  # a lone task needs no scheduler
+        return [graph.tasks[graph.keys[0]]({})]
+    with single_blas_thread():  # once, and not as each task comes and goes
+        return list(_local_scheduler()(graph.tasks, graph.keys))
 
 
 def shares_memory() -> bool:
-    """Tell whether tasks run in this process, where they can write into the caller's array."""
-    return not active_client() and _local_scheduler() in (dask.local.get_sync, dask.threaded.get)
+    """Tell whether tasks that run here can write into the caller's arrays."""
+    return _local_scheduler() in (dask.local.get_sync, dask.threaded.get)
 
 
 def _local_scheduler() -> Any:
     if inside_task():
         return dask.local.get_sync
     # Without a configured one, Dask would import distributed to look for a client.
-    is_configured = dask.config.get("scheduler", None) and not active_client()
+    is_configured = dask.config.get("scheduler", None) and not configured_client()
     return get_scheduler() if is_configured else dask.threaded.get
 
 
-def persist(parts: Sequence[Part]) -> list[Part]:
-    """Evaluate parts and leave the values where they are. What a worker loses is recomputed."""
-    client = active_client()
-    if not client or not parts:
-        return compute(parts)
-    return _submit(client, Graph(parts))
-
-
-def finish(parts: Sequence[Part]) -> None:
-    """Wait until persisted parts are ready, and raise the error of any that failed."""
-    if active_client():
-        compute([Call(_discard, part) for part in parts])
-
-
-def _discard(value: Any) -> None:
-    """Depend on a value without sending it to the driver."""
-
-
-def _submit(client: Any, graph: Graph) -> list[Any]:
-    with scheduler_watched(client), warnings.catch_warnings():
-        if not roster_of(client).has_workers:
+def await_workers(client: Any) -> None:
+    """Return once the cluster has had a worker that runs this version of distml."""
+    if not roster_of(client).has_workers:
+        with scheduler_watched(client):
             roster_of(client).wait_for_a_worker(client)
+
+
+def submit(
+    client: Any, parts: Sequence[Part], name: str = "", homes: Sequence[str] = ()
+) -> list[Any]:
+    """Start parts on a cluster, and return their futures. What a worker loses is recomputed.
+
+    `homes` are the workers that the parts would best run on.
+    """
+    await_workers(client)
+    graph, wishes = Graph(parts, client=client, name=name), {}
+    if homes and "workers" not in dask.get_annotations():
+        by_key = defaultdict(list, zip(graph.keys, ([home] for home in homes), strict=True))
+        wishes = {"workers": by_key.__getitem__, "allow_other_workers": True}
+    with scheduler_watched(client), warnings.catch_warnings(), dask.annotate(**wishes):
         # Dask advises scattering, but scattered data is lost with its worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.get(graph.tasks, graph.keys, sync=False)
+        futures = client.get(graph.tasks, [*graph.keys, *graph.arrivals], sync=False)
+    for held, future in zip(graph.arrivals.values(), futures[len(parts) :], strict=True):
+        held.future = future
+    return futures[: len(parts)]
 
 
-def _gather(client: Any, futures: list[Any]) -> list[Any]:
+def fetch(client: Any, futures: list[Any]) -> list[Any]:
     """Fetch results, and say so when it is the cluster that fails."""
     from distributed import KilledWorker
 
-    fetch = client.gather(futures, asynchronous=True)
-    results = asyncio.run_coroutine_threadsafe(fetch, client.loop.asyncio_loop)
+    gathering = client.gather(futures, asynchronous=True)
+    results = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
     try:
         with scheduler_watched(client):
             _wait(client, results, futures)

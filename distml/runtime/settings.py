@@ -2,10 +2,12 @@
 
 import socket
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import dask.config
 from dask.base import get_scheduler
@@ -13,9 +15,13 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from distml.core.errors import ClusterError
+from distml.runtime.forks import inherited_clients
 
 # Fits on any machine that can import NumPy, which spares small jobs the import of distributed.
 SMALL_BYTES = 2**26
+
+# Asking the scheduler takes as long as a short pass.
+_CENSUS_SECONDS = 1.0
 
 # The driver's settings travel with each task, as workers have a config of their own.
 task_settings: ContextVar[dict[str, Any] | None] = ContextVar("task_settings", default=None)
@@ -50,11 +56,17 @@ def inside_task() -> bool:
     return task_settings.get() is not None or current_worker() is not None
 
 
+def configured_client() -> Any:
+    """Return the `distributed.Client` that Dask would use here, if there is one."""
+    return getattr(get_scheduler(), "__self__", None) if "distributed" in sys.modules else None
+
+
 def active_client() -> Any:
     """Return the `distributed.Client` that work should go to, or None to stay in this process."""
     if "distributed" not in sys.modules or inside_task():
         return None
-    return getattr(get_scheduler(), "__self__", None)
+    client = configured_client()
+    return None if client is None or client in inherited_clients else client
 
 
 @contextmanager
@@ -68,17 +80,29 @@ def scheduler_watched(client: Any) -> Iterator[None]:
         raise
 
 
-def workers_threads(client: Any) -> list[int]:
-    """Return each connected worker's count of threads."""
-    with scheduler_watched(client):
-        return list(client.nthreads().values())
+_census: WeakKeyDictionary[Any, tuple[float, dict[str, Any]]] = WeakKeyDictionary()
+
+
+def workers_of(client: Any) -> dict[str, Any]:
+    """Return the scheduler's recent facts about each worker, by address."""
+    taken, workers = _census.get(client, (0.0, {}))
+    if not workers or time.monotonic() > taken + _CENSUS_SECONDS:
+        with scheduler_watched(client):
+            workers = client.scheduler_info(n_workers=-1)["workers"]
+        _census[client] = time.monotonic(), workers
+    return workers
+
+
+def local_thread_count() -> int:
+    """Count the tasks that can run at once in this process. Results must never depend on it."""
+    return 1 if inside_task() else dask.config.get("num_workers", None) or CPU_COUNT
 
 
 def thread_count() -> int:
-    """Count the tasks that can run at once. Results must never depend on it."""
+    """The same on the active cluster, if there is one."""
     if client := active_client():
-        return max(1, sum(workers_threads(client)))
-    return 1 if inside_task() else dask.config.get("num_workers", None) or CPU_COUNT
+        return max(1, sum(worker["nthreads"] for worker in workers_of(client).values()))
+    return local_thread_count()
 
 
 def whereabouts() -> str:
@@ -98,16 +122,15 @@ def memory_budget() -> int:
     if worker := current_worker():
         limits.append(worker.memory_manager.memory_limit)
     elif client := active_client():
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        limits += [info["memory_limit"] for info in workers]
+        limits += [info["memory_limit"] for info in workers_of(client).values()]
     return min(limit for limit in limits if limit) // 2
 
 
-def fits(n_bytes: float) -> bool:
-    """Tell whether a process may hold a cache of this size.
+def fits(n_bytes: float, share: float = 1 / 3) -> bool:
+    """Tell whether a process may hold this much, within a share of its budget.
 
-    A fit holds up to three at once (rows, a search index, a working set), so each gets a third.
+    A fit may copy up to three things whole (rows, a search index, a working set).
     """
     if n_bytes <= SMALL_BYTES and not setting("memory-budget"):
         return True
-    return 3 * n_bytes <= memory_budget()
+    return n_bytes <= share * memory_budget()

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from distml.runtime.compute import compute
-from distml.runtime.graph import Part
+from distml.runtime.parts import Part
 from distml.runtime.settings import thread_count
 
 _MAX_THREADS = 8

@@ -1,37 +1,84 @@
 """The searched rows as tasks see them: a stream of blocks, each with its codes or its tree."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from distml.data.gather import strided_sample
-from distml.data.rows import InMemory, Rows
+from distml.data.rows import Rows
+from distml.data.sources import InMemory
+from distml.data.table import Table
+from distml.runtime import costs
 from distml.runtime.blas import single_blas_thread
-from distml.runtime.graph import Call, Part, Shared, Stream
+from distml.runtime.compute import compute_here
+from distml.runtime.jobs import size_of
 from distml.runtime.partitions import Span, even_spans, partition_count, task_count
+from distml.runtime.parts import Call, Deferred, Held, Part, Shared, Tour
 from distml.runtime.settings import fits, setting, thread_count
 from distml.search.screen.codes import Screen
 from distml.search.screen.panels import Searchable, make_searchable
 from distml.search.screen.tree import MOST_COLUMNS
 from distml.search.screen.tuning import PAIR_COST, Effort, effort_for, fit_screen
+from distml.search.searcher import Searcher
 
 # As operations in BLAS: a query's way through a block, and a column of all that it confirms.
 _WALK_FLOPS, _CONFIRMING_FLOPS = 40_000, 1000
 
-_QUERIES_PER_READING = 4096
+_FEWEST_QUERIES, _QUERIES_PER_READING = 32, 4096
 _JOINED_PARTITIONS, _MOST_JOINED_COLUMNS = 4, 512
 
 
-class Index(NamedTuple):
-    """`blocks` are parts that evaluate to (rows, the same rows made searchable).
+@dataclass(frozen=True, eq=False)
+class Index(Deferred):
+    """Rows that are ready for searching. As an argument of a table's verb, it is a `Searcher`.
 
-    Unless it `is_held` in memory, every task reads all the rows again.
+    `blocks` are parts that evaluate to (rows, the same rows made searchable). Unless it `is_held`
+    in memory, every task reads all the rows again. A query meets about `share` of the rows.
     """
 
     screen: Screen
     blocks: list[Part]
+    edges: np.ndarray
     shape: tuple[int, ...]
     is_held: bool
+    share: float = 1.0
+
+    @property
+    def nbytes(self) -> int:
+        return self.shape[0] * (4 * self.shape[1] + 2 * self.screen.width)
+
+    @property
+    def seconds_per_row(self) -> float:
+        n_rows, n_columns = self.shape
+        screened = self.share * self.screen.share * n_rows * (self.screen.width + PAIR_COST)
+        screening = 0 if self.screen.has_trees else costs.SCREENING_SECONDS * screened
+        return screening + costs.CONFIRMING_SECONDS * (n_columns + 40 * len(self.blocks))
+
+    def part(self) -> Part:
+        return self._searcher
+
+    @cached_property
+    def _searcher(self) -> Part:
+        return Call(Searcher, Tour(self.blocks), self.edges, self.screen)
+
+    def map(
+        self, queries: Table, function: Callable[..., np.ndarray], *arguments: Any, **result: Any
+    ) -> Rows:
+        """Lazily apply `function(*columns, searcher, *arguments)`, which must be exact.
+
+        Then nothing depends on how the queries are cut, so that may follow the memory and workers.
+        """
+        even_share = len(queries) // thread_count()
+        count = _FEWEST_QUERIES if self.is_held else min(even_share, _QUERIES_PER_READING)
+        leaf_rows = max(count, _FEWEST_QUERIES)
+        return queries.map(function, self, *arguments, leaf_rows=leaf_rows, rowwise=True, **result)
+
+    def built(self) -> "Index":
+        """Encode the rows now and here, for many passes to use."""
+        blocks = [Held(size_of(block), value=block) for block in compute_here(self.blocks)]
+        return replace(self, blocks=blocks)
 
     def query_spans(self, n_queries: int, share: float = 1.0) -> list[Span]:
         """Cut queries into tasks, given the share of the rows that each is compared with.
@@ -55,8 +102,8 @@ def index_for(
     """Suit an index to queries that each meet a share of the rows, and find about `n_hits`."""
     effort = search_effort(rows.shape, n_queries, n_hits, share)
     with single_blas_thread():
-        screen = fit_screen(strided_sample(rows, effort.sample_rows), effort, n_hits / len(rows))
-    return build_index(rows, codes, screen)
+        screen = fit_screen(rows.sample(effort.sample_rows), effort, n_hits / len(rows))
+    return replace(build_index(rows, codes, screen), share=share)
 
 
 def search_effort(
@@ -73,27 +120,23 @@ def build_index(rows: Rows, codes: np.ndarray | None, screen: Screen) -> Index:
     `codes` are the rows' labels, by default all 0. As much as fits in memory is made once for all
     tasks: the rows and their encoding, or that alone. Each task does the rest as it goes.
     """
-    labels = np.zeros(len(rows), np.int32) if codes is None else codes
+    labels = Rows.from_array(np.zeros(len(rows), np.int32) if codes is None else codes)
     skips_rows = len(screen.centres) > 1 or screen.has_trees
     spans = even_spans(len(rows), _long_block_count(rows.shape)) if skips_rows else rows.spans
-    arguments = [(rows.span(a, b), labels[a:b], a, screen) for a, b in spans]
+    edges = [0, *(stop for _, stop in spans)]
+    arguments = [(rows.span(a, b), labels.span(a, b), a, screen) for a, b in spans]
     encoded_bytes = 12 * len(rows) + (
         rows.nbytes if screen.has_trees else 2 * len(rows) * screen.width
     )
     is_held = fits(rows.nbytes + encoded_bytes)
-    are_rows_at_hand = isinstance(rows.source, InMemory) or (rows.in_place and spans == rows.spans)
-    if not fits(encoded_bytes) or not (len(spans) > 1 or skips_rows):
+    are_rows_at_hand = isinstance(rows.source, InMemory) or (rows.in_place and edges == rows.edges)
+    if not fits(encoded_bytes):
         blocks = [Call(_encode_block, *part) for part in arguments]
     elif is_held and not are_rows_at_hand:
         blocks = [Shared(_encode_block, *part) for part in arguments]
     else:
         blocks = [Call(tuple, [part[0], Shared(make_searchable, *part)]) for part in arguments]
-    return Index(screen, blocks, rows.shape, is_held)
-
-
-def rotated(blocks: list[Part], share: float) -> Stream:
-    """Stream blocks from part-way round: a row's neighbours are often stored near it."""
-    return Stream(blocks, first=int(share * len(blocks)))
+    return Index(screen, blocks, np.array(edges), rows.shape, is_held)
 
 
 def _long_block_count(shape: tuple[int, ...]) -> int:

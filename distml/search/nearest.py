@@ -5,11 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from distml.data.rows import Rows
-from distml.runtime.graph import Call, Stream
-from distml.search.index import Index, index_for, rotated
+from distml.data.table import Table
+from distml.search.index import Index, index_for
 from distml.search.screen.codes import Screen
 from distml.search.screen.nearest import NEIGHBOR, NO_ROW, nearest
 from distml.search.screen.panels import Searchable, make_queries
+from distml.search.searcher import Searcher
 
 Blocks = Iterable[tuple[np.ndarray, Searchable]]
 
@@ -25,9 +26,7 @@ def search(rows: Rows, queries: Rows, k: int) -> Rows:
 def search_index(index: Index, queries: Rows, k: int) -> Rows:
     """As `search`, in rows that have their index."""
     require_enough(k, index.shape[0])
-    spans = index.query_spans(len(queries))
-    arguments = (None, None, Stream(index.blocks), index.screen, k)
-    return queries.map(search_block, *arguments, tail=(k,), dtype=NEIGHBOR, spans=spans)
+    return index.map(Table(queries), _nearest, k, tail=(k,), dtype=NEIGHBOR)
 
 
 def search_own(rows: Rows, k: int, codes: np.ndarray | None = None) -> Rows:
@@ -36,25 +35,29 @@ def search_own(rows: Rows, k: int, codes: np.ndarray | None = None) -> Rows:
         require_enough(k, len(rows) - 1)
     share = 1.0 if codes is None else float(np.sum((np.bincount(codes) / len(rows)) ** 2))
     index = index_for(rows, codes, len(rows), HITS_PER_NEIGHBOR * k, share)
-    spans = index.query_spans(len(rows), share)
-    parts = [
-        Call(
-            search_block,
-            rows.span(start, stop),
-            None if codes is None else codes[start:stop],
-            start,
-            rotated(index.blocks, start / len(rows)),
-            index.screen,
-            k,
-        )
-        for start, stop in spans
-    ]
-    return Rows.from_parts(parts, spans, (k,), NEIGHBOR)
+    labels = np.zeros(len(rows), np.int32) if codes is None else codes
+    queries = Table(rows, labels, Rows.arange(len(rows)))
+    return index.map(queries, _nearest_others, k, tail=(k,), dtype=NEIGHBOR)
+
+
+def _nearest(points: np.ndarray, searcher: Searcher, k: int) -> np.ndarray:
+    return searcher.nearest(points, k)
+
+
+def _nearest_others(
+    points: np.ndarray, labels: np.ndarray, own_rows: np.ndarray, searcher: Searcher, k: int
+) -> np.ndarray:
+    return searcher.nearest(points, k, labels, own_rows)
 
 
 def nearest_classmates(rows: Rows, k: int, codes: np.ndarray) -> np.ndarray:
     """Return the indices of each row's k nearest other rows of its class, padded with `NO_ROW`."""
-    return search_own(rows, k, codes).to_numpy()["row"].copy()
+    found = search_own(rows, k, codes)
+    return found.map(_row_indices, tail=(k,), dtype=np.int64, rowwise=True).to_numpy()
+
+
+def _row_indices(found: np.ndarray) -> np.ndarray:
+    return found["row"].copy()
 
 
 def search_block(

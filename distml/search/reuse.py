@@ -9,9 +9,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from distml.data.rows import InMemory, Rows
-from distml.runtime.compute import compute
-from distml.runtime.settings import active_client
+from distml.data.rows import Rows
+from distml.data.sources import InMemory
 from distml.search.index import Index, index_for, search_effort
 
 
@@ -37,7 +36,7 @@ def reused_index(
 
     It lasts as long as the rows do, and is built again once all its queries so far repay more care.
     """
-    if active_client() or not isinstance(rows.source, InMemory):
+    if not isinstance(rows.source, InMemory):
         return index_for(points, codes, n_queries, n_hits)
     last = _kept.get(rows)
     if last and not all(map(np.array_equal, mapping, last.mapping)):
@@ -48,7 +47,6 @@ def reused_index(
         index = index_for(points, codes, n_queries, n_hits)
         if not index.is_held:
             return index
-        index = index._replace(blocks=compute(index.blocks))
-        last = _Kept(index, purpose, [np.array(array) for array in mapping], n_queries)
+        last = _Kept(index.built(), purpose, [np.array(array) for array in mapping], n_queries)
     _kept[rows] = last._replace(n_queries=n_queries)
     return last.built

@@ -136,7 +136,7 @@ import hashlib, sys
 import distml.app.cli.train
 from distml.app.cli.main import main
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call
+from distml.runtime.parts import Call
 def for_an_hour():
     print("busy", flush=True)
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)

@@ -22,8 +22,8 @@ from distml.data.passes import sum_over
 from distml.runtime import settings
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call, Shared
 from distml.runtime.partitions import task_spans
+from distml.runtime.parts import Call, Shared
 
 
 @given(st.integers(1, 10**8), st.integers(1, 3000), st.floats(0, 1e7))
@@ -139,22 +139,8 @@ def test_many_fits_on_one_client_agree_and_release_their_memory(client):
     assert not any(client.has_what().values())
 
 
-def test_a_block_that_several_tasks_slice_is_evaluated_once():
-    lengths = []
-
-    def noted(block):
-        lengths.append(len(block))
-        return block
-
-    X = np.arange(24.0).reshape(12, 2)
-    lazy = as_rows(X).map(noted, tail=(2,), dtype=float)
-    negated = lazy.map(np.negative, tail=(2,), dtype=float, spans=[(0, 4), (4, 8), (8, 12)])
-    np.testing.assert_array_equal(negated.to_numpy(), -X)
-    assert lengths == [12]
-
-
 def test_a_lost_scheduler_is_the_clusters_fault_even_between_passes(monkeypatch):
-    client = Mock(**{"nthreads.side_effect": ConnectionResetError("reset by peer")})
+    client = Mock(**{"scheduler_info.side_effect": ConnectionResetError("reset by peer")})
     monkeypatch.setattr(settings, "active_client", lambda: client)
     with pytest.raises(distml.ClusterError, match="lost the connection"):
         settings.thread_count()

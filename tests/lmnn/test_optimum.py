@@ -13,7 +13,7 @@ from distml.data.inputs import as_rows
 from distml.learners.metric.lmnn.hinge import Hinge, push_and_gradient, push_and_matrix_gradient
 from distml.learners.metric.lmnn.sweep import Sweeper
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call
+from distml.runtime.parts import Call
 
 PROBLEMS = {
     "overlapping": (*oracles.blobs(48, 4, spread=0.6), 1.0),

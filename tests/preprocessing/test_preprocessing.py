@@ -11,8 +11,8 @@ from sklearn import decomposition, preprocessing
 import distml
 from distml.data.rows import Rows
 from distml.learners.preprocessing.moments import class_moments
-from distml.learners.preprocessing.stacks import products
 from distml.runtime import partitions
+from distml.runtime.products import products
 
 
 @given(st.integers(8, 200), st.integers(2, 30), st.sampled_from([2, 0.5, 0.9]), st.integers(3, 99))

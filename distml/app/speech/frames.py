@@ -19,8 +19,8 @@ from distml.app.speech.splits import Splits
 from distml.data.hdf5.write import Block
 from distml.runtime.cache import keep_pieces
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call, Part, Stream
 from distml.runtime.partitions import PARTITION_VALUES
+from distml.runtime.parts import Call, Part, Stream
 from distml.runtime.streaming import in_waves
 
 _TASK_BYTES = 2**22  # two minutes of audio

@@ -20,8 +20,9 @@ from distml.data.hdf5.rows import dataset_rows, describe, read_span, require_com
 from distml.data.layout import Layout
 from distml.data.members import Member, choose_features, choose_vectors, is_matrix_column
 from distml.data.paths import PathLike, blamed_on, expand
-from distml.data.rows import Rows, Stacked
+from distml.data.rows import Rows
 from distml.data.schema import Schema
+from distml.data.sources import Stacked
 
 logger = logging.getLogger(__name__)
 

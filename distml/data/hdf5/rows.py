@@ -17,7 +17,7 @@ from distml.data.hdf5.chunks import Chunks, filters_of, locate, read_chunks
 from distml.data.hdf5.files import Stamp, open_hdf5
 from distml.data.paths import PathLike
 from distml.data.rows import Rows
-from distml.runtime.graph import Call, Part, Shared
+from distml.runtime.parts import Call, Part, Shared
 from distml.runtime.settings import fits
 
 

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from distml.core.masks import unmasked
 from distml.core.options import check_choice, check_count
 from distml.core.stored import Stored
-from distml.data.gather import strided_sample
 from distml.data.inputs import deliver, query_rows
 from distml.data.passes import sum_over
 from distml.data.rows import Rows
@@ -123,7 +122,7 @@ def evening_factors(rows: Rows) -> np.ndarray:
 
     Then no column is left spreading more than a few times as widely as most.
     """
-    spreads = strided_sample(rows, 256).std(axis=0, dtype=np.float64)
+    spreads = rows.sample(256).std(axis=0, dtype=np.float64)
     ratios = spreads / np.median(spreads[spreads > 0]) if spreads.any() else spreads
     if ratios.max() <= _UNEQUAL_SPREAD:
         return np.ones(len(ratios))

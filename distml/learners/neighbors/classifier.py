@@ -23,14 +23,17 @@ class Voting(Searching, Classifier):
     def predict(self, X: Any) -> Any:
         """Return each row's label, lazily for a dask array."""
         found = self._search(X)
-        labels = found.map(vote, self.codes_, self.classes_, tail=(), dtype=self.classes_.dtype)
+        classes = self.classes_
+        labels = found.map(vote, self.codes_, classes, tail=(), dtype=classes.dtype, rowwise=True)
         return deliver(labels, X)
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the vote that decides `predict`."""
         found = self._search(X)
         tail = (len(self.classes_),)
-        return deliver(found.map(_shares, self.codes_, *tail, tail=tail, dtype=float), X)
+        return deliver(
+            found.map(_shares, self.codes_, *tail, tail=tail, dtype=float, rowwise=True), X
+        )
 
 
 class KNeighborsClassifier(Voting, NearestNeighbors):

@@ -15,8 +15,8 @@ from distml.data.rows import Rows
 from distml.kernels.jit import kernel
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call, Stream
 from distml.runtime.partitions import even_spans
+from distml.runtime.parts import Call, Stream
 from distml.search.index import index_for
 from distml.search.nearest import Blocks, nearest_classmates
 from distml.search.screen.codes import Screen

@@ -12,8 +12,9 @@ from distml.core.options import check_count
 from distml.core.stored import Stored
 from distml.data.arrays import is_dask_array, to_dask
 from distml.data.inputs import fitting, query_rows
-from distml.data.rows import InMemory, Rows
-from distml.runtime.graph import Call, Shared
+from distml.data.rows import Rows
+from distml.data.sources import InMemory
+from distml.runtime.parts import Call, Shared
 from distml.runtime.settings import fits
 from distml.search.index import Index
 from distml.search.nearest import HITS_PER_NEIGHBOR, search_index, search_own

@@ -4,19 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from distml.data.gather import strided_sample
 from distml.data.rows import Rows
 from distml.kernels.dense import central_point
-from distml.runtime.partitions import TASK_FLOPS
 
 # Few enough for the centred rows to stay in the cache, and enough for GEMM to reach its speed.
 _STRIP_VALUES, _FEWEST_STRIP_ROWS = 2**15, 256
-_LONG_ROW, _FEWEST_TASK_ROWS = 256, 1024
+_LONG_ROW = 256
+_LEAF_VALUES, _FEWEST_LEAF_ROWS = 2**17, 512
 
 
 def central_row(rows: Rows) -> np.ndarray:
     """Return an origin in the midst of the rows, from which a large offset costs no precision."""
-    return central_point(strided_sample(rows, 128))
+    return central_point(rows.sample(128))
 
 
 def project(
@@ -25,12 +24,10 @@ def project(
     """Lazily map each row x to `components @ (x - origin)`, by default in the rows' precision."""
     dtype = np.dtype(dtype or rows.dtype)
     components = components.astype(dtype, copy=False)  # once, for all the blocks
-    # Each task packs the whole matrix for its GEMM, which only some hundreds of rows repay.
-    flops = min(components.size * dtype.itemsize / 2, TASK_FLOPS / _FEWEST_TASK_ROWS)
-    tail = components.shape[:1]
-    return rows.map(
-        project_block, components, origin, dtype, tail=tail, dtype=dtype, flops_per_row=flops
-    )
+    # Each call packs the whole matrix for its GEMM, which only some hundreds of rows repay.
+    leaf_rows = max(_FEWEST_LEAF_ROWS, _LEAF_VALUES // rows.shape[1])
+    arguments, tail = (components, origin, dtype), components.shape[:1]
+    return rows.map(project_block, *arguments, tail=tail, dtype=dtype, leaf_rows=leaf_rows)
 
 
 def project_block(

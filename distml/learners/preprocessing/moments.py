@@ -4,24 +4,22 @@ Rows join the running sums a strip at a time (Chan, Golub and LeVeque), in float
 from the running mean, so a large offset costs no precision.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from distml.core.grouping import group_by
-from distml.data.passes import total
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.kernels.jit import kernel
 from distml.kernels.symmetric import add_products, mirror
-from distml.runtime.graph import Call, Part, Stream
-from distml.runtime.partitions import TASK_FLOPS, Span, task_spans
 
 # A strip stays in the cache, unless BLAS needs more rows than that to reach its speed.
 _STRIP_VALUES, _FEWEST_ROWS_FOR_BLAS = 2**14, 256
 
-# In operations of BLAS: centring one value, and the least work that repays one value of a result.
-_FLOPS_PER_VALUE, _FLOPS_PER_RESULT = 100, 12_000
+# Centring a value takes as long as its products with this many columns.
+_CENTRING_COLUMNS = 100
+_LEAF_VALUES, _ROWS_PER_CLASS = 2**18, 2500
 
 
 class Moments(NamedTuple):
@@ -51,14 +49,11 @@ def class_moments(rows: Rows, codes: np.ndarray | None, *, diagonal: bool = Fals
     n_classes, n_columns = 1 if codes is None else int(codes.max()) + 1, rows.shape[1]
     shape = (n_classes, 1 if diagonal else n_columns, n_columns)
     size = n_classes * shape[1] * n_columns
-    flops = n_columns * (shape[1] + _FLOPS_PER_VALUE)
-    tasks = task_spans(rows.shape, flops / max(1, size * _FLOPS_PER_RESULT / TASK_FLOPS))
-
-    def block(span: Span) -> list[Part]:
-        return [rows.span(*span), None if codes is None else codes[slice(*span)]]
-
-    parts = [Call(_task_moments, Stream(map(block, spans)), shape) for spans in tasks]
-    counts, means, scatters = total(parts, _merged, term_bytes=8 * size)
+    # A leaf's own moments must be small beside the work on its rows, and the leaf fit in memory.
+    repaying = _ROWS_PER_CLASS * n_classes * shape[1] // (shape[1] + _CENTRING_COLUMNS)
+    leaf_rows = max(_LEAF_VALUES, min(repaying * n_columns, max(2**22, 2 * size))) // n_columns
+    table, function = (Table(rows), _moments) if codes is None else (Table(rows, codes), _by_class)
+    counts, means, scatters = table.reduce(function, shape, leaf_rows=leaf_rows, combine=_merged)
     return ClassMoments(counts, means, scatters[:, 0] if diagonal else scatters)
 
 
@@ -67,16 +62,21 @@ def varies(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.sqrt(variance) > 4 * np.finfo(np.float64).eps * np.abs(mean)
 
 
-def _task_moments(blocks: Iterable[list[np.ndarray]], shape: tuple[int, int, int]) -> ClassMoments:
+def _moments(block: np.ndarray, shape: tuple[int, int, int]) -> ClassMoments:
+    return _listed(block, np.array([0, len(block)]), np.arange(len(block), dtype=np.uint32), shape)
+
+
+def _by_class(block: np.ndarray, codes: np.ndarray, shape: tuple[int, int, int]) -> ClassMoments:
+    return _listed(block, *group_by(codes, shape[0]), shape)
+
+
+def _listed(
+    block: np.ndarray, starts: np.ndarray, members: np.ndarray, shape: tuple[int, int, int]
+) -> ClassMoments:
     n_classes, height, n_columns = shape
     sums = ClassMoments(np.zeros(n_classes, int), np.zeros((n_classes, n_columns)), np.zeros(shape))
     strip_rows = max(_STRIP_VALUES // n_columns, 8 if height == 1 else _FEWEST_ROWS_FOR_BLAS)
-    for block, codes in blocks:
-        if codes is None:
-            listing = np.array([0, len(block)]), np.arange(len(block), dtype=np.uint32)
-        else:
-            listing = group_by(codes, n_classes)
-        _add_block(block, *listing, np.empty((min(strip_rows, len(block)), n_columns)), *sums)
+    _add_block(block, starts, members, np.empty((min(strip_rows, len(block)), n_columns)), *sums)
     if height > 1:
         mirror(sums.scatters)
     return sums

@@ -14,8 +14,8 @@ from distml.data.rows import Rows
 from distml.learners.preprocessing.base import Preprocessor
 from distml.learners.preprocessing.linear import project
 from distml.learners.preprocessing.moments import moments
-from distml.learners.preprocessing.stacks import products
 from distml.runtime.capacity import require_memory
+from distml.runtime.products import products
 
 # Up to this share of the eigenvectors, finding them one by one is quicker than finding them all.
 _FEW_EIGENVECTORS = 1 / 5

@@ -46,7 +46,9 @@ class StandardScaler(OneToOneFeatureMixin, Preprocessor):
         rows = query_rows(self, X)
         mean = self.mean_ if self.with_mean else np.zeros_like(self.mean_)
         scale = self.scale_ if self.with_std else np.ones_like(self.scale_)
-        scaled = rows.map(_standardize, mean, scale, tail=rows.shape[1:], dtype=rows.dtype)
+        scaled = rows.map(
+            _standardize, mean, scale, tail=rows.shape[1:], dtype=rows.dtype, rowwise=True
+        )
         return deliver(scaled, X)
 
 

@@ -17,7 +17,7 @@ from distml.learners.svm.pools import Settings, gram_of
 from distml.learners.svm.solver import solve
 from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call
+from distml.runtime.parts import Call
 
 _SAMPLE_ROWS, _SAMPLE_CLASSES, _FOLDS = 2000, 50, 4
 

@@ -18,8 +18,8 @@ from distml.kernels.dense import (
 from distml.kernels.jit import kernel
 from distml.learners.svm.smo import MOST_ROWS
 from distml.runtime.compute import compute_here
-from distml.runtime.graph import Call
 from distml.runtime.partitions import even_spans
+from distml.runtime.parts import Call
 
 # With fewer columns, computing kernel values again is as quick as keeping a row and fetching it,
 # or as picking them out of kept rows.

@@ -13,7 +13,7 @@ from distml.learners.svm.training import classes_per_round
 from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.capacity import require_memory
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call
+from distml.runtime.parts import Call
 from distml.runtime.settings import fits
 
 # A map of unscaled rows (one factor a column, or a matrix), and its learner's `history_`.

@@ -30,8 +30,8 @@ from distml.learners.svm.pools import (
 from distml.learners.svm.solver import Machine, spread_rows
 from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call
 from distml.runtime.partitions import even_spans, task_count
+from distml.runtime.parts import Call
 from distml.runtime.settings import active_client, setting, thread_count
 
 # Tasks are cut for this many support vectors a class, as cuts may depend on the shape alone.

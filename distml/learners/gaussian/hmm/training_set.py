@@ -17,8 +17,8 @@ from distml.learners.gaussian.likelihood.em import Likelihood
 from distml.learners.gaussian.margin.training_set import TrainingSet, frozen_components
 from distml.learners.gaussian.scores.classifier import PIECE_ROWS, piece_spans
 from distml.learners.gaussian.scores.coordinates import Coordinates
-from distml.runtime.graph import Call, Part, Stream
 from distml.runtime.partitions import Span, task_spans
+from distml.runtime.parts import Call, Part, Stream
 
 # The forward-backward sums take as long as this many operations in BLAS, for each row and state.
 _FLOPS_PER_STATE = 1000

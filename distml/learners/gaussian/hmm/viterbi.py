@@ -10,7 +10,7 @@ from distml.learners.gaussian.hmm.sequences import edges_within, whole_sequences
 from distml.learners.gaussian.hmm.transitions import Steps, best_step
 from distml.learners.gaussian.scores.classifier import class_scores, scoring_spans
 from distml.learners.gaussian.scores.coordinates import Coordinates
-from distml.runtime.graph import Call
+from distml.runtime.parts import Call
 
 
 def decode(

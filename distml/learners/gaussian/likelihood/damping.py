@@ -16,7 +16,7 @@ from distml.learners.gaussian.likelihood.shrinkage import automatic_prior_rows, 
 from distml.learners.gaussian.likelihood.whitening import pooled_correlations
 from distml.learners.preprocessing.moments import ClassMoments
 from distml.runtime.compute import compute_here
-from distml.runtime.graph import Call
+from distml.runtime.parts import Call
 
 # The first stands unless another is clearly better.
 _MULTIPLES = np.array([2, 8, 32, 1e6, 0.5])

@@ -9,7 +9,7 @@ from scipy.linalg import blas, cholesky, lapack, qr
 
 from distml.learners.gaussian.scores.coordinates import Coordinates
 from distml.learners.preprocessing.moments import ClassMoments, varies
-from distml.learners.preprocessing.stacks import products
+from distml.runtime.products import products
 
 # A variance this far below that of the columns is rounding error.
 NEGLIGIBLE_VARIANCE = 1e-12

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from distml.learners.gaussian.scores.coordinates import affine_matrix, symmetric
-from distml.learners.preprocessing.stacks import products
+from distml.runtime.products import products
 
 # Rows of L that are near zero are scaled as if they held this share of the mean eigenvalue.
 _DAMPING = 0.3

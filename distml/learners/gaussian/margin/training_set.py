@@ -17,8 +17,8 @@ from distml.learners.gaussian.scores.classifier import map_scores, piece_spans
 from distml.learners.gaussian.scores.coordinates import Coordinates, symmetric
 from distml.learners.gaussian.scores.listed_pairs import listed_scores
 from distml.runtime.cache import keep_pieces
-from distml.runtime.graph import Call, Part, Stream
 from distml.runtime.partitions import Span, task_spans
+from distml.runtime.parts import Call, Part, Stream
 
 # Coefficients above this would cancel in float32, leaving errors that matter beside a margin of 1.
 _LARGEST_FLOAT32_COEFFICIENT = 1e4

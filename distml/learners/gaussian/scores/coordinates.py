@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distml.kernels.jit import kernel
-from distml.learners.preprocessing.stacks import products
+from distml.runtime.products import products
 
 
 class Coordinates(NamedTuple):

@@ -10,8 +10,8 @@ from distml.data.rows import Rows
 from distml.learners.metric.lmnn.sweep import Found, Metric, Sweeper
 from distml.learners.metric.lmnn.triples import METRIC_SHIFT, Shard
 from distml.learners.neighbors.margins import target_distances
-from distml.runtime.graph import Call, Stream
 from distml.runtime.partitions import even_spans, partition_count
+from distml.runtime.parts import Call, Stream
 from distml.search.index import Index
 from distml.search.nearest import Blocks
 from distml.search.screen.codes import Screen

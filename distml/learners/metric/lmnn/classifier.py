@@ -54,7 +54,9 @@ class LMNNClassifier(Voting, LMNN):
             queries,
             Energy(self.codes_, to_targets, float(self.C), self._hinge, float(self.energy_margin)),
         )
-        return deliver(codes.map(self.classes_.take, tail=(), dtype=self.classes_.dtype), X)
+        return deliver(
+            codes.map(self.classes_.take, tail=(), dtype=self.classes_.dtype, rowwise=True), X
+        )
 
     @available_if(lambda self: self.rule != "energy")
     def predict_proba(self, X: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from distml.data.rows import Rows
 from distml.kernels.jit import kernel
 from distml.learners.metric.lmnn.hinge import Hinge, hinge_and_slope
-from distml.runtime.graph import Stream
+from distml.runtime.parts import Stream
 from distml.search.index import Index
 from distml.search.nearest import Blocks, search_block
 from distml.search.screen.codes import Screen

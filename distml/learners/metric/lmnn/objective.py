@@ -15,7 +15,7 @@ from distml.learners.metric.lmnn.hinge import Hinge, Triples
 from distml.learners.metric.lmnn.sweep import Piece, Sweeper
 from distml.learners.metric.lmnn.triples import METRIC_SHIFT, Shard
 from distml.optim.lbfgs import Objective
-from distml.runtime.graph import Call, Part
+from distml.runtime.parts import Call, Part
 
 Push = Callable[[Triples, np.ndarray, Hinge], tuple[float, np.ndarray]]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distml.data.gather import gather, strided_sample
+from distml.data.gather import gather
 from distml.data.passes import total
 from distml.data.rows import Rows
 from distml.kernels.dense import central_point
@@ -16,8 +16,8 @@ from distml.learners.neighbors.margins import neighborhood, target_distances
 from distml.learners.preprocessing.linear import project, project_block
 from distml.runtime.cache import keep_pieces
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call, Part, Stream
 from distml.runtime.partitions import TASK_FLOPS, even_spans, partition_count, task_count
+from distml.runtime.parts import Call, Part, Stream
 from distml.search.index import build_index, search_effort
 from distml.search.nearest import Blocks
 from distml.search.screen.codes import Screen
@@ -55,7 +55,7 @@ class Sweeper:
 
     def __init__(self, rows: Rows, codes: np.ndarray, targets: np.ndarray) -> None:
         self.rows, self.codes, self.targets = rows, codes, targets
-        self.sample = strided_sample(rows, SAMPLE_ROWS)
+        self.sample = rows.sample(SAMPLE_ROWS)
         self.origin = central_point(self.sample)
         self._whole: dict[int, list[Shard]] = {}
 

@@ -25,7 +25,7 @@ from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.capacity import require_memory
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call
+from distml.runtime.parts import Call
 from distml.search.nearest import HITS_PER_NEIGHBOR, search_index
 
 _ROUND_TRIPLETS = 2**18

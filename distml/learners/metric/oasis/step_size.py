@@ -14,7 +14,7 @@ from distml.data.rows import Rows
 from distml.learners.metric.oasis.triplets import Triplets
 from distml.learners.metric.oasis.update import learn
 from distml.runtime.compute import compute
-from distml.runtime.graph import Call
+from distml.runtime.parts import Call
 
 _BUDGETS = 3.0 ** np.arange(10)
 _SAMPLE_ROWS, _SAMPLE_VALUES = 10_000, 2**23

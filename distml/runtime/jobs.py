@@ -1,0 +1,57 @@
+"""Independent jobs, such as the folds of a cross-validation or the classes of an SVM."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from dask.sizeof import sizeof
+
+from distml.runtime import costs
+from distml.runtime.parts import Call, Deferred, Stream, as_part
+from distml.runtime.passes import collect
+from distml.runtime.placement import Pass
+
+
+def side_by_side(function: Callable[..., Any], jobs: Iterable[Sequence[Any]]) -> list[Any]:
+    """Return `function(*job)` for each job. `Rows` among the arguments arrive as arrays.
+
+    Whatever a job does runs on its one thread.
+    """
+    jobs = list(jobs)
+    return _values(_as_pass(function, jobs, size_of(jobs[0]))) if jobs else []
+
+
+def on_threads(function: Callable[..., Any], jobs: Iterable[Sequence[Any]], size: int) -> list[Any]:
+    """The same for short jobs on this process's arrays, which are never worth sending anywhere.
+
+    `size` is any number that grows with the work, by which the times of past calls are found.
+    """
+    work = _as_pass(function, list(jobs), size)
+    return _values(replace(work, guess=None, stays_here=True))
+
+
+def _as_pass(function: Callable[..., Any], jobs: list[Sequence[Any]], size: int) -> Pass:
+    calls = [Call(function, *map(as_part, job)) for job in jobs]
+    return Pass(
+        name_of(function),
+        (len(jobs), int(size).bit_length()),
+        len(jobs),
+        lambda first, last: Call(list, Stream(calls[first:last])),
+        guess=costs.JOB_SECONDS_PER_BYTE * size * len(jobs),
+        is_uneven=True,
+    )
+
+
+def _values(work: Pass) -> list[Any]:
+    return [value for _, values in collect(work) for value in values]
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    """Name a function, for Dask's dashboard and for the record of how long passes take."""
+    function = getattr(function, "func", function)
+    return getattr(function, "__name__", type(function).__name__).strip("_<>")
+
+
+def size_of(arguments: Iterable[Any]) -> int:
+    """Count the bytes that some arguments hold, or stand for."""
+    return sum(item.nbytes if isinstance(item, Deferred) else sizeof(item) for item in arguments)
