@@ -61,7 +61,7 @@ class Points(NamedTuple):
         return self.astype(np.float32) if self.float32_error() < tolerance else self
 
 
-class Frame(NamedTuple):
+class KernelMap(NamedTuple):
     """Turns rows into points. An origin among the rows keeps an offset from costing precision."""
 
     origin: np.ndarray
@@ -110,8 +110,8 @@ def central_point(points: np.ndarray) -> np.ndarray:
 
 def gaussian_kernel(queries: np.ndarray, rows: np.ndarray, metric: Metric = 1.0) -> np.ndarray:
     """Return the float64 kernel between rows, of shape (len(queries), len(rows))."""
-    frame = Frame(central_point(rows), metric)
-    return kernel_between(frame.place(queries), frame.place(rows))
+    kernel_map = KernelMap(central_point(rows), metric)
+    return kernel_between(kernel_map.place(queries), kernel_map.place(rows))
 
 
 def kernel_between(left: Points, right: Points, out: np.ndarray | None = None) -> np.ndarray:

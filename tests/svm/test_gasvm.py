@@ -109,9 +109,9 @@ def test_the_sample_is_bounded_and_every_class_trains_in_every_fold():
     codes = np.repeat(np.arange(80), np.r_[9000, np.full(40, 2), np.ones(39, int)])
     rows = distml.data.inputs.as_rows(codes[:, None].astype(float))
     sample = Sample.draw(rows, codes, 2 * np.eye(80) - 1, seed=0)
-    assert sample.stakes.shape == (50, len(sample.rows))
+    assert sample.bounds.shape == (50, len(sample.rows))
     assert len(sample.rows) < 2100
-    assert_array_equal(sample.stakes.argmax(axis=0), sample.rows[:, 0])
+    assert_array_equal(sample.bounds.argmax(axis=0), sample.rows[:, 0])
     for fold in range(4):
         assert len(set(sample.codes[sample.folds != fold])) == 50
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from distml.kernels.dense import Frame, Terms, decay, gaussian_kernel, kernel_sums
+from distml.kernels.dense import KernelMap, Terms, decay, gaussian_kernel, kernel_sums
 from distml.learners.svm.gram import Gram
 
 
@@ -25,10 +25,10 @@ def test_kernels_match_scipy_for_each_kind_of_metric(seed, shape, n_queries, dty
     across, among = (np.exp(-cdist(X @ A.T, rows @ A.T, "sqeuclidean")) for X in (queries, rows))
     assert_allclose(gaussian_kernel(queries, rows, metric), across, atol=1e-10)
 
-    frame, atol = Frame(rows.mean(axis=0), metric), 1e-4 if dtype is np.float32 else 1e-9
-    points, weights = frame.place(rows, dtype), random.normal(size=(3, 450)).round()
+    kernel_map, atol = KernelMap(rows.mean(axis=0), metric), 1e-4 if dtype is np.float32 else 1e-9
+    points, weights = kernel_map.place(rows, dtype), random.normal(size=(3, 450)).round()
     assert_allclose(Gram(points, 0).among(np.arange(450)), among, atol=atol)
-    sums = kernel_sums(points, frame.place(queries, dtype), Terms.of(weights))
+    sums = kernel_sums(points, kernel_map.place(queries, dtype), Terms.of(weights))
     assert_allclose(sums, weights @ across.T, atol=atol)
 
 

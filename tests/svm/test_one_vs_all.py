@@ -30,7 +30,8 @@ def partitioned(n_rows):
 
 
 def assert_matches_scikit_learn(model, X, y):
-    peer = SVC(C=model.C, gamma=model.gamma, class_weight=model.class_weight, tol=1e-5)
+    gamma = 1 / X.var(axis=0).sum() if model.gamma == "variance" else model.gamma
+    peer = SVC(C=model.C, gamma=gamma, class_weight=model.class_weight, tol=1e-5)
     expected = OneVsRestClassifier(peer).fit(X, y).decision_function(X)
     assert_allclose(model.decision_function(X), expected, atol=0.01)
 
@@ -39,7 +40,7 @@ def assert_matches_scikit_learn(model, X, y):
     seed=st.integers(0, 1000),
     n_classes=st.integers(2, 3),
     C=st.sampled_from([0.01, 1, 10, 100]),
-    gamma=st.sampled_from(["scale", "auto", 3.0]),
+    gamma=st.sampled_from(["variance", "scale", "auto", 3.0]),
     class_weight=st.sampled_from([None, "balanced"]),
     partition_rows=st.sampled_from([None, 100]),
 )
@@ -73,7 +74,7 @@ def test_float32_far_from_the_origin_is_solved_as_in_float64():
 
 def test_a_dict_weighs_the_rows_of_a_class_in_every_machine():
     X, y = blobs(200)
-    found = OneVsAllSVC(class_weight={1: 5.0}).fit(X, y).decision_function(X)
+    found = OneVsAllSVC(gamma="scale", class_weight={1: 5.0}).fit(X, y).decision_function(X)
     for code in range(3):
         peer = SVC(C=10).fit(X, y == code, sample_weight=np.where(y == 1, 5.0, 1.0))
         assert_allclose(found[:, code], peer.decision_function(X), atol=0.01)
@@ -83,7 +84,7 @@ def test_a_dict_weighs_the_rows_of_a_class_in_every_machine():
 def test_labels_come_back_and_agree_with_the_outputs(names, tmp_path):
     X, codes = blobs(120, len(names))
     y = np.array(names)[codes]
-    distml.save(OneVsAllSVC().fit(X, y), tmp_path / "model.h5")
+    distml.save(OneVsAllSVC(gamma="scale").fit(X, y), tmp_path / "model.h5")
     model = distml.load(tmp_path / "model.h5")
     peer = OneVsRestClassifier(SVC(C=10)).fit(X, np.searchsorted(np.unique(y), y))
     assert_allclose(model.decision_function(X), peer.decision_function(X), atol=0.01)
@@ -154,6 +155,14 @@ def test_a_kernel_past_the_budget_is_never_built(options, budget):
     tracemalloc.stop()
     assert peak < 8 * len(model.support_) ** 2 / 4
     assert_matches_scikit_learn(model, X, y)
+
+
+@pytest.mark.parametrize("n_columns", [5, 300])
+def test_the_memory_budget_changes_no_bit(n_columns):
+    X, y = make_classification(900, n_columns, flip_y=0.5, random_state=0)
+    with dask.config.set({"distml.memory-budget": "1MB"}):
+        found = OneVsAllSVC().fit(X, y).dual_coef_
+    assert_array_equal(found, OneVsAllSVC().fit(X, y).dual_coef_)
 
 
 def test_one_machine_is_swept_in_as_many_tasks_as_there_are_partitions(monkeypatch):

@@ -7,29 +7,29 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from distml.kernels.dense import Frame
+from distml.kernels.dense import KernelMap
 from distml.learners.svm.gram import Gram
 from distml.learners.svm.pools import Problem, Settings, solve_pool
 
 seeds = st.integers(0, 10_000)
 
 
-def assert_optimal(X, stakes, gamma, machine, tol):
+def assert_optimal(X, bounds, gamma, machine, tol):
     """Weights sum to zero inside their bounds, and each row's margin suits its weight."""
     kernel = np.exp(-gamma * cdist(X, X[machine.support], "sqeuclidean"))
-    margins = np.sign(stakes) * (kernel @ machine.weights + machine.intercept)
+    margins = np.sign(bounds) * (kernel @ machine.weights + machine.intercept)
     shares = np.zeros(len(X))
-    shares[machine.support] = machine.weights / stakes[machine.support]
+    shares[machine.support] = machine.weights / bounds[machine.support]
     assert 0 <= shares.min() <= shares.max() <= 1
     assert abs(machine.weights.sum()) < 1e-9 * np.abs(machine.weights).sum()
     assert (margins[shares < 1] > 1 - 1.5 * tol).all()
     assert (margins[shares > 0] < 1 + 1.5 * tol).all()
 
 
-def solved(X, codes, stakes, gamma, tol=1e-3, n_bytes=2**29, filled=False, start=None):
-    problem = Problem(np.array([stakes], float), gamma**0.5, Settings(tol, n_bytes))
+def solved(X, codes, bounds, gamma, tol=1e-3, n_bytes=2**29, filled=False, start=None):
+    problem = Problem(np.array([bounds], float), gamma**0.5, Settings(tol, n_bytes))
     (machine,) = solve_pool(X, codes, problem, filled, start)
-    assert_optimal(X, problem.stakes[0, codes], gamma, machine, max(tol, 1e-8))
+    assert_optimal(X, problem.bounds[0, codes], gamma, machine, max(tol, 1e-8))
     return machine
 
 
@@ -78,7 +78,7 @@ def test_a_head_start_leads_to_the_same_optimum():
 def test_kept_and_computed_rows_of_the_kernel_agree_with_scipy(seed, n_bytes, filled):
     random = np.random.default_rng(seed)
     X = random.normal(size=(40, 300)) / 20
-    gram = Gram(Frame(np.zeros(300), 1.0).place(X), n_bytes)
+    gram = Gram(KernelMap(np.zeros(300), 1.0).place(X), n_bytes)
     assert not filled or gram.fill() == (n_bytes == 2**20)
     expected = np.exp(-cdist(X, X, "sqeuclidean"))
     for size in random.integers(1, 41, size=5):

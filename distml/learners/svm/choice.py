@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from distml.core.sampling import stratified_sample, turns
 from distml.data.rows import Rows
-from distml.kernels.dense import Frame, add_rows, central_point, embed, kernel_between
+from distml.kernels.dense import KernelMap, add_rows, central_point, embed, kernel_between
 from distml.learners.metric.megm.objective import typical_squared_distance
 from distml.learners.svm.metrics import Recipe
 from distml.learners.svm.outputs import by_class
@@ -54,15 +54,15 @@ def shapes_to_try(gamma: float | str, C: float | str) -> list[Shape]:
 
 
 class Sample(NamedTuple):
-    """Rows, and for each its class, its fold and its stake in every machine at C = 1."""
+    """Rows, and for each its class, its fold and its bound in every machine at C = 1."""
 
     rows: np.ndarray
     codes: np.ndarray
     folds: np.ndarray
-    stakes: np.ndarray
+    bounds: np.ndarray
 
     @classmethod
-    def draw(cls, rows: Rows, codes: np.ndarray, stakes: np.ndarray, seed: int) -> "Sample":
+    def draw(cls, rows: Rows, codes: np.ndarray, bounds: np.ndarray, seed: int) -> "Sample":
         """Sample the largest classes. A class's only row is in no fold, so it always trains."""
         random = np.random.RandomState(seed)
         classes = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_SAMPLE_CLASSES])
@@ -71,7 +71,7 @@ class Sample(NamedTuple):
         renumbered = np.searchsorted(classes, codes[picked])
         folds = (turns(renumbered, random) + renumbered) % _FOLDS
         folds[np.bincount(renumbered)[renumbered] == 1] = -1
-        machines = stakes if len(stakes) == 1 else stakes[classes]
+        machines = bounds if len(bounds) == 1 else bounds[classes]
         return cls(rows.select(picked).to_numpy(), renumbered, folds, machines[:, codes[picked]])
 
 
@@ -116,14 +116,14 @@ class Judge(NamedTuple):
 
 def _fold_errors(judge: Judge, recipe: Recipe, fold: int) -> np.ndarray:
     """Return one fold's share of each shape's error."""
-    rows, codes, folds, stakes = judge.sample
+    rows, codes, folds, bounds = judge.sample
     held = folds == fold
     if not held.any():
         return np.zeros(len(judge.shapes))
     if judge.per_class and recipe.learner is not None:
-        groups = [((own > 0).astype(np.int32), own[None]) for own in stakes]
+        groups = [((own > 0).astype(np.int32), own[None]) for own in bounds]
     else:
-        groups = [(codes, stakes)]
+        groups = [(codes, bounds)]
     outputs = []
     for labels, own in groups:
         A, _ = recipe.learn(rows[~held], labels[~held])
@@ -132,25 +132,25 @@ def _fold_errors(judge: Judge, recipe: Recipe, fold: int) -> np.ndarray:
         [smoothed_errors(one, codes[held]) for one in np.concatenate(outputs, axis=1)]
     )
     # Each row counts by its cost in its own class's machine.
-    weights = np.abs(stakes[0]) if len(stakes) == 1 else stakes.max(axis=0)
+    weights = np.abs(bounds[0]) if len(bounds) == 1 else bounds.max(axis=0)
     return errors @ weights[held] / weights[folds >= 0].sum()
 
 
 def _held_out_outputs(
-    judge: Judge, points: np.ndarray, stakes: np.ndarray, held: np.ndarray
+    judge: Judge, points: np.ndarray, bounds: np.ndarray, held: np.ndarray
 ) -> np.ndarray:
     """Train on the other points, and return outputs of shape (shapes, machines, held rows)."""
     training = points[~held]
     settings = judge.settings._replace(tol=max(judge.settings.tol, _TRIAL_TOL))
     spread, origin = typical_squared_distance(training), central_point(training)
     gammas = np.array([shape.gamma_for(spread) for shape in judge.shapes])
-    outputs = np.empty((len(gammas), len(stakes), held.sum()))
+    outputs = np.empty((len(gammas), len(bounds), held.sum()))
     for gamma in np.unique(gammas):
-        frame = Frame(origin, gamma**0.5)
-        gram = gram_of(training, frame, settings, filled=True)
-        across = kernel_between(gram.points, frame.place(points[held], gram.points.dtype))
+        kernel_map = KernelMap(origin, gamma**0.5)
+        gram = gram_of(training, kernel_map, settings, filled=True)
+        across = kernel_between(gram.points, kernel_map.place(points[held], gram.points.dtype))
         for index in np.flatnonzero(gammas == gamma).tolist():
-            for row, own in enumerate(stakes[:, ~held] * judge.shapes[index].C):
+            for row, own in enumerate(bounds[:, ~held] * judge.shapes[index].C):
                 support, weights, intercept, _ = solve(gram, own, settings.tol)
                 outputs[index, row] = intercept
                 add_rows(outputs[index], 0, across, support, np.full_like(support, row), weights)

@@ -15,6 +15,7 @@ from distml.core.sampling import stratified_sample
 from distml.core.stored import Stored
 from distml.data.inputs import fitting
 from distml.data.rows import Rows
+from distml.data.wild import ordinary_rows
 from distml.kernels.dense import as_matrix, embed
 from distml.learners.metric.megm.estimator import MEGM
 from distml.learners.metric.megm.objective import typical_squared_distance
@@ -77,10 +78,11 @@ class GASVM(KernelMachines):
         "error". An automatic gamma is given in units of 1 / the mean squared distance.
     classes_ : ndarray of shape (n_classes,)
     support_ : ndarray of shape (n_support,)
-        This and the next three are as in `OneVsAllSVC`.
+        This and the next four are as in `OneVsAllSVC`.
     support_vectors_ : ndarray of shape (n_support, n_features)
     dual_coef_ : ndarray of shape (n_machines, n_support)
     intercept_ : ndarray of shape (n_machines,)
+    set_aside_ : ndarray
     """
 
     metric_learner: Any = None
@@ -115,14 +117,15 @@ class GASVM(KernelMachines):
         seed = int(check_random_state(self.random_state).randint(2**31))
         with fitting(self, X) as rows:
             self.classes_, codes = encode_labels(y, len(rows))
-            stakes, rows = self._unit_stakes(codes), rows.cached()
-            scaler, sample = StandardScaler().fit(rows), Sample.draw(rows, codes, stakes, seed)
+            data = ordinary_rows(rows.cached(), codes, type(self).__name__)
+            rows, codes, bounds = data.rows, data.codes, self._unit_bounds(data.codes)
+            scaler, sample = StandardScaler().fit(rows), Sample.draw(rows, codes, bounds, seed)
             recipe, shape, _ = self._choose(sample, scaler.scale_)
             maps, histories = zip(*self._learn_maps(recipe, rows, codes, seed), strict=True)
             spreads = [typical_squared_distance(embed(sample.rows, A)) for A in maps]
             gammas = [shape.gamma_for(spread) for spread in spreads]
             metrics = [gamma**0.5 * A for gamma, A in zip(gammas, maps, strict=True)]
-            self._fit_machines(rows, codes, shape.C * stakes, metrics)
+            self._fit_machines(data, shape.C * bounds, metrics)
         self.scaling_, self.metric_learner_, self.C_ = recipe.scaling, recipe.learner, shape.C
         self.gamma_, self.history_ = self._by_machine(gammas), histories[0]
         self.feature_relevance_ = self._by_machine([_relevance(A, scaler.var_) for A in maps])

@@ -16,6 +16,7 @@ from distml.kernels.dense import (
     strips,
 )
 from distml.kernels.jit import kernel
+from distml.learners.svm.buffers import new_buffer, release
 from distml.learners.svm.smo import MOST_ROWS
 from distml.runtime.compute import compute_here
 from distml.runtime.partitions import even_spans
@@ -58,7 +59,7 @@ class Gram:
         room = min(n_points, int((1 - _WORKING_SHARE) * n_values) // n_points)
         self._can_fill, self.is_filled = room == n_points <= MOST_ROWS, False
         shape = (room if n_columns >= _FEWEST_COLUMNS_KEPT else 0, n_points)
-        self._kept, self._n_kept = np.empty(shape, points.dtype), 0
+        self._kept, self._n_kept = new_buffer(shape, points.dtype), 0
         self._slots, self._block = np.full(n_points, -1), np.empty(0, points.dtype)
 
     def fill(self) -> bool:
@@ -66,18 +67,19 @@ class Gram:
         if self._can_fill and not self.is_filled:
             del self._kept  # before its successor is made
             self._n_kept = len(self._slots)
-            self._kept = np.empty((self._n_kept, self._n_kept), self.points.dtype)
+            self._kept = new_buffer((self._n_kept, self._n_kept), self.points.dtype)
             _kernel_among(self.points, self._kept)
             self._slots, self.is_filled = np.arange(self._n_kept), True
         return self.is_filled
 
     def among(self, rows: np.ndarray) -> np.ndarray:
         """Return `K[rows][:, rows]`, for increasing rows, in a buffer that the next call reuses."""
+        release(self._kept)
         if self.is_filled and len(rows) == self._n_kept:
             return self._kept
         slots, n_columns = self._slots[rows], self.points.coordinates.shape[1]
         if len(self._block) < len(rows) ** 2:
-            self._block = np.empty(len(rows) ** 2, self.points.dtype)
+            self._block = new_buffer((len(rows) ** 2,), self.points.dtype)
         block, is_new = self._block[: len(rows) ** 2].reshape(len(rows), -1), slots < 0
         if n_columns < _FEWEST_COLUMNS_PICKED or 2 * np.count_nonzero(is_new) > len(rows):
             return _kernel_among(self.points.take(rows), block)
@@ -90,12 +92,16 @@ class Gram:
     def times(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return `weights @ K[rows]`."""
         self._keep(rows[self._slots[rows] < 0][: len(self._kept) - self._n_kept])
+        release(self._block)
         slots, sums = self._slots[rows], np.zeros((1, len(self._slots)))
         is_kept = slots >= 0
         if not is_kept.all():
             terms = Terms.of(weights[None, ~is_kept])
             sums = _shared_out(kernel_sums, self.points.take(rows[~is_kept]), self.points, terms)
-        add_rows(sums, 0, self._kept, slots[is_kept], np.zeros_like(rows), weights[is_kept])
+        slots, weights = slots[is_kept], weights[is_kept]
+        for strip in strips(len(slots), _STRIP_ROWS):
+            add_rows(sums, 0, self._kept, slots[strip], np.zeros_like(slots), weights[strip])
+            release(self._kept)
         return sums[0]
 
     def _keep(self, rows: np.ndarray) -> None:
@@ -104,6 +110,7 @@ class Gram:
         spare_rows = self.most_working**2 // len(self._slots) // 2
         for strip in strips(len(rows), max(1, min(_STRIP_ROWS, spare_rows))):
             free[strip] = _kernel(self.points.take(rows[strip]), self.points)
+            release(self._kept)
 
 
 def _kernel_among(points: Points, matrix: np.ndarray) -> np.ndarray:
@@ -115,6 +122,7 @@ def _kernel_among(points: Points, matrix: np.ndarray) -> np.ndarray:
             matrix[rows, : rows.stop] = _kernel(points.take(rows), points.take(slice(rows.stop)))
             for columns in strips(rows.start, _STRIP_ROWS):
                 matrix[columns, rows] = matrix[rows, columns].T
+            release(matrix)
     np.fill_diagonal(matrix, 1)
     return matrix
 

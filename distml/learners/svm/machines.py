@@ -13,13 +13,13 @@ from distml.core.options import check_number
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
+from distml.data.wild import Fences, Ordinary
 from distml.kernels.dense import MOST_FLOPS_PER_ROW, Metric
 from distml.learners.svm.outputs import Predictor, decision_values, winners
 from distml.learners.svm.pools import Settings, joined
 from distml.learners.svm.training import train
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.partitions import task_spans
-from distml.runtime.settings import memory_budget, setting
 
 # Made at a model's first prediction, and kept apart so that they are never saved or pickled.
 _predictors: WeakKeyDictionary["KernelMachines", Predictor] = WeakKeyDictionary()
@@ -39,7 +39,9 @@ class KernelMachines(Classifier, BaseEstimator):
         "support_vectors_",
         "dual_coef_",
         "intercept_",
-        private={"metrics": "_metrics"},
+        "set_aside_",
+        private={"metrics": "_metrics", "fences": "_fences"},
+        earlier={"set_aside_": (), "fences": ()},
     )
 
     def decision_function(self, X: Any) -> Any:
@@ -83,34 +85,36 @@ class KernelMachines(Classifier, BaseEstimator):
         widest = (len(rows), max(rows.shape[1], len(self.intercept_)))
         flops = min(predictor.flops_per_row, MOST_FLOPS_PER_ROW)
         spans = list(chain.from_iterable(task_spans(widest, flops)))
+        rows = Fences(*self._fences).impute(rows)
         return rows.map(function, predictor, *arguments, spans=spans, **result)
 
     def _settings(self) -> Settings:
-        """Check the solver's options. Only a budget that the user has set may change the bits."""
         check_number("tol", self.tol)
         check_number("cache_size", self.cache_size)
-        kernel_bytes = self.cache_size * 2**20
-        if setting("memory-budget"):
-            kernel_bytes = min(kernel_bytes, memory_budget() / 3)
-        return Settings(float(self.tol), max(1, int(kernel_bytes)))
+        return Settings(float(self.tol), max(1, int(self.cache_size * 2**20)))
 
-    def _unit_stakes(self, codes: np.ndarray) -> np.ndarray:
-        """Return the stakes at C = 1, with a row for each machine and a column for each class."""
+    def _unit_bounds(self, codes: np.ndarray) -> np.ndarray:
+        """Return the bounds at C = 1, with a row for each machine and a column for each class."""
         is_own = np.eye(len(self.classes_), dtype=bool)[int(len(self.classes_) == 2) :]
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             n_own = (is_own @ np.bincount(codes))[:, None]
             return len(codes) / 2 / np.where(is_own, n_own, n_own - len(codes))
         return np.where(is_own, 1.0, -1.0) * _class_weights(self.class_weight, self.classes_)
 
-    def _fit_machines(
-        self, rows: Rows, codes: np.ndarray, stakes: np.ndarray, metrics: Sequence[Metric]
-    ) -> None:
+    def _fit_machines(self, data: Ordinary, bounds: np.ndarray, metrics: Sequence[Metric]) -> None:
         """Train with the kernels `exp(-|A a - A b|^2)`, given one A for all or one a machine."""
         self._metrics = list(metrics)
-        machines = train(rows, codes, stakes, self._metrics, self._settings())
+        machines = train(data.rows, data.codes, bounds, self._metrics, self._settings())
         _predictors.pop(self, None)
-        self.support_, _, self.dual_coef_, self.intercept_ = joined(machines)
-        self.support_vectors_ = rows.select(self.support_).to_numpy()
+        support, _, self.dual_coef_, self.intercept_ = joined(machines)
+        self.support_vectors_ = data.rows.select(support).to_numpy()
+        self.support_ = _original_numbers(support, data.set_aside)
+        self.set_aside_, self._fences = data.set_aside, tuple(data.fences)
+
+
+def _original_numbers(indices: np.ndarray, set_aside: np.ndarray) -> np.ndarray:
+    """Number some of the rows that were kept as the user does."""
+    return indices + np.searchsorted(set_aside - np.arange(len(set_aside)), indices, side="right")
 
 
 def _class_weights(class_weight: Any, classes: np.ndarray) -> np.ndarray:

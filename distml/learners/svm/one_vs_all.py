@@ -10,6 +10,7 @@ from distml.core.options import check_number
 from distml.core.stored import Stored
 from distml.data.inputs import fitting
 from distml.data.rows import Rows
+from distml.data.wild import Fences, Ordinary, ordinary_rows
 from distml.learners.preprocessing.moments import moments
 from distml.learners.svm.machines import KernelMachines
 
@@ -22,9 +23,10 @@ class OneVsAllSVC(KernelMachines):
     ----------
     C : float
         The cost of a row inside the margin.
-    gamma : float, "scale" or "auto"
-        How fast the kernel falls. "scale" is `1 / (n_features * X.var())`, and "auto" is
-        `1 / n_features`.
+    gamma : float, "variance", "scale" or "auto"
+        How fast the kernel falls. "variance" is 1 over the sum of the columns' variances, and
+        sets aside rows with wild values. As in scikit-learn, "scale" is
+        `1 / (n_features * X.var())`, "auto" is `1 / n_features`, and every row is used.
     class_weight : "balanced", dict or None
         "balanced" gives a class and the rest the same total cost in each SVM. A dict from label
         to weight multiplies C for that class's rows.
@@ -43,11 +45,13 @@ class OneVsAllSVC(KernelMachines):
     dual_coef_ : ndarray of shape (n_machines, n_support)
         Zero where a class does not use a vector. Two classes share one machine.
     intercept_ : ndarray of shape (n_machines,)
+    set_aside_ : ndarray
+        The training rows that were left out for their wild values.
     """
 
     C: float = 10.0
     _: KW_ONLY
-    gamma: float | str = "scale"
+    gamma: float | str = "variance"
     class_weight: str | dict[Any, float] | None = None
     tol: float = 1e-3
     cache_size: float = 512.0
@@ -67,13 +71,18 @@ class OneVsAllSVC(KernelMachines):
         self
         """
         check_number("C", self.C)
-        check_number("gamma", self.gamma, also=["scale", "auto"])
+        check_number("gamma", self.gamma, also=["variance", "scale", "auto"])
         with fitting(self, X) as rows:
             self.classes_, codes = encode_labels(y, len(rows))
-            stakes, rows = self.C * self._unit_stakes(codes), rows.cached()
-            self.gamma_ = self._gamma(rows)
-            self._fit_machines(rows, codes, stakes, [self.gamma_**0.5])
+            data = self._training_rows(rows.cached(), codes)
+            self.gamma_ = self._gamma(data.rows)
+            self._fit_machines(data, self.C * self._unit_bounds(data.codes), [self.gamma_**0.5])
         return self
+
+    def _training_rows(self, rows: Rows, codes: np.ndarray) -> Ordinary:
+        if self.gamma == "variance":
+            return ordinary_rows(rows, codes, type(self).__name__)
+        return Ordinary(rows, codes, np.empty(0, np.intp), Fences())
 
     def _gamma(self, rows: Rows) -> float:
         if not isinstance(self.gamma, str):
@@ -81,5 +90,5 @@ class OneVsAllSVC(KernelMachines):
         if self.gamma == "auto":
             return 1 / rows.shape[1]
         n_rows, means, scatters = moments(rows, diagonal=True)
-        variance = scatters.mean() / n_rows + np.var(means)
+        variance = scatters.mean() / n_rows + (np.var(means) if self.gamma == "scale" else 0)
         return float(1 / (rows.shape[1] * variance)) if variance else 1.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distml.kernels.dense import (
-    Frame,
+    KernelMap,
     Metric,
     Points,
     Terms,
@@ -24,7 +24,7 @@ _SAFETY = 100
 class Expansion(NamedTuple):
     """Machines that share a metric, ready to give `sum_j w_j k(x, x_j) + intercept` for any x."""
 
-    frame: Frame
+    kernel_map: KernelMap
     points: Points
     terms: Terms
     intercepts: np.ndarray
@@ -34,8 +34,8 @@ class Expansion(NamedTuple):
         cls, vectors: np.ndarray, weights: np.ndarray, intercepts: np.ndarray, metric: Metric
     ) -> "Expansion":
         """`weights` has shape (n_machines, n_vectors)."""
-        frame = Frame(central_point(vectors), metric)
-        return cls(frame, frame.place(vectors), Terms.of(weights), intercepts)
+        kernel_map = KernelMap(central_point(vectors), metric)
+        return cls(kernel_map, kernel_map.place(vectors), Terms.of(weights), intercepts)
 
     def rounded(self, tolerance: float) -> "Expansion":
         """Work in float32, if kernel values then err by less than `tolerance`."""
@@ -43,7 +43,7 @@ class Expansion(NamedTuple):
 
     def outputs(self, rows: np.ndarray) -> np.ndarray:
         """Return shape (n_machines, n_rows)."""
-        queries = self.frame.place(rows, self.points.dtype)
+        queries = self.kernel_map.place(rows, self.points.dtype)
         return kernel_sums(self.points, queries, self.terms) + self.intercepts[:, None]
 
     def float32_error(self) -> float:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distml.kernels.dense import Frame, Metric, central_point
+from distml.kernels.dense import KernelMap, Metric, central_point
 from distml.learners.svm.gram import Gram
 from distml.learners.svm.outputs import Expansion
 from distml.learners.svm.solver import Machine, solve
@@ -21,15 +21,15 @@ class Settings(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """SVMs with the kernel `exp(-|A a - A b|^2)`, and stakes of shape (n_machines, n_classes)."""
+    """SVMs with the kernel `exp(-|A a - A b|^2)`, and bounds of shape (n_machines, n_classes)."""
 
-    stakes: np.ndarray
+    bounds: np.ndarray
     metric: Metric
     settings: Settings
 
 
 class Check(NamedTuple):
-    """Machines that share their kernel values in a sweep, and the signs of their stakes."""
+    """Machines that share their kernel values in a sweep, and the signs of their bounds."""
 
     expansion: Expansion
     signs: np.ndarray
@@ -41,7 +41,7 @@ class Check(NamedTuple):
         _, places, weights, intercepts = joined(machines)
         expansion = Expansion.of(np.vstack(vectors)[places], weights, intercepts, problem.metric)
         tolerance = problem.settings.tol / np.linalg.norm(weights, axis=1).max()
-        return cls(expansion.rounded(tolerance), np.sign(problem.stakes))
+        return cls(expansion.rounded(tolerance), np.sign(problem.bounds))
 
 
 class Lowest(NamedTuple):
@@ -66,11 +66,11 @@ def joined(machines: Sequence[Machine]) -> tuple[np.ndarray, np.ndarray, np.ndar
     return support, places, weights, np.array([machine.intercept for machine in machines])
 
 
-def gram_of(rows: np.ndarray, frame: Frame, settings: Settings, filled: bool) -> Gram:
+def gram_of(rows: np.ndarray, kernel_map: KernelMap, settings: Settings, filled: bool) -> Gram:
     """Return the rows' kernel, in float32 unless its values would err by a tenth of `tol`."""
-    points = frame.place(rows, np.float32)
+    points = kernel_map.place(rows, np.float32)
     if 10 * points.float32_error() > settings.tol:
-        points = frame.place(rows)
+        points = kernel_map.place(rows)
     gram = Gram(points, settings.kernel_bytes)
     if filled:
         gram.fill()
@@ -85,17 +85,17 @@ def solve_pool(
     start: Machine | None = None,
 ) -> list[Machine]:
     """Solve each of the problem's SVMs on these rows."""
-    (all_stakes, metric, settings), machines = problem, []
-    frame = Frame(central_point(rows), metric)
-    shared = gram_of(rows, frame, settings, filled)
-    for stakes in all_stakes:
+    (all_bounds, metric, settings), machines = problem, []
+    kernel_map = KernelMap(central_point(rows), metric)
+    shared = gram_of(rows, kernel_map, settings, filled)
+    for bounds in all_bounds:
         # What a class has left in a kernel that is not filled would change the next one's bits.
         gram = shared if shared.is_filled else Gram(shared.points, settings.kernel_bytes)
-        machine = solve(gram, stakes[codes], settings.tol, start)
+        machine = solve(gram, bounds[codes], settings.tol, start)
         error = gram.points.float32_error() * np.linalg.norm(machine.weights)
         if gram.points.dtype == np.float32 and error > settings.tol:  # large weights magnify it
-            gram = Gram(frame.place(rows), settings.kernel_bytes // 8)
-            machine = solve(gram, stakes[codes], settings.tol, machine)
+            gram = Gram(kernel_map.place(rows), settings.kernel_bytes // 8)
+            machine = solve(gram, bounds[codes], settings.tol, machine)
         machines.append(machine)
     return machines
 

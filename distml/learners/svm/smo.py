@@ -1,9 +1,9 @@
 """Sequential minimal optimisation of an SVM's dual, on a small kernel that is held whole.
 
-A row's *stake* is its cost C, positive if it is in the class and negative if it is not. With
-`y = sign(stake)`, the dual is
+A row's box constraint is given as one *bound*: its cost C, positive if it is in the class and
+negative if it is not. With `y = sign(bound)`, the dual is
 
-    maximise  y . w - w' K w / 2,  where sum(w) = 0 and each w is between 0 and its stake.
+    maximise  y . w - w' K w / 2,  where sum(w) = 0 and each w is between 0 and its bound.
 
 Its gradient is the *residual* `r = y - K w`. Moving weight from row j to row i pays if
 `r_i > r_j`, so w is optimal once no row that can rise has a higher residual than one that can
@@ -26,36 +26,36 @@ _LEAST_CURVATURE = np.float32(1e-12)
 
 
 @vector_kernel
-def barriers(weight: float, stake: float) -> tuple[float, float]:
+def barriers(weight: float, bound: float) -> tuple[float, float]:
     """Return what stands in the way of a rise, and of a fall: 0, or infinity at a bound."""
-    return (0.0 if weight < max(stake, 0) else np.inf), (0.0 if weight > min(stake, 0) else np.inf)
+    return (0.0 if weight < max(bound, 0) else np.inf), (0.0 if weight > min(bound, 0) else np.inf)
 
 
 @vector_kernel
 def smo(
     kernel: np.ndarray,
-    stakes: np.ndarray,
+    bounds: np.ndarray,
     weights: np.ndarray,
     residuals: np.ndarray,
     tol: float,
     max_steps: int,
 ) -> int:
     """Improve `weights` and `residuals` in place, until the gap is `tol`, and count the steps."""
-    no_rise, no_fall = np.empty(len(stakes), np.float32), np.empty(len(stakes), np.float32)
-    for row in range(len(stakes)):
-        no_rise[row], no_fall[row] = barriers(weights[row], stakes[row])
+    no_rise, no_fall = np.empty(len(bounds), np.float32), np.empty(len(bounds), np.float32)
+    for row in range(len(bounds)):
+        no_rise[row], no_fall[row] = barriers(weights[row], bounds[row])
     i = _shift_residuals(residuals, 0.0, kernel[0], kernel[0], no_rise)
     for count in range(max_steps):
         j, gap = _best_partner(residuals[i] - no_rise[i], kernel[i], residuals, no_fall)
         if gap <= tol:
             return count
-        ceiling, floor = max(stakes[i], 0), min(stakes[j], 0)
+        ceiling, floor = max(bounds[i], 0), min(bounds[j], 0)
         room_i, room_j = ceiling - weights[i], weights[j] - floor
         step = min((residuals[i] - residuals[j]) / _curvature(kernel[i, j]), room_i, room_j)
         weights[i] = ceiling if step == room_i else weights[i] + step
         weights[j] = floor if step == room_j else weights[j] - step
         for row in (i, j):
-            no_rise[row], no_fall[row] = barriers(weights[row], stakes[row])
+            no_rise[row], no_fall[row] = barriers(weights[row], bounds[row])
         i = _shift_residuals(residuals, step, kernel[i], kernel[j], no_rise)
     return max_steps
 

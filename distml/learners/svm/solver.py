@@ -36,23 +36,23 @@ class Machine(NamedTuple):
     objective: float
 
 
-def solve(gram: Gram, stakes: np.ndarray, tol: float, start: Machine | None = None) -> Machine:
+def solve(gram: Gram, bounds: np.ndarray, tol: float, start: Machine | None = None) -> Machine:
     """Separate a class from the rest. An earlier machine on some of the rows gives a head start."""
-    dual, tol = _Dual(gram, stakes, start), float(np.clip(tol, *_TOL_RANGE))
+    dual, tol = _Dual(gram, bounds, start), float(np.clip(tol, *_TOL_RANGE))
     if start is not None:
         working = start.support
     else:  # all rows violate equally
-        size = len(stakes) if gram.is_filled else min(_FEWEST_WORKING, gram.most_working)
-        working = spread_rows(stakes > 0, size)
-        dual.improve(working, tol if size >= len(stakes) else _SHARE_OF_GAP)
+        size = len(bounds) if gram.is_filled else min(_FEWEST_WORKING, gram.most_working)
+        working = spread_rows(bounds > 0, size)
+        dual.improve(working, tol if size >= len(bounds) else _SHARE_OF_GAP)
     while True:
         rising, falling = dual.movable()
         if (gap := rising.max() - falling.min()) <= tol:
             break
         # With a third of the rows on the margin, no smaller working set would last.
         n_on_margin = max(int(np.count_nonzero(rising == falling)), _FEWEST_WORKING // 2)
-        if 3 * n_on_margin > len(stakes) and gram.fill():
-            working, goal = np.arange(len(stakes)), tol
+        if 3 * n_on_margin > len(bounds) and gram.fill():
+            working, goal = np.arange(len(bounds)), tol
         else:
             working = _next_working_set(working, rising, falling, gram.most_working)
             goal = max(tol / 2, _SHARE_OF_GAP * gap)
@@ -64,20 +64,20 @@ def solve(gram: Gram, stakes: np.ndarray, tol: float, start: Machine | None = No
 class _Dual:
     """Every row's weight and residual."""
 
-    def __init__(self, gram: Gram, stakes: np.ndarray, start: Machine | None) -> None:
-        self.gram, self.stakes = gram, stakes
-        self.weights, self.residuals = np.zeros(len(stakes)), np.sign(stakes)
+    def __init__(self, gram: Gram, bounds: np.ndarray, start: Machine | None) -> None:
+        self.gram, self.bounds = gram, bounds
+        self.weights, self.residuals = np.zeros(len(bounds)), np.sign(bounds)
         if start is not None:
             self.weights[start.support] = start.weights
             self.residuals -= gram.times(start.support, start.weights)
 
     def improve(self, working: np.ndarray, tol: float) -> bool:
         """Narrow the gap among some rows towards `tol`, and tell whether anything moved."""
-        kernel, stakes = self.gram.among(working), self.stakes[working]
+        kernel, bounds = self.gram.among(working), self.bounds[working]
         weights, residuals = self.weights[working], self.residuals[working]
-        is_part = len(working) < len(self.stakes)
+        is_part = len(working) < len(self.bounds)
         max_steps = _STEPS_PER_ROW * len(working) if is_part else _STEPS_ON_ALL
-        n_steps = smo(kernel, stakes, weights, residuals, tol, max_steps)
+        n_steps = smo(kernel, bounds, weights, residuals, tol, max_steps)
         if is_part:
             changes = weights - self.weights[working]
             self.residuals -= self.gram.times(working[changes != 0], changes[changes != 0])
@@ -86,25 +86,25 @@ class _Dual:
 
     def movable(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the residuals twice: -inf where a weight cannot rise, inf where it cannot fall."""
-        return _masked_residuals(self.stakes, self.weights, self.residuals)
+        return _masked_residuals(self.bounds, self.weights, self.residuals)
 
     def machine(self) -> Machine:
         """The intercept is the residual of the rows on the margin, or else is midway in the gap."""
         rising, falling = self.movable()
         on_margin = self.residuals[rising == falling]
         intercept = on_margin.mean() if len(on_margin) else (rising.max() + falling.min()) / 2
-        objective = self.weights @ (np.sign(self.stakes) + self.residuals) / 2
+        objective = self.weights @ (np.sign(self.bounds) + self.residuals) / 2
         support = np.flatnonzero(self.weights)
         return Machine(support, self.weights[support], float(intercept), float(objective))
 
 
 @vector_kernel
 def _masked_residuals(
-    stakes: np.ndarray, weights: np.ndarray, residuals: np.ndarray
+    bounds: np.ndarray, weights: np.ndarray, residuals: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     rising, falling = np.empty_like(residuals), np.empty_like(residuals)
-    for row in range(len(stakes)):
-        no_rise, no_fall = barriers(weights[row], stakes[row])
+    for row in range(len(bounds)):
+        no_rise, no_fall = barriers(weights[row], bounds[row])
         rising[row], falling[row] = residuals[row] - no_rise, residuals[row] + no_fall
     return rising, falling
 

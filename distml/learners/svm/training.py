@@ -53,7 +53,7 @@ _TEAM_SIZE = 16
 _FINISHED = np.empty(0, np.intp)
 
 
-class Progress(NamedTuple):
+class _Stage(NamedTuple):
     """A class's latest machine, and the rows to solve on next: none once it is finished."""
 
     pool: np.ndarray
@@ -67,11 +67,11 @@ class _State(RoundState):
 
 
 def train(
-    rows: Rows, codes: np.ndarray, stakes: np.ndarray, metrics: list[Metric], settings: Settings
+    rows: Rows, codes: np.ndarray, bounds: np.ndarray, metrics: list[Metric], settings: Settings
 ) -> list[Machine]:
-    """Return the exact SVM for each row of `stakes`, given one metric for all or one each."""
-    trainer = _Trainer(rows, codes, stakes, metrics, settings)
-    identity = (rows, codes, stakes, metrics, settings)
+    """Return the exact SVM for each row of `bounds`, given one metric for all or one each."""
+    trainer = _Trainer(rows, codes, bounds, metrics, settings)
+    identity = (rows, codes, bounds, metrics, settings)
     state = run_rounds(trainer.advance, _State(started={}), name="SVM", identity=identity)
     return [Machine(*machine) for _, (_, machine, _) in sorted(state.started.items())]
 
@@ -88,12 +88,12 @@ def classes_per_round(per_thread: int = _POOLS_PER_THREAD) -> int:
 class _Trainer:
     rows: Rows
     codes: np.ndarray
-    stakes: np.ndarray
+    bounds: np.ndarray
     metrics: list[Metric]
     settings: Settings
 
     def __post_init__(self) -> None:
-        shape, n_machines = self.rows.shape, len(self.stakes)
+        shape, n_machines = self.rows.shape, len(self.bounds)
         self.flops_per_class = kernel_flops(_TYPICAL_SUPPORT, shape[1])
         self.is_filled = self._fills(len(self.rows), n_machines // len(self.metrics))
         self.pool_size = self._pool_size()
@@ -101,15 +101,15 @@ class _Trainer:
 
     def advance(self, state: _State) -> _State:
         # A checkpoint gives back plain tuples.
-        started = {i: Progress(pool, Machine(*m), n) for i, (pool, m, n) in state.started.items()}
-        waiting = [i for i in range(len(self.stakes)) if i not in started or len(started[i].pool)]
+        started = {i: _Stage(pool, Machine(*m), n) for i, (pool, m, n) in state.started.items()}
+        waiting = [i for i in range(len(self.bounds)) if i not in started or len(started[i].pool)]
         if len(self.metrics) == 1 and self.pool_size >= len(self.rows):
             started |= self._solve_together(waiting[: classes_per_round(_SHARERS_PER_THREAD)])
         else:
             teams = self._teams(waiting)[: math.ceil(classes_per_round() / self.team_size)]
             batch = chain.from_iterable(teams)
             started |= self._renew({i: started.get(i) or self._first(i) for i in batch})
-        n_left = len(self.stakes) - sum(not len(entry.pool) for entry in started.values())
+        n_left = len(self.bounds) - sum(not len(entry.pool) for entry in started.values())
         objective = sum(entry.machine.objective for entry in started.values() if entry.machine)
         history = (*state.history, {"objective": objective, "classes left": n_left})
         return _State(started=started, history=history, stop_reason=None if n_left else "converged")
@@ -132,9 +132,9 @@ class _Trainer:
 
     def _problem(self, machines: list[int]) -> Problem:
         metric = self.metrics[machines[0] % len(self.metrics)]
-        return Problem(self.stakes[machines], metric, self.settings)
+        return Problem(self.bounds[machines], metric, self.settings)
 
-    def _solve_together(self, batch: list[int]) -> dict[int, Progress]:
+    def _solve_together(self, batch: list[int]) -> dict[int, _Stage]:
         """Solve on all the rows. Filling a kernel is dear, so then each core gets one task."""
         worthwhile = task_count((len(batch),), len(self.rows) * self.flops_per_class)
         count = min(worthwhile, thread_count() * (1 if self.is_filled else _TASKS_PER_THREAD))
@@ -142,12 +142,12 @@ class _Trainer:
         rows = self.rows.span(0, len(self.rows))
         solved = _solved([Call(solve_pool, rows, self.codes, p, self.is_filled) for p in problems])
         machines = [machine for group in solved for machine in group]
-        return {i: Progress(_FINISHED, machine) for i, machine in zip(batch, machines, strict=True)}
+        return {i: _Stage(_FINISHED, machine) for i, machine in zip(batch, machines, strict=True)}
 
-    def _first(self, index: int) -> Progress:
-        return Progress(spread_rows(self.stakes[index, self.codes] > 0, self.pool_size))
+    def _first(self, index: int) -> _Stage:
+        return _Stage(spread_rows(self.bounds[index, self.codes] > 0, self.pool_size))
 
-    def _renew(self, batch: dict[int, Progress]) -> dict[int, Progress]:
+    def _renew(self, batch: dict[int, _Stage]) -> dict[int, _Stage]:
         """Solve each class on its pool, and sweep for its next one."""
         tasks = [self._solving(self._problem([index]), last) for index, last in batch.items()]
         solved = dict(zip(batch, _solved(tasks), strict=True))
@@ -162,7 +162,7 @@ class _Trainer:
             for index, last in batch.items()
         }
 
-    def _solving(self, problem: Problem, last: Progress) -> Call:
+    def _solving(self, problem: Problem, last: _Stage) -> Call:
         rows, filled = gather(self.rows, last.pool), self._fills(len(last.pool), 1)
         return Call(_solve_one, rows, self.codes[last.pool], problem, filled, last)
 
@@ -173,17 +173,17 @@ class _Trainer:
             checks,
             self.pool_size,
             along=[self.codes],
-            flops_per_row=min(len(self.stakes) * self.flops_per_class, MOST_FLOPS_PER_ROW),
+            flops_per_row=min(len(self.bounds) * self.flops_per_class, MOST_FLOPS_PER_ROW),
             combine=merge_lowest,
         )
 
-    def _after(self, last: Progress, machine: Machine, lowest: Lowest | None) -> Progress:
+    def _after(self, last: _Stage, machine: Machine, lowest: Lowest | None) -> _Stage:
         """A class is finished if no row outside its pool is inside the margin."""
         tol = self.settings.tol
         if lowest is None or np.isin(lowest.indices[lowest.margins < 1 - tol], last.pool).all():
-            return Progress(_FINISHED, machine)
+            return _Stage(_FINISHED, machine)
         kept = machine.support if last.n_rounds < _FORGETFUL_ROUNDS else last.pool
-        return Progress(np.union1d(kept, lowest.indices), machine, last.n_rounds + 1)
+        return _Stage(np.union1d(kept, lowest.indices), machine, last.n_rounds + 1)
 
 
 def _solved(tasks: list[Call]) -> list[Any]:
@@ -195,7 +195,7 @@ def _solved(tasks: list[Call]) -> list[Any]:
 
 
 def _solve_one(
-    rows: np.ndarray, codes: np.ndarray, problem: Problem, filled: bool, last: Progress
+    rows: np.ndarray, codes: np.ndarray, problem: Problem, filled: bool, last: _Stage
 ) -> tuple[Machine, np.ndarray]:
     """Return the pool's machine, with its support numbered among all rows, and its vectors."""
     start = last.machine

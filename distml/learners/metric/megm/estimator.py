@@ -17,6 +17,7 @@ from distml.core.sampling import stratified_sample
 from distml.core.stored import Stored
 from distml.data.inputs import fitting, query_rows
 from distml.data.rows import Rows
+from distml.data.wild import ordinary_rows
 from distml.kernels.dense import as_matrix
 from distml.learners.metric.base import LinearMetric, initial_components
 from distml.learners.metric.megm.objective import Deformation, LeaveOneOut
@@ -69,6 +70,8 @@ class MEGM(LinearMetric, BaseEstimator):
     stop_reason_ : {"converged", "max_iter", "callback", "start"}
     history_ : list of dict
         For each round: the "objective" with its penalty, the number of the "start", and "steps".
+    set_aside_ : ndarray
+        The training rows that were left out for their wild values.
     """
 
     n_components: int | None = None
@@ -85,7 +88,14 @@ class MEGM(LinearMetric, BaseEstimator):
     callback: Callable[[np.ndarray, int], Any] | None = None
     random_state: Any = 0
 
-    _stored = Stored("objective_", "n_iter_", "stop_reason_", "history_")
+    _stored = Stored(
+        "objective_",
+        "n_iter_",
+        "stop_reason_",
+        "history_",
+        "set_aside_",
+        earlier={"set_aside_": ()},
+    )
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the metric.
@@ -103,7 +113,9 @@ class MEGM(LinearMetric, BaseEstimator):
             self._check_options()
             codes = encode_labels(y, len(rows))[1]
             self._check_size(*rows.shape)
-            self._learn(rows.cached(), codes)
+            data = ordinary_rows(rows.cached(), codes, type(self).__name__)
+            self._learn(data.rows, data.codes)
+        self.set_aside_ = data.set_aside
         return self
 
     def objective(self, X: Any, y: Any) -> float:

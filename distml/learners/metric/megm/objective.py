@@ -27,8 +27,8 @@ class LeaveOneOut:
         self._voters = voters - self._origin
         self._rounded_voters = self._voters.astype(np.float32)
         self._rows, self._codes, self._voter_codes = rows, codes, codes[voting]
-        self._seats = np.full(len(rows), -1, np.int32)
-        self._seats[voting] = np.arange(len(voting))
+        self._positions = np.full(len(rows), -1, np.int32)
+        self._positions[voting] = np.arange(len(voting))
 
     def __call__(self, components: np.ndarray, precise: bool = False) -> tuple[float, np.ndarray]:
         """Return E and dE/dA. Unless `precise`, tiles may be float32."""
@@ -67,7 +67,7 @@ class LeaveOneOut:
             function,
             voters,
             *more,
-            along=[self._codes, self._seats],
+            along=[self._codes, self._positions],
             flops_per_row=min(flops, MOST_FLOPS_PER_ROW),
             term_bytes=8 * n_values,
         )

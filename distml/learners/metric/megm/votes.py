@@ -44,10 +44,10 @@ class Voters(NamedTuple):
         components = components.astype(rows.dtype, copy=False)
         return cls(rows, origin, codes, components, Points.at(embed(rows, components)))
 
-    def coordinates_of(self, block: np.ndarray, seats: np.ndarray) -> np.ndarray:
-        """Return those of a block's points. `seats` has each row's index as a voter, or -1."""
-        if seats.min() >= 0:
-            return self.points.coordinates[seats]
+    def coordinates_of(self, block: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Return those of a block's points. `positions` has each row's index as a voter, or -1."""
+        if positions.min() >= 0:
+            return self.points.coordinates[positions]
         return Points.at(embed(self.centred(block), self.components)).coordinates
 
     def centred(self, block: np.ndarray) -> np.ndarray:
@@ -59,12 +59,12 @@ class Voters(NamedTuple):
 
 
 def vote_errors(
-    block: np.ndarray, codes: np.ndarray, seats: np.ndarray, voters: Voters, scales: np.ndarray
+    block: np.ndarray, codes: np.ndarray, positions: np.ndarray, voters: Voters, scales: np.ndarray
 ) -> np.ndarray:
     """Return this block's share of E, with the squared distances multiplied by each scale."""
     errors, norms = np.zeros(len(scales)), voters.points.norms
-    for strip, tile in _tiles(voters.coordinates_of(block, seats), voters):
-        nearest = _exponents(tile, norms, seats[strip])
+    for strip, tile in _tiles(voters.coordinates_of(block, positions), voters):
+        nearest = _exponents(tile, norms, positions[strip])
         for index, scale in enumerate(scales):
             totals = _vote(tile, nearest, voters.codes, scale, False)
             errors[index] += _error(totals, codes[strip])[0]
@@ -72,13 +72,13 @@ def vote_errors(
 
 
 def vote_slopes(
-    block: np.ndarray, codes: np.ndarray, seats: np.ndarray, voters: Voters
+    block: np.ndarray, codes: np.ndarray, positions: np.ndarray, voters: Voters
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Return this block's share of E, and of the two sums that `gradient` needs."""
-    rows, coordinates = voters.centred(block), voters.coordinates_of(block, seats)
+    rows, coordinates = voters.centred(block), voters.coordinates_of(block, positions)
     loss, pulls, voter_sums = 0.0, np.empty_like(rows), np.zeros(len(voters.rows))
     for strip, tile in _tiles(coordinates, voters):
-        nearest = _exponents(tile, voters.points.norms, seats[strip])
+        nearest = _exponents(tile, voters.points.norms, positions[strip])
         error, factors = _error(_vote(tile, nearest, voters.codes, 1.0, True), codes[strip])
         _votes_to_weights(tile, factors.astype(tile.dtype), voters.codes, voter_sums)
         np.matmul(tile.T, voters.rows, out=pulls[strip])
@@ -118,15 +118,15 @@ def _error(totals: np.ndarray, codes: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 @vector_kernel
-def _exponents(tile: np.ndarray, norms: np.ndarray, seats: np.ndarray) -> np.ndarray:
+def _exponents(tile: np.ndarray, norms: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Turn products into `|z_i|^2 - |z_i - z_j|^2`, and return each row's nearest voter's."""
-    for i, seat in enumerate(seats):
-        if seat >= 0:
-            tile[seat, i] = -np.inf
-    nearest = np.full(len(seats), -np.inf, tile.dtype)
+    for i, position in enumerate(positions):
+        if position >= 0:
+            tile[position, i] = -np.inf
+    nearest = np.full(len(positions), -np.inf, tile.dtype)
     for j in range(len(tile)):
         exponents, norm = tile[j], norms[j]
-        for i in range(len(seats)):
+        for i in range(len(positions)):
             exponents[i] -= norm
             nearest[i] = max(nearest[i], exponents[i])
     return nearest
