@@ -16,8 +16,8 @@ from distml.kernels.dense import (
     strips,
 )
 from distml.kernels.jit import kernel
-from distml.learners.svm.buffers import new_buffer, release
 from distml.learners.svm.smo import MOST_ROWS
+from distml.runtime.buffers import new_buffer, release
 from distml.runtime.compute import compute_here
 from distml.runtime.partitions import even_spans
 from distml.runtime.parts import Call

@@ -1,4 +1,4 @@
-"""Room for kernel values. The memory budget decides where they are held, and so changes no bit."""
+"""Large working arrays. The memory budget decides where they are held, and so changes no bit."""
 
 import math
 import mmap
