@@ -6,14 +6,15 @@ of two or so, as the work itself is timed while it runs.
 
 import math
 
-# The driver's time for one task that does nothing: on its own threads, and through a scheduler.
-THREAD_TASK_SECONDS, CLUSTER_TASK_SECONDS = 2e-4, 4e-3
+# The driver's time for one task, with waking a core and adding a result: on its own threads, and
+# through a scheduler.
+THREAD_TASK_SECONDS, CLUSTER_TASK_SECONDS = 1.2e-4, 2e-3
 
 # What a pass on a cluster takes beyond its tasks.
-CLUSTER_PASS_SECONDS = 0.012
+CLUSTER_PASS_SECONDS = 0.01
 
 # Over one TLS connection.
-BYTES_PER_SECOND = 2e8
+BYTES_PER_SECOND = 2.5e8
 
 # Data that is kept is read again, so about this many passes share the cost of moving it.
 PASSES_PER_MOVE = 10
