@@ -1,5 +1,6 @@
 # Worker jobs for:  distml train lmnn train.h5 -o model.h5 --cluster cluster.yaml
-# Run that from a folder that the compute nodes share. An empty value takes the site's default.
+# Run that from a folder that the compute nodes share. An empty account, partition or walltime
+# takes the site's default.
 
 system: slurm        # or pbs, sge, lsf
 account:

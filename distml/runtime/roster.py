@@ -60,15 +60,26 @@ class Roster:
 
     def wait_for_a_worker(self, client: Any) -> None:
         """Return as soon as a worker can take tasks, or raise with the reason why none can."""
-        default = "1 hour" if self.supply else "5 minutes"  # a queue takes its time
-        patience = parse_timedelta(setting("worker-timeout", default))
+        if self._is_ready(client):
+            return
+        is_queued = self.supply or getattr(client.cluster, "job_cls", None)  # as in dask-jobqueue
+        patience = parse_timedelta(
+            setting("worker-timeout", "1 hour" if is_queued else "5 minutes")
+        )
         started, next_inquiry = time.monotonic(), _FIRST_INQUIRY_SECONDS
-        while not (self.call(client) and _is_any_awake(client)):
-            waited = time.monotonic() - started
-            if waited > min(next_inquiry, patience):
-                self._inquire(client, waited, patience)
-                next_inquiry += min(next_inquiry, _LONGEST_SILENCE_SECONDS)
-            time.sleep(POLL_SECONDS / 5)
+        request = client.submit(int, pure=False)  # an adaptive cluster starts none without a task
+        try:
+            while not self._is_ready(client):
+                waited = time.monotonic() - started
+                if waited > min(next_inquiry, patience):
+                    self._inquire(client, waited, patience)
+                    next_inquiry += min(next_inquiry, _LONGEST_SILENCE_SECONDS)
+                time.sleep(POLL_SECONDS / 5)
+        finally:
+            request.release()
+
+    def _is_ready(self, client: Any) -> bool:
+        return bool(self.call(client)) and _is_any_awake(client)
 
     def _inquire(self, client: Any, waited: float, patience: float) -> None:
         planned = self.supply.n_workers if self.supply else len(getattr(client.cluster, "plan", ()))

@@ -2,28 +2,25 @@
 
 import atexit
 import gc
-import io
-import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
 from distml.app.cli import runtime
-from distml.app.cli.messages import logging_to_stderr, show_result
+from distml.app.cli.messages import checked_stdout, logging_to_stderr, show_result
 from distml.app.cli.parser import build_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # labels need not fit the locale
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     if argv is None:  # the process is ours
         _collect_seldom()
-    arguments = build_parser().parse_args(argv)
 
     def command() -> None:
-        with logging_to_stderr(quiet=arguments.quiet):
-            result = resolve_name(f"distml.app.cli.{arguments.handler}")(arguments)
-        show_result(result, as_json=arguments.json)
+        with checked_stdout():
+            arguments = build_parser().parse_args(argv)
+            with logging_to_stderr(quiet=arguments.quiet):
+                result = resolve_name(f"distml.app.cli.{arguments.handler}")(arguments)
+            show_result(result, as_json=arguments.json)
 
     return runtime.exit_code(command)
 

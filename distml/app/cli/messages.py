@@ -1,11 +1,12 @@
 """What a command says: results on standard output, everything else on standard error."""
 
+import io
 import json
 import logging
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,6 +20,30 @@ class Result(NamedTuple):
 
     facts: dict[str, Any]
     lines: list[str]
+
+
+@contextmanager
+def checked_stdout() -> Iterator[None]:
+    """Write standard output in UTF-8, whatever the locale, and raise unless all of it is written.
+
+    Python's own drops the rest of a short write under PYTHONUNBUFFERED.
+    """
+    if sys.stdout is None or sys.stdout is not sys.__stdout__:  # a caller is capturing it
+        yield
+        return
+    sys.stdout.flush()
+    buffered = io.BufferedWriter(_StandardOutput(sys.stdout.fileno(), "w", closefd=False))
+    text = io.TextIOWrapper(buffered, "utf-8", "surrogateescape", line_buffering=True)
+    with text, redirect_stdout(text):
+        yield
+
+
+class _StandardOutput(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            raise type(error)(f"cannot write to standard output: {error.strerror}") from error
 
 
 def show_result(result: Result | None, *, as_json: bool) -> None:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -113,7 +112,6 @@ def exit_code(command: Callable[[], None]) -> int:
     try:
         command()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except ClusterError as error:
         complain(error)

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from distributed.system import MEMORY_LIMIT
+
 from distml.runtime.clusters.site import Site, last_words, worker_environment
 from distml.runtime.roster import Shortage
 
@@ -29,13 +31,15 @@ class Allocation:
         if self.n_workers < 1:
             raise ValueError("the allocation needs --ntasks=2 or more, as the driver takes one")
         self._cores = int(os.environ.get("SLURM_CPUS_PER_TASK", 1))
-        self.worker_memory = _task_megabytes(self._cores) * 2**20 or None
+        counted = _task_megabytes(self._cores) * 2**20
+        self.worker_memory = counted or MEMORY_LIMIT // _tasks_per_node()
+        self._memory_limit = counted or 1 / _tasks_per_node()  # a share of the worker's own node
 
     @contextmanager
     def started(self, site: Site) -> Iterator[None]:
         self._site, self._log = site, site.folder / "workers.log"
         worker = [sys.executable, "-m", "distributed.cli.dask_worker", site.address]
-        worker += [f"--nthreads={self._cores}", f"--memory-limit={self.worker_memory or 'auto'}"]
+        worker += [f"--nthreads={self._cores}", f"--memory-limit={self._memory_limit}"]
         worker += ["--death-timeout=120", *site.worker_flags()]
         with self._log.open("wb") as log:
             self._step = subprocess.Popen(
@@ -58,8 +62,11 @@ class Allocation:
 
 
 def _task_megabytes(cores: int) -> int:
-    """Return a task's share of the job's memory, or 0 where SLURM does not count memory."""
-    if per_core := os.environ.get("SLURM_MEM_PER_CPU"):
-        return int(per_core) * cores
+    """Return a task's share of the job's memory, or 0 if the job may use all of its nodes'."""
+    per_core, per_node = (int(os.environ.get(f"SLURM_MEM_PER_{u}") or 0) for u in ("CPU", "NODE"))
+    return per_core * cores or per_node // _tasks_per_node()
+
+
+def _tasks_per_node() -> int:
     counts = re.findall(r"(?:^|,)(\d+)", os.environ["SLURM_TASKS_PER_NODE"])  # as in "4(x2),3"
-    return int(os.environ.get("SLURM_MEM_PER_NODE", 0)) // max(map(int, counts))
+    return max(map(int, counts))

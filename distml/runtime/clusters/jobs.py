@@ -3,6 +3,7 @@
 import logging
 import shlex
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -33,7 +34,9 @@ _RETRY_SECONDS = 60
 class _Submitted:
     """`last_seen` is when one of the job's workers was last connected."""
 
-    job: Any
+    name: str
+    job_id: str
+    cancel_command: list[str]
     log: Path
     last_seen: float | None = None
 
@@ -70,22 +73,30 @@ class WorkerJobs:
         if any(entry.last_seen is not None for entry in jobs):
             return Shortage("their jobs are being replaced")
         if self._description.system != "slurm":
-            return Shortage(f"job {jobs[0].job.job_id} has not connected to {self._site.address}")
-        return slurm.explain([entry.job.job_id for entry in jobs], last_words(jobs[0].log))
+            return Shortage(f"job {jobs[0].job_id} has not connected to {self._site.address}")
+        return slurm.explain(
+            [slurm.Job.of(entry.job_id) for entry in jobs], last_words(jobs[0].log)
+        )
 
     def _submit(self) -> _Submitted:
         name = f"{self._site.folder.name}-{next(self._numbers)}"
         job = self._describe(name, log := self._logs / f"{name}.log")
+        program = job.submit_command
+        if is_slurm := self._description.system == "slurm":
+            job.submit_command, job.job_id_regexp = slurm.SUBMIT_COMMAND, slurm.SUBMITTED
         try:
             self._site.cluster.sync(job.start)
         except (RuntimeError, OSError) as error:
             cause = str(error).rpartition("stderr:")[2].strip()
-            raise ClusterError(
-                f"{job.submit_command} did not take a worker job: {cause}"
-            ) from error
-        self._site.janitor.run_at_end([*shlex.split(job.cancel_command), job.job_id])
+            raise ClusterError(f"{program} did not take a worker job: {cause}") from error
+        cancel = (
+            slurm.Job.of(job.job_id).cancel_command()
+            if is_slurm
+            else [*shlex.split(job.cancel_command), job.job_id]
+        )
+        self._site.janitor.run_at_end(cancel)
         logger.info("submitted worker job %s", job.job_id)
-        return _Submitted(job, log)
+        return _Submitted(name, job.job_id, cancel, log)
 
     def _describe(self, name: str, log: Path) -> Any:
         """Make a job. Our paths go where they can be quoted, which a script's header is not."""
@@ -106,7 +117,8 @@ class WorkerJobs:
             theirs = options.get(key, site_wide) or []
             options[key] = lines + (theirs.splitlines() if isinstance(theirs, str) else theirs)
         try:
-            return self._job_class(self._site.address, name=name, **options)
+            with dask.config.set(_site_walltime(self._description.system)):
+                return self._job_class(self._site.address, name=name, **options)
         except TypeError as error:
             raise ValueError(f"cannot describe the worker jobs: {error}") from error
 
@@ -124,12 +136,20 @@ class WorkerJobs:
         names = self._site.worker_names()
         connected = {*names, *(name.rpartition("-")[0] for name in names)}
         for index, entry in enumerate(self._jobs):
-            if entry.job.name in connected:
+            if entry.name in connected:
                 entry.last_seen = time.monotonic()
             elif entry.last_seen is not None and time.monotonic() - entry.last_seen > patience:
-                logger.info("replacing worker job %s, which has no workers left", entry.job.job_id)
-                self._site.cluster.sync(entry.job.close)
+                logger.info("replacing worker job %s, which has no workers left", entry.job_id)
+                subprocess.run(entry.cancel_command, capture_output=True, check=False)
                 self._jobs[index] = self._submit()
+
+
+def _site_walltime(system: str) -> dict[str, None]:
+    """Unset dask-jobqueue's own half hour, which would take the place of the queue's default."""
+    key = f"jobqueue.{system}.walltime"
+    built_in = dask.config.get(key, None, config=dask.config.merge(*dask.config.defaults))
+    is_chosen = dask.config.get(key, None, config=dask.config.collect()) is not None
+    return {} if is_chosen or dask.config.get(key) != built_in else {key: None}
 
 
 def _job_class(system: str) -> Any:
