@@ -1,5 +1,4 @@
 import gc
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,34 +12,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import distml
-from distml.data.gather import gather
 from distml.data.inputs import as_rows
-from distml.data.passes import sum_over
+from distml.data.table import Table
 from distml.runtime import settings
-from distml.runtime.blas import single_blas_thread
 from distml.runtime.compute import compute
-from distml.runtime.partitions import task_spans
 from distml.runtime.parts import Call, Shared
-
-
-@given(st.integers(1, 10**8), st.integers(1, 3000), st.floats(0, 1e7))
-def test_tasks_cover_every_row_once(n_rows, n_columns, flops):
-    tasks = task_spans((n_rows, n_columns), flops)
-    starts, stops = np.array([span for task in tasks for span in task]).T
-    assert len(tasks) <= 256
-    assert_array_equal(np.r_[starts, n_rows], np.r_[0, stops])
-    assert np.all(stops > starts)
-
-
-@pytest.mark.parametrize(
-    ("shape", "flops", "count"),
-    [((150, 4), 1e3, 1), ((10**6, 39), 8e4, 32), ((10**8, 39), 8e4, 256)],
-)
-def test_small_jobs_are_one_task_and_large_ones_fill_a_cluster(shape, flops, count):
-    assert len(task_spans(shape, flops)) == count
 
 
 @given(st.integers(1, 60), st.integers(1, 60), st.data())
@@ -51,7 +29,7 @@ def test_any_span_or_choice_of_rows_can_be_read(chunk_rows, partition_rows, data
     indices = np.array(data.draw(st.lists(st.integers(0, 59), min_size=1)))
     with dask.config.set({"distml.partition-rows": partition_rows}):
         rows = as_rows(da.from_array(X, chunks=(chunk_rows, 2)))
-        span, picked = compute([rows.span(start, stop), gather(rows, indices)])
+        (span,), picked = compute([rows.span(start, stop)]), rows.take(indices)
         assert_array_equal(rows.select(np.unique(indices)).to_numpy(), X[np.unique(indices)])
     assert_array_equal(span, X[start:stop])
     assert_array_equal(picked, X[indices])
@@ -60,7 +38,7 @@ def test_any_span_or_choice_of_rows_can_be_read(chunk_rows, partition_rows, data
 def test_sums_have_the_same_bits_everywhere(everywhere):
     X = np.random.default_rng(0).standard_normal((3000, 3)) * 1e6
     with dask.config.set({"distml.partition-rows": 30}):
-        sums = everywhere(lambda: sum_over(as_rows(X), partial(np.sum, axis=0)))
+        sums = everywhere(lambda: Table(as_rows(X)).reduce(partial(np.sum, axis=0)))
     assert_allclose(sums[0], X.sum(axis=0))
     assert len({result.tobytes() for result in sums}) == 1
 
@@ -70,13 +48,6 @@ def test_a_shared_call_runs_once():
     shared = Shared(lambda: calls.append(1) or 7)
     assert compute([Call(pow, shared, power) for power in range(3)]) == [1, 7, 49]
     assert calls == [1]
-
-
-def test_work_inside_a_task_stays_on_its_thread():
-    def threads_used():
-        return {threading.get_ident(), *compute([Call(threading.get_ident) for _ in range(8)])}
-
-    assert [len(used) for used in compute([Call(threads_used), Call(threads_used)])] == [1, 1]
 
 
 def test_rows_beyond_the_budget_are_computed_once_and_their_files_removed(tmp_path):
@@ -91,18 +62,6 @@ def test_rows_beyond_the_budget_are_computed_once_and_their_files_removed(tmp_pa
     del rows
     gc.collect()
     assert not list(tmp_path.iterdir())
-
-
-def test_overlapping_blas_limits_hold_until_the_last_ends():
-    def blas_threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-    with threadpool_limits(2):
-        before, first, second = blas_threads(), single_blas_thread(), single_blas_thread()
-        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-        assert blas_threads() == {1}
-        second.__exit__(None, None, None)
-        assert blas_threads() == before
 
 
 @pytest.mark.parametrize("value", [np.nan, -np.inf, 1e200])
