@@ -8,13 +8,15 @@ class Entry(NamedTuple):
     """An estimator's module and, if `distml train` offers it, its command and help line.
 
     `baseline` is the estimator that a learner has to beat, unless that is a Euclidean vote. Its
-    own name stands for itself with `max_iter=0`.
+    own name stands for itself with `max_iter=0`. `title` is what the report calls this estimator
+    when it is a baseline.
     """
 
     module: str
     command: str | None = None
     summary: str | None = None
     baseline: str | None = None
+    title: str | None = None
 
 
 # These are also the only classes of ours that a model file may name.
@@ -23,7 +25,10 @@ ESTIMATORS = {
     "PCA": Entry("learners.preprocessing.pca"),
     "NearestNeighbors": Entry("learners.neighbors.nearest"),
     "KNeighborsClassifier": Entry(
-        "learners.neighbors.classifier", "knn", "Euclidean nearest neighbours"
+        "learners.neighbors.classifier",
+        "knn",
+        "Euclidean nearest neighbours",
+        title="Euclidean neighbours",
     ),
     "LMNN": Entry("learners.metric.lmnn.estimator"),
     "LMNNClassifier": Entry(
@@ -37,7 +42,10 @@ ESTIMATORS = {
         "learners.metric.oasis.estimator", "oasis", "a bilinear similarity, learned online"
     ),
     "GMMClassifier": Entry(
-        "learners.gaussian.likelihood.estimator", "gmm", "Gaussian mixtures by maximum likelihood"
+        "learners.gaussian.likelihood.estimator",
+        "gmm",
+        "Gaussian mixtures by maximum likelihood",
+        title="Maximum likelihood",
     ),
     "LargeMarginGMM": Entry(
         "learners.gaussian.margin.estimator",
@@ -50,11 +58,14 @@ ESTIMATORS = {
         "lmhmm",
         "large-margin hidden Markov models",
         baseline="LargeMarginHMM",
+        title="Maximum likelihood",
     ),
     "MEGM": Entry(
         "learners.metric.megm.estimator", "megm", "nearest neighbours under the MEGM metric"
     ),
-    "OneVsAllSVC": Entry("learners.svm.one_vs_all", "svm", "one RBF SVM a class"),
+    "OneVsAllSVC": Entry(
+        "learners.svm.one_vs_all", "svm", "one RBF SVM a class", title="Plain SVM"
+    ),
     "GASVM": Entry(
         "learners.svm.gasvm",
         "gasvm",
@@ -88,3 +99,12 @@ PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
 def resolve(name: str) -> Any:
     """Import a public name."""
     return getattr(import_module(f"distml.{PUBLIC[name]}"), name)
+
+
+def entry_of(estimator: Any) -> Entry | None:
+    """Return the entry of an estimator's class or nearest base, or None for another library's."""
+    for kind in type(estimator).__mro__:
+        entry = ESTIMATORS.get(kind.__name__)
+        if entry and kind.__module__ == f"distml.{entry.module}":
+            return entry
+    return None

@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 from distml.core.limits import check_classes
 from distml.core.names import as_text
 from distml.core.stored import State, Stored
-from distml.core.vectors import as_vector, codes_in, distinct_of, factorized, is_text
+from distml.core.vectors import as_vector, factorized, is_text
 
 # Predictions have the type of the classes, so one longer name would pad every row.
 _MOST_PADDED_BYTES = 128
@@ -17,16 +17,17 @@ _MOST_PADDED_BYTES = 128
 
 def encode_labels(y: Any, n_rows: int, *, min_classes: int = 2) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's index among them."""
-    labels, classes = _labels_and_classes(y, n_rows)
+    classes, codes = classes_and_codes(y, n_rows)
     if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
-        row = np.argmax(labels != np.round(labels))
-        raise ValueError(f"Unknown label type: y is continuous, with {labels[row]} at row {row}")
+        row = np.argmax((classes != np.round(classes))[codes])
+        value = classes[codes[row]]
+        raise ValueError(f"Unknown label type: y is continuous, with {value} at row {row}")
     if len(classes) < min_classes:
         raise ValueError(
             f"y needs at least {min_classes} classes, but {n_rows} rows have {len(classes)} class"
         )
     check_classes(len(classes), "y")
-    return _unpadded(classes), codes_in(labels, classes)
+    return _unpadded(classes), codes
 
 
 def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
@@ -42,20 +43,17 @@ def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError("groups mixes text with numbers or missing values") from None
 
 
-def label_vector(y: Any, n_rows: int) -> np.ndarray:
-    """Bring one label a row to the driver, and raise at the first that is missing."""
-    return _labels_and_classes(y, n_rows)[0]
-
-
-def _labels_and_classes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def classes_and_codes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Factorize one label a row, of any number of classes, and raise at the first missing one."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     labels = column_or_1d(as_vector(y, "y"), warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(labels)} labels")
     try:
-        if not _is_missing(classes := np.sort(distinct_of(labels))).any():
-            return labels, classes
+        classes, codes = factorized(labels)
+        if not _is_missing(classes).any():
+            return classes, codes
     except TypeError:  # as None or NaN among text also gives
         if not _is_missing(labels).any():
             raise ValueError("Unknown label type: y mixes text with numbers") from None
@@ -90,20 +88,16 @@ def _unpad_classes(state: State) -> None:
 
 def accuracy(y: Any, predicted: Any, sample_weight: Any = None) -> float:
     """Return the share of rows whose label is predicted. Bytes equal the text that they spell."""
-    predicted = np.asarray(predicted)
-    labels = label_vector(y, len(predicted))
-    if is_text(labels) != is_text(predicted):
+    answers, answered = factorized(np.asarray(predicted))
+    classes, codes = classes_and_codes(y, len(answered))
+    if is_text(classes) != is_text(answers):
         raise ValueError(
-            f"y has labels like {labels[0]!r}, but the model's are like {predicted[0]!r}"
+            f"y has labels like {classes[0]!r}, but the model's are like {answers[0]!r}"
         )
-    if isinstance(labels[0], bytes) != isinstance(predicted[0], bytes):
-        labels, predicted = _spelled(labels), _spelled(predicted)
-    return float(np.average(predicted == labels, weights=sample_weight))
-
-
-def _spelled(labels: np.ndarray) -> np.ndarray:
-    distinct, codes = factorized(labels)
-    return np.array(as_text(distinct), object)[codes]
+    spell = as_text if is_text(classes) else np.ndarray.tolist
+    index = {name: code for code, name in enumerate(spell(classes))}
+    as_codes = np.array([index.get(name, -1) for name in spell(answers)], np.int32)
+    return float(np.average(as_codes[answered] == codes, weights=sample_weight))
 
 
 class Classifier(ClassifierMixin):

@@ -1,7 +1,7 @@
 """Vectors with one value a row, such as labels, groups and ids, in little memory.
 
 NumPy pads text to its longest entry. Where that would be wasteful, a vector holds Python strings,
-and equal ones are one object. Work goes in slices, so that nothing else is as long as the vector.
+and equal ones are one object.
 """
 
 import sys
@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from distml.core.masks import unmasked
 
@@ -106,28 +107,24 @@ def _shared(words: np.ndarray, pool: dict[Any, Any]) -> np.ndarray:
     return np.fromiter(map(pool.setdefault, listed, listed), object, len(listed))
 
 
-def distinct_of(values: np.ndarray) -> np.ndarray:
-    """Return the distinct values, which are sorted unless they are objects."""
-    if values.dtype.kind == "O":
-        return np.fromiter(dict.fromkeys(values), object)
-    return np.unique(np.concatenate([np.unique(part) for part in slices(values)]))
-
-
-def codes_in(values: np.ndarray, distinct: np.ndarray) -> np.ndarray:
-    """Return each value's index among some sorted ones, of which it must be one."""
-    if "O" in (values.dtype.kind, distinct.dtype.kind):
-        index = {value: code for code, value in enumerate(distinct.tolist())}
-        found = (code for part in slices(values) for code in map(index.__getitem__, part.tolist()))
-        return np.fromiter(found, np.int32, len(values))
-    codes = np.empty(len(values), np.int32)
-    start = 0
-    for part in slices(values):
-        codes[start : start + len(part)] = np.searchsorted(distinct, part)
-        start += len(part)
-    return codes
-
-
 def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted distinct values and each row's index among them, in 4 bytes a row."""
-    distinct = np.sort(distinct_of(values))
-    return distinct, codes_in(values, distinct)
+    """Return the sorted distinct values, and each row's index among them as int32."""
+    seen, places = _hashed(values)
+    distinct, ranks = np.unique(seen, return_inverse=True)  # which also joins 0.0 and -0.0
+    ranks, codes = ranks.astype(np.int32), np.empty(len(values), np.int32)
+    for part, out in zip(slices(places), slices(codes), strict=True):
+        ranks.take(part, out=out, mode="clip")
+    return distinct, codes
+
+
+def _hashed(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the values in the order that they first come."""
+    if values.dtype.kind == "O":
+        index = {value: place for place, value in enumerate(dict.fromkeys(values))}
+        places = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
+        return np.fromiter(index, object), places
+    content = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
+    entries = pa.Array.from_buffers(pa.binary(values.itemsize), len(values), [None, content])
+    coded = entries.dictionary_encode()
+    seen = np.frombuffer(coded.dictionary.buffers()[1], values.dtype, len(coded.dictionary))
+    return seen, np.from_dlpack(coded.indices)

@@ -49,7 +49,7 @@ def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
     if rows.names is None and not (isinstance(X, Rows) or is_dask_array(X)):
         validate_data(estimator, rows, skip_check_array=True, reset=False)
         return rows
-    rows = _in_fitted_order(estimator, rows)
+    rows = in_fitted_order(estimator, rows)
     if rows.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"X has {rows.shape[1]} features, but {type(estimator).__name__} is expecting "
@@ -58,7 +58,7 @@ def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
     return rows
 
 
-def _in_fitted_order(estimator: BaseEstimator, rows: Rows) -> Rows:
+def in_fitted_order(estimator: BaseEstimator, rows: Rows) -> Rows:
     """Pick the estimator's columns by name, where both it and the rows have names."""
     if rows.names is None:
         return rows

@@ -14,7 +14,7 @@ from distml.app.cli.runtime import running
 from distml.app.model_files import is_model_file, load_with_notes
 from distml.app.workflow.steps import as_plain, describe_steps, steps_of
 from distml.core.names import as_text
-from distml.core.vectors import distinct_of, factorized
+from distml.core.vectors import factorized
 from distml.data.hdf5.files import open_hdf5
 from distml.data.hdf5.read import list_members
 from distml.data.importers.formats import open_data
@@ -95,7 +95,7 @@ def _describe_rows(path: PathLike, layout: Layout) -> dict[str, Any]:
     if data.label_name is not None:
         facts["label"] = data.label_name
     if data.groups is not None:
-        facts["groups"] = len(distinct_of(data.groups))
+        facts["groups"] = len(factorized(data.groups)[0])
     if data.lengths is not None:
         facts["sequences"] = len(data.lengths)
     if data.y is not None:

@@ -1,5 +1,6 @@
 """What the report says about a model, as numbers."""
 
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.extmath import randomized_svd
 
 from distml.app.workflow.evaluation import Evaluation
-from distml.app.workflow.steps import apply, embed, steps_of, through
+from distml.app.workflow.steps import apply, embed, is_preparation, steps_of, through
 from distml.core.names import as_text
 from distml.data.dataset import Dataset
 from distml.data.rows import Rows
 from distml.learners.metric.base import LinearMetric
+from distml.learners.neighbors.classifier import KNeighborsClassifier
 from distml.learners.preprocessing.pca import PCA
+from distml.learners.preprocessing.scaler import StandardScaler
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 1500, 2**24
 _SHUFFLED_ROWS, _SHUFFLED_COLUMNS = 100_000, 500
@@ -62,8 +65,10 @@ def training_rounds(value: Any) -> list[dict[str, Any]]:
 def views(model: Any, sample: np.ndarray) -> dict[str, np.ndarray]:
     """Return the rows on two principal axes, as the learner gets them and as it makes them."""
     steps = steps_of(model)
-    n_prepared = sum(map(is_preparation, steps))
+    n_prepared = len([*takewhile(is_preparation, steps)])
     before = through(steps[:n_prepared], Rows.from_array(sample))
+    if before.dtype.kind not in "biuf":  # the classifier itself takes text
+        return {}
     spaces = {"Before": before}
     if (after := embed(steps[n_prepared:], before)) is not None:
         spaces["After the metric"] = after
@@ -74,10 +79,6 @@ def views(model: Any, sample: np.ndarray) -> dict[str, np.ndarray]:
         spaces["After, by the classes' scores"] = Rows.from_array(np.arcsinh(gaps))
     planes = {title: _plane(rows.to_numpy()) for title, rows in spaces.items()}
     return {title: _facing(plane, planes["Before"]) for title, plane in planes.items()}
-
-
-def is_preparation(step: Any) -> bool:
-    return type(step).__name__ in ("StandardScaler", "PCA")
 
 
 def _plane(rows: np.ndarray) -> np.ndarray:
@@ -113,8 +114,7 @@ def _is_linear(step: Any) -> bool:
     """Tell whether a step scales or projects its columns, or measures them as they are."""
     if hasattr(step, "metric_learner_"):  # which is None if no metric was worth learning
         return step.metric_learner_ is not None
-    is_vote = type(step).__name__ == "KNeighborsClassifier"
-    return is_vote or is_preparation(step) or isinstance(step, LinearMetric)
+    return isinstance(step, KNeighborsClassifier | StandardScaler | PCA | LinearMetric)
 
 
 def _column_names(first: Any, count: int) -> list[str]:

@@ -7,7 +7,13 @@ import jinja2
 from distml.app.report import charts, findings
 from distml.app.workflow.baselines import baseline_title, implied_baseline
 from distml.app.workflow.evaluation import Evaluation, commonest_mistakes, evaluate
-from distml.app.workflow.steps import column_names, describe_steps, matched, steps_of
+from distml.app.workflow.steps import (
+    column_names,
+    describe_steps,
+    is_preparation,
+    matched,
+    steps_of,
+)
 from distml.data.dataset import Dataset
 from distml.data.paths import PathLike, replacing
 from distml.data.rows import Rows
@@ -29,7 +35,7 @@ def write_report(
     Parameters
     ----------
     model : estimator
-        One of our classifiers, or a `Pipeline` that ends in one.
+        A fitted classifier, ours or scikit-learn's, or a `Pipeline` that ends in one.
     data : Dataset
         Rows that the model was not trained on, with their labels.
     baseline : estimator, optional
@@ -61,7 +67,7 @@ def write_report(
 def _errors(
     model: Any, result: Evaluation, baseline: Any, plain: Evaluation | None
 ) -> dict[str, Any]:
-    learner = [step for step in steps_of(model) if not findings.is_preparation(step)]
+    learner = [step for step in steps_of(model) if not is_preparation(step)]
     name = " + ".join(type(step).__name__ for step in learner)
     compared = {name: result}
     if plain is not None:

@@ -10,11 +10,11 @@ from scipy.special import betaincinv
 
 from distml.app.speech.phones import fold_to_39, is_timit
 from distml.app.workflow.steps import apply, matched, steps_of, taken_by
-from distml.core.labels import label_vector
+from distml.core.labels import classes_and_codes
 from distml.core.limits import check_classes
 from distml.core.names import as_text, listed, look_of
 from distml.core.progress import tracked
-from distml.core.vectors import codes_in, concatenated, factorized
+from distml.core.vectors import concatenated, factorized
 from distml.data.dataset import Dataset
 
 logger = logging.getLogger(__name__)
@@ -136,7 +136,7 @@ def commonest_mistakes(
 
 def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
     """Set predictions against labels, which another file may have spelled in another way."""
-    found, truth = factorized(label_vector(y, len(predicted)))
+    found, truth = classes_and_codes(y, len(predicted))
     check_classes(len(found), "the test data")
     known = as_text(classes)
     names = _respelled(as_text(found), known)
@@ -151,8 +151,9 @@ def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
             "rows labelled %s count as wrong: the model has no such class", listed(unseen, 5)
         )
     index = {name: position for position, name in enumerate(known + unseen)}
-    positions = np.array([index[name] for name in names], np.int32)
-    return Evaluation(known + unseen, positions[truth], codes_in(predicted, classes))
+    answers, answered = factorized(predicted)
+    true, given = (np.array([index[n] for n in own], np.int32) for own in (names, as_text(answers)))
+    return Evaluation(known + unseen, true[truth], given[answered])
 
 
 def _respelled(names: list[str], known: list[str]) -> list[str]:

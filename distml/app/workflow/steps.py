@@ -7,13 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils import get_tags
 
+from distml.app.workflow import foreign
+from distml.catalog import entry_of
 from distml.core.names import as_text
 from distml.data.dataset import Dataset
-from distml.data.inputs import as_rows, query_rows
+from distml.data.inputs import as_rows, in_fitted_order, query_rows
 from distml.data.rows import Rows
+from distml.learners.neighbors.nearest import NearestNeighbors
 from distml.learners.preprocessing.linear import project
 
 logger = logging.getLogger(__name__)
@@ -32,6 +37,13 @@ def joined(steps: list[Any]) -> Any:
     return make_pipeline(*steps) if len(steps) > 1 else steps[0]
 
 
+def is_preparation(step: Any) -> bool:
+    """Tell a step that transforms rows without learning from labels, as scaling and PCA do."""
+    if not hasattr(step, "transform") or hasattr(step, "predict"):
+        return False
+    return not (isinstance(step, BaseEstimator) and get_tags(step).target_tags.required)
+
+
 def column_names(model: Any) -> np.ndarray | None:
     """Return the names of the columns that a model was fitted on, if they had any."""
     return getattr(steps_of(model)[0], "feature_names_in_", None)
@@ -39,11 +51,12 @@ def column_names(model: Any) -> np.ndarray | None:
 
 def matched(model: Any, data: Dataset) -> Dataset:
     """Return the data with `X` as `Rows` that hold the model's columns, in the model's order."""
-    rows = as_rows(data.X)
+    first = steps_of(model)[0]
+    rows = as_rows(data.X) if entry_of(first) else foreign.unchecked_rows(data.X)
     names: Any = rows.names if data.feature_names is None else data.feature_names
     rows = replace(rows, names=None if names is None else tuple(as_text(names)))
     kept = rows.names if column_names(model) is None else column_names(model)
-    rows = query_rows(steps_of(model)[0], rows)
+    rows = query_rows(first, rows) if entry_of(first) else in_fitted_order(first, rows)
     return replace(data, X=rows, feature_names=None if kept is None else np.array(kept))
 
 
@@ -72,10 +85,24 @@ def fit_steps(steps: Sequence[Any], rows: Rows, data: Dataset) -> None:
 
 
 def through(steps: Sequence[Any], rows: Rows) -> Rows:
-    """Lazily transform rows by some fitted steps."""
+    """Transform rows by some fitted steps: lazily, if the steps are ours."""
+    return foreign.unchecked_rows(_transformed(steps, rows))
+
+
+def _transformed(steps: Sequence[Any], X: Any) -> Any:
     for step in steps:
-        rows = inspect.unwrap(type(step).transform)(step, rows)  # past any `set_output`
-    return rows
+        if entry_of(step):  # past any `set_output`
+            X = inspect.unwrap(type(step).transform)(step, _input_of(step, X))
+        else:
+            X = step.transform(_input_of(step, X))
+    return X
+
+
+def _input_of(step: Any, X: Any) -> Any:
+    """Only our steps take `Rows`. What passes between two others is left as it is."""
+    if not entry_of(step):
+        return foreign.in_memory(X, column_names(step)) if isinstance(X, Rows) else X
+    return as_rows(X.toarray() if issparse(X) else X)
 
 
 def embed(steps: Sequence[Any], rows: Rows) -> Rows | None:
@@ -87,7 +114,7 @@ def embed(steps: Sequence[Any], rows: Rows) -> Rows | None:
         return through(steps, rows)
     if np.ndim(getattr(last, "components_", 0)) == 2:
         return project(through(before, rows), last.components_, dtype=np.float64)
-    is_euclidean = type(last).__name__ in ("KNeighborsClassifier", "NearestNeighbors")
+    is_euclidean = isinstance(last, NearestNeighbors)
     return through(before, rows) if before and is_euclidean else None
 
 
@@ -96,7 +123,7 @@ def apply(model: Any, method: str, data: Dataset) -> Rows:
     *before, last = steps_of(model)
     if not hasattr(last, method):
         raise ValueError(f"the model ends in {type(last).__name__}, which has no {method}")
-    result = call(getattr(last, method), through(before, data.X), data)
+    result = call(getattr(last, method), _input_of(last, _transformed(before, data.X)), data)
     return result if isinstance(result, Rows) else Rows.from_array(np.asarray(result))
 
 
