@@ -51,7 +51,7 @@ def _help(summary: str, example: str) -> dict[str, Any]:
 
 def _train(parser: Parser) -> None:
     learners = parser.add_subparsers(title="learners", metavar="LEARNER", required=True)
-    for name, (_, command, summary, _) in ESTIMATORS.items():
+    for name, (_, command, summary, *_) in ESTIMATORS.items():
         if command and summary:
             help_texts = _help(summary, _TRAIN_EXAMPLE.format(command))
             learners.add_parser(command, **help_texts, fill=partial(_train_learner, name))
