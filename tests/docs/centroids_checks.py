@@ -13,6 +13,7 @@ from sklearn.neighbors import NearestCentroid
 
 import distml
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.optim import rounds
 
 DIGITS = load_digits()
@@ -34,7 +35,7 @@ def test_the_objective_is_the_formula_and_the_gradient_its_slope():
         return loss
 
     with dask.config.set({"distml.partition-rows": 7}):
-        loss, gradient = objective(Rows.from_array(rows), codes, means, 2.0, 0.7, L)
+        loss, gradient = objective(Table(Rows.from_array(rows), codes), means, 2.0, 0.7, L)
     assert loss == pytest.approx(by_loops(L))
     assert_allclose(gradient.ravel(), approx_fprime(L.ravel(), by_loops), rtol=1e-4)
 

@@ -17,13 +17,14 @@ from distml.app.speech.features import feature_names, stack_window, with_deltas
 from distml.app.speech.segments import PhoneMap, phones_at, read_segments
 from distml.app.speech.splits import Splits
 from distml.data.hdf5.write import Block
-from distml.runtime.cache import keep_pieces
+from distml.runtime.cache import Kept
 from distml.runtime.compute import compute
 from distml.runtime.partitions import PARTITION_VALUES
 from distml.runtime.parts import Call, Part, Stream
+from distml.runtime.placement import Pass
 from distml.runtime.streaming import in_waves
 
-_TASK_BYTES = 2**22  # two minutes of audio
+_TASK_BYTES, _TASK_SECONDS = 2**22, 0.05  # two minutes of audio
 _ROUNDING_SECONDS = 0.01  # aligners round the last label up to their own hop
 
 
@@ -64,7 +65,7 @@ class _Summary(NamedTuple):
 def labelled_frames(splits: Splits, recipe: Recipe) -> dict[str, Frames]:
     """Read and check every utterance now, and return the frames of each split lazily."""
     batches = [(name, batch) for name, found in splits.items() for batch in _batches(found)]
-    kept = keep_pieces([Stream(Call(_analyse, u, recipe) for u in batch) for _, batch in batches])
+    kept = _analysed([batch for _, batch in batches], recipe)
     reports = compute([Call(_summarise, part) for part in kept])
     summaries = dict(zip(chain(*splits.values()), chain(*reports), strict=True))
     _require_one_rate(summaries)
@@ -86,6 +87,20 @@ def _batches(utterances: list[Utterance]) -> list[list[Utterance]]:
     ends = accumulate(utterance.audio.stat().st_size for utterance in utterances)
     runs = groupby(zip(ends, utterances, strict=True), key=lambda item: item[0] // _TASK_BYTES)
     return [[utterance for _, utterance in run] for _, run in runs]
+
+
+def _analysed(batches: list[list[Utterance]], recipe: Recipe) -> list[Part]:
+    """Analyse the batches now, and return for each a part that yields its utterances."""
+    streams = [Stream(Call(_analyse, u, recipe) for u in batch) for batch in batches]
+    work = Pass(
+        "analyse",
+        (len(batches), recipe.hop_ms),
+        len(batches),
+        lambda a, b: Stream(streams[a:b]),
+        guess=_TASK_SECONDS * len(batches),
+    )
+    kept = Kept(work, by_leaf=True)
+    return [Call(next, kept.leaves(leaf, leaf + 1)) for leaf in range(len(batches))]
 
 
 def _analyse(utterance: Utterance, recipe: Recipe) -> _Analysed:
