@@ -96,15 +96,15 @@ def overlapping_classes(n_rows, n_columns=64, dtype=np.float32):
     return (centres[y] + random.standard_normal((n_rows, n_columns)) * spreads).astype(dtype), y
 
 
-def small_job(name, X, y):
+def small_job(name, X, y, is_lazy=False):
     """Fit a learner with its defaults, and apply it to up to 10,000 rows."""
-    more = {}
+    more, queries = {}, X[:10_000] if is_lazy else np.asarray(X[:10_000])
     if name == "LargeMarginHMM":
         more["lengths"] = np.diff([*range(0, len(y), 200), len(y)])
 
     def job():
         model = getattr(distml, name)().fit(X, y, **more)
-        return np.asarray((getattr(model, "predict", None) or model.transform)(X[:10_000]))
+        return np.asarray((getattr(model, "predict", None) or model.transform)(queries))
 
     return job
 
@@ -123,7 +123,7 @@ def compare(arguments, places):
             distml.write_hdf5(path, distml.Dataset(*overlapping_classes(n_rows)))
             data = distml.read_hdf5(path)
             for name in arguments.only or LEARNERS:
-                job = small_job(name, data.X, data.y)
+                job = small_job(name, data.X, data.y, arguments.lazy)
                 jobs = {place: partial(under, settings, job) for place, settings in places.items()}
                 first, second = race(jobs, arguments.repeats).values()
                 figures = f"{first:.2f} | {second:.2f} | {first / second:.2f}"
@@ -150,6 +150,7 @@ def main():
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--rows", nargs="+", type=int, default=[30_000])
     parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--lazy", action="store_true", help="give the queries as a dask array")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     checks[arguments.check](arguments)
