@@ -6,6 +6,8 @@ on any workers, and on columns that a scaler has squeezed. Clean rows cost a sam
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +35,8 @@ _FEW_SLIPS = 2
 
 # Distances this far below a column's median, or below the other columns' spread, are rounding.
 _ROUNDING = 1e-12
+
+_is_screened = ContextVar("is_screened", default=False)
 
 
 class Fences(NamedTuple):
@@ -75,13 +79,23 @@ class Ordinary(NamedTuple):
         return np.delete(np.asarray(values), self.set_aside, axis=0)
 
 
+@contextmanager
+def screened() -> Iterator[None]:
+    """Tell the fits inside, on this thread, that their rows come from `ordinary_rows`."""
+    token = _is_screened.set(True)
+    try:
+        yield
+    finally:
+        _is_screened.reset(token)
+
+
 def ordinary_rows(rows: Rows, codes: np.ndarray, name: str) -> Ordinary:
     """Set aside the rows that hold wild values, with a warning that names them and the learner.
 
     A class that would lose most of its rows keeps them, with medians for the wild values. Clean
     rows and codes are returned themselves.
     """
-    wild, fences = find_wild_values(rows, codes)
+    wild, fences = WildValues() if _is_screened.get() else find_wild_values(rows, codes)
     if not len(wild):
         return Ordinary(rows, codes, wild, fences)
     sizes = np.bincount(codes)

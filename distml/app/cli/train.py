@@ -3,6 +3,7 @@
 import logging
 import time
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from distml.core.names import as_text
 from distml.data.dataset import Dataset
 from distml.data.layout import Layout
 from distml.data.rows import Rows
+from distml.data.wild import ordinary_rows
 from distml.learners.preprocessing.pca import PCA
 from distml.learners.preprocessing.scaler import StandardScaler
 from distml.runtime.settings import fits
@@ -66,10 +68,13 @@ def _preparation(arguments: Namespace, shape: tuple[int, ...]) -> list[Any]:
 
 def _prepared(steps: list[Any], data: Dataset, arguments: Namespace) -> Rows:
     """Fit the steps, and return what they make of the rows."""
-    encode_labels(data.y, len(data.X))  # a bad label need not wait for these passes
+    codes = encode_labels(data.y, len(data.X))[1]  # a bad label need not wait for these passes
     is_worth_holding = not data.X.in_place and fits(data.X.nbytes)  # decompress it once
     rows = data.X.cached() if is_worth_holding else data.X
-    fit_steps(steps, rows, data)
+    ordinary = ordinary_rows(rows, codes, type(steps[0]).__name__)
+    fit_steps(steps, ordinary.rows, replace(data, y=ordinary.codes))
+    if not len(ordinary.set_aside):  # else all go on, and so keep their numbers
+        rows = ordinary.rows
     if isinstance(pca := steps[-1], PCA):
         logger.info(
             "keeping %d principal components of %d columns, with %.1f%% of the variance%s",

@@ -57,11 +57,6 @@ def class_moments(rows: Rows, codes: np.ndarray | None, *, diagonal: bool = Fals
     return ClassMoments(counts, means, scatters[:, 0] if diagonal else scatters)
 
 
-def varies(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """Tell for each column whether it varies by more than the rounding of its values."""
-    return np.sqrt(variance) > 4 * np.finfo(np.float64).eps * np.abs(mean)
-
-
 def _moments(block: np.ndarray, shape: tuple[int, int, int]) -> ClassMoments:
     return _listed(block, np.array([0, len(block)]), np.arange(len(block), dtype=np.uint32), shape)
 

@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
 from distml.core.stored import Stored
+from distml.data.constant import varying_columns
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.kernels.jit import kernel
 from distml.learners.preprocessing.base import Preprocessor
-from distml.learners.preprocessing.moments import moments, varies
+from distml.learners.preprocessing.moments import moments
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -25,7 +26,7 @@ class StandardScaler(OneToOneFeatureMixin, Preprocessor):
     Attributes
     ----------
     mean_, var_, scale_ : ndarray of shape (n_features,)
-        `scale_` is the standard deviation, or 1 for a constant column.
+        `scale_` is the standard deviation, or 1 for a column that is constant but for rounding.
     """
 
     with_mean: bool = True
@@ -37,8 +38,9 @@ class StandardScaler(OneToOneFeatureMixin, Preprocessor):
         """Measure the columns of X, of shape (n_rows, n_features)."""
         with fitting(self, X) as rows:
             n_rows, self.mean_, scatter = moments(rows, diagonal=True)
-        self.var_ = scatter / n_rows
-        self.scale_ = np.where(varies(self.mean_, self.var_), np.sqrt(self.var_), 1.0)
+            self.var_ = scatter / n_rows
+            varies = varying_columns(rows, self.mean_, self.var_)
+        self.scale_ = np.where(varies, np.sqrt(self.var_), 1.0)
         return self
 
     def transform(self, X: Any) -> Any:

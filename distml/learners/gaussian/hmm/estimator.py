@@ -10,7 +10,7 @@ from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.learners.gaussian.hmm.sequences import require_room, sequence_edges
 from distml.learners.gaussian.hmm.training_set import SequenceSet
-from distml.learners.gaussian.hmm.viterbi import decode
+from distml.learners.gaussian.hmm.viterbi import decode, plausible_radius
 from distml.learners.gaussian.likelihood.gaussians import require_model_room
 from distml.learners.gaussian.margin.base import MarginModel
 
@@ -59,6 +59,8 @@ class LargeMarginHMM(MarginModel):
         The objective, C and step count after each round.
     n_iter_ : int
         The steps taken, and 1 for the maximum-likelihood model.
+    set_aside_ : ndarray
+        The training rows that were left out for their wild values, such as a sentinel of -9999.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "lengths": True}
@@ -75,7 +77,9 @@ class LargeMarginHMM(MarginModel):
     tol: float | str = "auto"
     random_state: Any = 0
 
-    _stored = Stored("transmat_", "startprob_")
+    _stored = Stored(
+        "transmat_", "startprob_", private={"radius": "_radius"}, earlier={"radius": np.inf}
+    )
 
     def fit(self, X: Any, y: Any, lengths: Any = None, groups: Any = None) -> Self:
         """Learn from X, of shape (n_rows, n_features), and one label a row.
@@ -89,8 +93,11 @@ class LargeMarginHMM(MarginModel):
             require_model_room(len(classes), self.n_components, rows.shape[1])
             edges, groups = sequence_edges(lengths, len(rows)), encode_groups(groups, len(rows))
             require_room(edges, rows.shape[1] + 4 * len(classes) * self.n_components)
-            data = SequenceSet.of(rows.cached(), codes, likelihood, edges=edges)
-            self._fit_matrices(data, groups)
+            kept = self._ordinary(rows.cached(), codes)
+            edges = np.unique(edges - np.searchsorted(kept.set_aside, edges))
+            data = SequenceSet.of(kept.rows, kept.codes, likelihood, edges=edges)
+            self._fit_matrices(data, kept.of(groups))
+        self._radius = plausible_radius(data.baseline)
         self.classes_ = classes
         self.transmat_, self.startprob_ = data.transitions[:-1], data.transitions[-1]
         return self
@@ -101,7 +108,7 @@ class LargeMarginHMM(MarginModel):
         edges, classes = sequence_edges(lengths, len(rows)), self.classes_
         require_room(edges, 2 * len(classes))
         transitions = np.vstack([self.transmat_, self.startprob_])
-        states = decode(rows, edges, *self._kept(), transitions)
+        states = decode(self._imputed(rows), edges, *self._kept(), transitions, self._radius)
         spans = states.natural_spans()
         return deliver(states.map(classes.take, tail=(), dtype=classes.dtype, spans=spans), X)
 

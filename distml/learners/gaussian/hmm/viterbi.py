@@ -12,6 +12,17 @@ from distml.learners.gaussian.scores.classifier import class_scores, scoring_spa
 from distml.learners.gaussian.scores.coordinates import Coordinates
 from distml.runtime.parts import Call
 
+# A row this many times further out than any Gaussian's rows is no evidence of its state.
+_IMPLAUSIBLE = 30
+
+
+def plausible_radius(gaussians: np.ndarray) -> float:
+    """Return a length that no real vector nears, given the maximum-likelihood matrices."""
+    covariances = np.linalg.inv(2 * gaussians[..., :-1, :-1])
+    means = covariances @ (2 * gaussians[..., :-1, -1:])
+    squares = np.linalg.trace(covariances) + np.square(means).sum(axis=(-2, -1))
+    return _IMPLAUSIBLE * float(np.sqrt(squares.max()))
+
 
 def decode(
     rows: Rows,
@@ -19,11 +30,12 @@ def decode(
     coordinates: Coordinates,
     matrices: np.ndarray,
     transitions: np.ndarray,
+    radius: float = np.inf,
 ) -> Rows:
-    """Lazily find each sequence's best path."""
+    """Lazily find each sequence's best path. Rows beyond `radius` favour no state."""
     spans, parts = whole_sequences(scoring_spans(rows, matrices), edges), []
     for span in spans:
-        scores = Call(class_scores, rows.span(*span), coordinates, matrices)
+        scores = Call(class_scores, rows.span(*span), coordinates, matrices, radius)
         parts.append(Call(best_paths, scores, edges_within(edges, *span), transitions))
     return replace(Rows.from_parts(parts, spans, (), np.intp), guards=rows.guards)
 
@@ -31,7 +43,9 @@ def decode(
 def best_paths(scores: np.ndarray, edges: np.ndarray, transitions: np.ndarray) -> np.ndarray:
     """Return the states of the greatest sum of log transitions, less scores."""
     logs = np.log(transitions)
-    return _viterbi(np.negative(scores), edges, logs[-1], Steps.of(logs[:-1]))
+    # One row's huge scores would leave the sums no digits for the rest of its sequence.
+    emissions = scores.min(axis=1, keepdims=True) - scores
+    return _viterbi(emissions, edges, logs[-1], Steps.of(logs[:-1]))
 
 
 @kernel

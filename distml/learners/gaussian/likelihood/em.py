@@ -15,11 +15,13 @@ from distml.data.passes import sum_over
 from distml.data.rows import Rows
 from distml.learners.gaussian.likelihood.damping import choose_damping
 from distml.learners.gaussian.likelihood.gaussians import Mixtures, fit_gaussians
+from distml.learners.gaussian.likelihood.measuring import measure
 from distml.learners.gaussian.likelihood.shrinkage import shrink
 from distml.learners.gaussian.likelihood.whitening import whitening
 from distml.learners.gaussian.scores.classifier import soft_minimum
 from distml.learners.gaussian.scores.coordinates import Coordinates
 from distml.learners.gaussian.scores.listed_pairs import add_scatter, listed_scores
+from distml.learners.preprocessing.linear import project
 from distml.learners.preprocessing.moments import class_moments
 from distml.optim.rounds import RoundState, run_rounds
 
@@ -52,14 +54,18 @@ def fit_mixtures(
     rows: Rows, codes: np.ndarray, options: Likelihood, coordinates: Coordinates | None = None
 ) -> tuple[Coordinates, Mixtures, int]:
     """Return whitened coordinates, by default the rows' own, the Gaussians, and the step count."""
-    classes = class_moments(rows, codes)
     if coordinates is None:
+        sheared, classes, shear = measure(rows, codes)
         is_damped = options.may_damp and options.prior_rows == "auto"
-        coordinates = whitening(classes, choose_damping(rows, codes, classes) if is_damped else 0.0)
+        inner = whitening(classes, choose_damping(sheared, codes, classes) if is_damped else 0.0)
+        coordinates = inner.after(shear)
+    else:
+        whitened = project(rows, coordinates.axes, coordinates.origin, np.float64)
+        classes, inner = class_moments(whitened, codes), Coordinates(np.zeros(whitened.shape[1]))
     pooled = np.eye(len(coordinates.axes))
     if options.n_components > 1 and options.prior_rows == "auto":  # any component can collapse
         options = options._replace(prior_rows=len(pooled))
-    single = fit_gaussians(classes, coordinates, pooled, options.prior_rows)[0]
+    single = fit_gaussians(classes, inner, pooled, options.prior_rows)[0]
     if options.n_components == 1:
         return coordinates, single, 1
     start = _State(mixtures=_seeded(single, rows, codes, coordinates, options))

@@ -18,10 +18,10 @@ from distml.learners.gaussian.likelihood.gaussians import (
     fit_gaussians,
     require_model_room,
 )
+from distml.learners.gaussian.likelihood.measuring import measure
 from distml.learners.gaussian.likelihood.shrinkage import shrink
 from distml.learners.gaussian.likelihood.whitening import cheapest_coordinates
 from distml.learners.gaussian.scores.classifier import QuadraticClassifier
-from distml.learners.preprocessing.moments import class_moments
 
 
 @dataclass(eq=False, repr=False)
@@ -54,6 +54,8 @@ class GMMClassifier(QuadraticClassifier):
     means_ : ndarray of shape (n_classes, n_components, n_features)
     covariances_ : ndarray of shape (n_classes, n_components, n_features, n_features)
     n_iter_ : int
+    set_aside_ : ndarray
+        The training rows that were left out for their wild values, such as a sentinel of -9999.
     """
 
     n_components: int = 1
@@ -74,6 +76,7 @@ class GMMClassifier(QuadraticClassifier):
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
+            rows, codes, *_ = self._ordinary(rows, codes)
             estimate = self._fit_gaussians if self.n_components == 1 else self._fit_mixtures
             counts, self.means_, self.covariances_ = estimate(rows, codes)
         self.classes_, self.priors_ = classes, np.bincount(codes) / len(codes)
@@ -82,12 +85,15 @@ class GMMClassifier(QuadraticClassifier):
 
     def _fit_gaussians(self, rows: Rows, codes: np.ndarray) -> Mixtures:
         """Keep the scores of one Gaussian a class, and return them in the rows' own units."""
-        counts, means, scatters = moments = class_moments(rows, codes)
+        rows, moments, shear = measure(rows, codes)
+        counts, means, scatters = moments
         damping = choose_damping(rows, codes, moments) if self.prior_rows == "auto" else 0.0
         coordinates, pooled = cheapest_coordinates(moments, damping)
         gaussians, prior_rows = fit_gaussians(moments, coordinates, pooled, self.prior_rows)
-        self._keep(coordinates, gaussians.matrices())
+        self._keep(coordinates.after(shear), gaussians.matrices())
         self.n_iter_, basis = 1, coordinates.basis
+        if shear is not None:
+            return Mixtures(gaussians.counts, *coordinates.after(shear).leave(*gaussians[1:]))
         if basis is None:
             return gaussians._replace(means=means[:, None])
         covariances = shrink(counts, scatters, prior_rows, basis @ basis.T)

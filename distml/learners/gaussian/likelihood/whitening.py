@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas, cholesky, lapack, qr
 
 from distml.learners.gaussian.scores.coordinates import Coordinates
-from distml.learners.preprocessing.moments import ClassMoments, varies
+from distml.learners.preprocessing.moments import ClassMoments
 from distml.runtime.products import products
 
 # A variance this far below that of the columns is rounding error.
@@ -23,8 +23,8 @@ _AMPLE_VARIANCE = 1e-6
 
 def whitening(classes: ClassMoments, damping: float = 0.0) -> Coordinates:
     """Return whitened coordinates of the rows' span."""
-    origin, between, pooled, variances = _analysis_of_variance(classes)
-    root, columns = _total_root(between, pooled, _varying_columns(classes, origin, variances))
+    origin, between, pooled, variances = analysis_of_variance(classes)
+    root, columns = total_root(between, pooled, np.flatnonzero(variances), NEGLIGIBLE_VARIANCE)
     rank = root.shape[1]
     axes, basis = np.zeros((rank, len(origin))), np.zeros((len(origin), rank))
     if damping:
@@ -43,16 +43,9 @@ def whitening(classes: ClassMoments, damping: float = 0.0) -> Coordinates:
 
 def pooled_correlations(classes: ClassMoments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the columns that vary, their deviations within the classes, and all correlations."""
-    origin, _, pooled, variances = _analysis_of_variance(classes)
-    columns = _varying_columns(classes, origin, variances)
+    _, _, pooled, variances = analysis_of_variance(classes)
+    columns = np.flatnonzero(variances)
     return columns, _standardise(pooled, variances, columns), pooled
-
-
-def _varying_columns(classes: ClassMoments, mean: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    if not (columns := np.flatnonzero(varies(mean, variances))).size:
-        n_rows = classes.counts.sum()
-        raise ValueError(f"all {n_rows} rows of X are the same, so no class can be told apart")
-    return columns
 
 
 def _standardise(pooled: np.ndarray, variances: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -94,8 +87,8 @@ def cheapest_coordinates(classes: ClassMoments, damping: float) -> tuple[Coordin
     Whitening a wide row takes as long as scoring it under two Gaussians.
     """
     if classes.counts.sum() > classes.means.shape[1]:
-        origin, _, pooled, variances = _analysis_of_variance(classes)
-        if varies(origin, variances).all() and exceeds(pooled, _AMPLE_VARIANCE * variances):
+        origin, _, pooled, variances = analysis_of_variance(classes)
+        if variances.all() and exceeds(pooled, _AMPLE_VARIANCE * variances):
             return Coordinates(origin), _damp(pooled, damping)
     coordinates = whitening(classes, damping)
     return coordinates, np.eye(len(coordinates.axes))
@@ -108,7 +101,7 @@ def exceeds(spread: np.ndarray, floors: np.ndarray) -> bool:
     return lapack.dpotrf(excess.T, lower=True, clean=False, overwrite_a=True)[1] == 0
 
 
-def _analysis_of_variance(classes: ClassMoments) -> tuple[np.ndarray, ...]:
+def analysis_of_variance(classes: ClassMoments) -> tuple[np.ndarray, ...]:
     """Return the rows' mean, B and W such that their covariance is `B'B + W`, and its diagonal."""
     counts, means, scatters = classes
     shares = counts / counts.sum()
@@ -119,8 +112,8 @@ def _analysis_of_variance(classes: ClassMoments) -> tuple[np.ndarray, ...]:
     return origin, between, pooled, pooled.diagonal() + np.square(between).sum(axis=0)
 
 
-def _total_root(
-    between: np.ndarray, pooled: np.ndarray, columns: np.ndarray
+def total_root(
+    between: np.ndarray, pooled: np.ndarray, columns: np.ndarray, negligible: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Reorder some columns so that their covariance is `L L'`, with L triangular and of full rank.
 
@@ -131,7 +124,7 @@ def _total_root(
     deviations = np.sqrt(spread.diagonal())
     spread /= deviations
     spread /= deviations[:, None]
-    factor, pivots, rank, _ = lapack.dpstrf(spread, NEGLIGIBLE_VARIANCE, lower=1, overwrite_a=1)
+    factor, pivots, rank, _ = lapack.dpstrf(spread, negligible, lower=1, overwrite_a=1)
     return deviations[pivots - 1, None] * np.tril(factor[:, :rank]), columns[pivots - 1]
 
 

@@ -59,6 +59,8 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
         The objective, C and step count after each round.
     n_iter_ : int
         The steps taken, and 1 for the maximum-likelihood model.
+    set_aside_ : ndarray
+        The training rows that were left out for their wild values, such as a sentinel of -9999.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -84,9 +86,10 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
             groups = encode_groups(groups, len(rows))
+            kept = self._ordinary(rows.cached(), codes)
             data = TrainingSet.of(
-                rows.cached(), codes, likelihood, weighs_outliers=self.outlier_weights
+                kept.rows, kept.codes, likelihood, weighs_outliers=self.outlier_weights
             )
-            self._fit_matrices(data, groups)
+            self._fit_matrices(data, kept.of(groups))
             self.classes_ = classes
         return self

@@ -11,6 +11,7 @@ from distml.core.labels import Classifier
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
+from distml.data.wild import Fences, Ordinary, ordinary_rows
 from distml.learners.gaussian.scores.all_pairs import Scorer
 from distml.learners.gaussian.scores.coordinates import Coordinates
 from distml.runtime.partitions import Span, even_spans, partition_count, task_count
@@ -36,11 +37,19 @@ def soft_minimum(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return least - np.log(total), np.ascontiguousarray(np.moveaxis(shares / total, 0, -1))
 
 
-def class_scores(block: np.ndarray, coordinates: Coordinates, matrices: np.ndarray) -> np.ndarray:
-    """Return the scores of eq. 7 in float64, with a soft minimum over each class's components."""
+def class_scores(
+    block: np.ndarray, coordinates: Coordinates, matrices: np.ndarray, radius: float = np.inf
+) -> np.ndarray:
+    """Return the scores of eq. 7 in float64, with a soft minimum over each class's components.
+
+    A vector that is longer than `radius` scores 0 for all of them.
+    """
     scorer, scores = Scorer(matrices), np.empty((len(block), len(matrices)))
     for start, stop in piece_spans(len(block)):
-        scores[start:stop] = soft_minimum(scorer(coordinates.lift(block[start:stop])))[0]
+        vectors = coordinates.lift(block[start:stop])
+        scores[start:stop] = soft_minimum(scorer(vectors))[0]
+        if radius < np.inf:
+            scores[start:stop][np.vecdot(vectors, vectors) > radius**2] = 0
     return scores
 
 
@@ -72,7 +81,22 @@ class QuadraticModel(Classifier, BaseEstimator):
 
     classes_: np.ndarray
 
-    _stored = Stored("classes_", private={"frame": "_frame", "forms": "_forms"})
+    _stored = Stored(
+        "classes_",
+        "set_aside_",
+        private={"frame": "_frame", "forms": "_forms", "fences": "_fences"},
+        earlier={"set_aside_": np.empty(0, np.intp), "fences": ()},
+    )
+
+    def _ordinary(self, rows: Rows, codes: np.ndarray) -> Ordinary:
+        """Set aside the rows with wild values, and remember those values for later rows."""
+        ordinary = ordinary_rows(rows, codes, type(self).__name__)
+        self.set_aside_, self._fences = ordinary.set_aside, tuple(ordinary.fences)
+        return ordinary
+
+    def _imputed(self, rows: Rows) -> Rows:
+        """Take a value like the wild ones of training as missing, and put the median there."""
+        return Fences(*self._fences).impute(rows)
 
     def _keep(self, coordinates: Coordinates, matrices: np.ndarray) -> None:
         self._frame, self._forms = tuple(coordinates), matrices
@@ -100,7 +124,7 @@ class QuadraticClassifier(QuadraticModel):
         return deliver(self._map(rows, np.negative, tail=self.classes_.shape), X)
 
     def _map(self, rows: Rows, *arguments: Any, **shape: Any) -> Rows:
-        return map_scores(rows, *self._kept(), *arguments, **shape)
+        return map_scores(self._imputed(rows), *self._kept(), *arguments, **shape)
 
 
 def _best_labels(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:

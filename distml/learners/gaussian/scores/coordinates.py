@@ -38,6 +38,15 @@ class Coordinates(NamedTuple):
         """Undo `enter`, in coordinates that have axes."""
         return self.origin + means @ self.basis.T, products(self.basis, spreads, self.basis.T)
 
+    def after(self, first: "Coordinates | None") -> "Coordinates":
+        """Return the coordinates of rows that go through `first`, and then through these."""
+        if first is None:
+            return self
+        origin = first.origin + first.basis @ self.origin
+        if self.axes is None:
+            return first._replace(origin=origin)
+        return Coordinates(origin, self.axes @ first.axes, first.basis @ self.basis)
+
     def on_rows(self, matrices: np.ndarray) -> np.ndarray:
         """Return the matrices that give, on `[x, 1]`, the scores of these on the vector of x."""
         lift = affine_matrix(self.axes, self.origin)
