@@ -1,52 +1,84 @@
 """Compiled kernels on disk, each under a hash of all the source that went into it.
 
 numba's own cache looks only at a kernel's file, so a caller would keep the old code and constants
-of what it uses from other files. Here a stale, damaged or unwritable entry is just a miss.
+of what it uses from other files. Here a stale, damaged or unwritable entry is just a miss. Of the
+processes that miss at once, one compiles while the others wait for it.
 """
 
 import hashlib
+import logging
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from uuid import uuid4
 
+import locket
 import numba
 import numpy as np
 from numba.core import serialize, types
 from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.compiler_lock import global_compiler_lock
+
+logger = logging.getLogger("distml")
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+# A lock ends with its process, so only one that is stopped makes others wait this long.
+_WAIT_SECONDS = 30
+_UNUSED_SECONDS = 30 * 24 * 3600
+
+
+def keep_on_disk(dispatcher: Any) -> Any:
+    """Give a numba function this cache."""
+    dispatcher._cache = KernelCache(dispatcher)
+    dispatcher.compile = dispatcher._cache.compile
+    return dispatcher
 
 
 class KernelCache(NullCache):
     """The part of numba's cache interface that a dispatcher calls."""
 
     def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher = dispatcher
+        self._dispatcher, self._locks = dispatcher, ExitStack()
         _source_hash(dispatcher.py_func.__module__)  # now, as the file may change under a long job
+
+    def compile(self, signature: Any) -> Any:
+        """Let numba load or compile, and then drop any lock, as it says nothing if it fails."""
+        with global_compiler_lock, self._locks:
+            return type(self._dispatcher).compile(self._dispatcher, signature)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        with suppress(OSError, RuntimeError):
+        with suppress(OSError, RuntimeError):  # the second says that no folder is writable
             storage, path = self._locate(signature, context.codegen())
-            content = path.read_bytes()
-            checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-            if checksum == hashlib.sha256(payload).digest():
+            if (payload := _read_whole(path)) is None:
+                _announce()
+                self._lock(path.with_suffix(".lock"))
+                payload = _read_whole(path)
+            if payload is not None:
                 return storage.rebuild(context, pickle.loads(payload))
+        _announce()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError, RuntimeError):  # the second says that no folder is writable
+        with suppress(OSError, RuntimeError):
             storage, path = self._locate(signature, compiled.codegen)
+            _remove_unused(path.parent)
             if storage.check_cachable(compiled):
                 payload = serialize.dumps(storage.reduce(compiled))
                 _write_whole(path, hashlib.sha256(payload).digest() + payload)
+
+    def _lock(self, path: Path) -> None:
+        self._locks.callback(_remove, path)
+        with suppress(OSError, locket.LockError):  # without the lock, work is only repeated
+            self._locks.enter_context(locket.lock_file(path, timeout=_WAIT_SECONDS))
 
     def _locate(self, signature: Any, codegen: Any) -> tuple[Any, Path]:
         function = self._dispatcher.py_func
@@ -57,6 +89,35 @@ class KernelCache(NullCache):
         facts = [repr(versions), *_ingredients((self._dispatcher, signature), set())]
         digest = hashlib.sha256("\n".join(facts).encode()).hexdigest()[:32]
         return storage, Path(folder, f"{function.__module__}.{function.__name__}-{digest}.nbc")
+
+
+@cache
+def _announce() -> None:
+    logger.info("compiling for this CPU, which takes a few seconds the first time")
+
+
+@cache
+def _remove_unused(folder: Path) -> None:
+    """Clear out what no process has read for a month, such as the kernels of older versions."""
+    for path in folder.glob("distml.*-" + 32 * "[0-9a-f]" + ".*"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
+                path.unlink()
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _read_whole(path: Path) -> bytes | None:
+    """Return an entry if it is there and sound, and mark it as used."""
+    content = b""
+    with suppress(OSError):
+        content = path.read_bytes()
+        os.utime(path)
+    checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    return payload if checksum == hashlib.sha256(payload).digest() else None
 
 
 def _write_whole(path: Path, content: bytes) -> None:

@@ -1,20 +1,23 @@
-"""How kernels are compiled: serial, without the GIL, and cached where that is possible."""
+"""How kernels are compiled: serial, without the GIL, and cached where that is possible.
+
+Compiling is most of a first run. NumPy's functions and array expressions each add 0.1 to 1 s to a
+kernel, so allocate and reduce outside it, and keep it to loops over scalars.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numba.extending
-import numba.np.unsafe.ndarray
 
-from distml.kernels.cache import KernelCache
+from distml.kernels.cache import keep_on_disk
+
+_COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def compile_lazily(function: Callable[..., Any]) -> Any:
-        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        compiled._cache = KernelCache(compiled)
-        return compiled
+        return keep_on_disk(numba.njit(nogil=True, **_COMMON, **options)(function))
 
     return compile_lazily
 
@@ -22,7 +25,7 @@ def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 kernel = _compiler()
 
 # For inner loops that allocate nothing: counting references to arrays would take half their time.
-inner_kernel = _compiler(_nrt=False, fastmath=False, forceinline=True)
+lean_kernel = _compiler(_nrt=False, fastmath=False)
 
 # Sums may be reordered, which lets them use vector lanes. Infinities keep their meaning.
 vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz"})
@@ -30,6 +33,11 @@ vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz"})
 # For values that are known to be finite, as least and greatest only then use vector lanes.
 finite_kernel = _compiler(_nrt=False, fastmath=True)
 
+# A part of other kernels that allocates nothing. It is compiled into them, and to Python it stays
+# a plain function, which spares the entry point that takes longest to compile.
+inner_kernel: Callable[[Callable[..., Any]], Any] = numba.extending.register_jitable(
+    _nrt=False, fastmath=False, forceinline=True, **_COMMON
+)
+
 # Callers leave out the first argument of an intrinsic, which its own type hints do not know.
 intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
-to_fixed_tuple: Callable[[Any, int], Any] = numba.np.unsafe.ndarray.to_fixed_tuple  # type: ignore[assignment]

@@ -1,18 +1,16 @@
 """A few vector registers as one numba value, so that a kernel can keep its sums out of memory.
 
-The vectors are LLVM's generic ones, which it maps to whatever the CPU has. Lanes never mix, so
-their number does not change a result.
+Lanes never mix, so their number does not change a result.
 """
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import models, register_model
 
 from distml.kernels.jit import intrinsic
-from distml.kernels.simd import WIDE_VECTORS
+from distml.kernels.simd import I64, WIDE_VECTORS, Emitter, emitting
 
 # Three sums and an operand, each of this size, must fit in the registers together.
 _BYTES = 256 if WIDE_VECTORS else 64
@@ -32,68 +30,42 @@ class _Model(models.PrimitiveModel):
 
 
 @intrinsic
-def lane_count(typing: Any, array: Any) -> Any:
+def lane_count(_: Any, array: Any) -> Any:
     """Count the elements of an array that one value holds."""
     count = Lanes(array.dtype).count
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+    return types.intp(array), lambda *_: I64(count)
 
 
 @intrinsic
-def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
+def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """Read `array[row, column:column + lane_count(array)]`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=1)
-
-    return Lanes(array.dtype)(array, types.intp, types.intp), generate
+    lanes = Lanes(array.dtype)
+    generate = emitting(lambda e, array, *index: e.load(array, index, lanes.count))
+    return lanes(array, types.intp, types.intp), generate
 
 
 @intrinsic
-def store(typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
     """Write `array[row, column:column + lane_count(array)]`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _address(context, builder, array, *values[:3]), align=1)
-
+    generate = emitting(lambda e, array, row, column, lanes: e.store(array, (row, column), lanes))
     return types.void(array, types.intp, types.intp, Lanes(array.dtype)), generate
 
 
 @intrinsic
-def spread(typing: Any, number: Any) -> Any:
+def spread(_: Any, number: Any) -> Any:
     """Put one number in every lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        blank = context.get_value_type(signature.return_type)(None)
-        first = builder.insert_element(blank, values[0], cgutils.int32_t(0))
-        lane_zero = ir.VectorType(cgutils.int32_t, blank.type.count)(None)
-        return builder.shuffle_vector(first, blank, lane_zero)
-
-    return Lanes(number)(number), generate
+    lanes = Lanes(number)
+    return lanes(number), emitting(lambda e, number: e.spread(number, lanes.count))
 
 
 @intrinsic
-def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     """Return `left * right + addend`, lane by lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        product = builder.fmul(values[0], values[1], flags=["contract"])
-        return builder.fadd(product, values[2], flags=["contract"])
-
-    return left(left, left, left), generate
+    return left(left, left, left), emitting(Emitter.multiply_add)
 
 
 @intrinsic
-def below(typing: Any, left: Any, right: Any) -> Any:
+def below(_: Any, left: Any, right: Any) -> Any:
     """Return a number whose bit i says that lane i of `left` is less than that of `right`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(left.count))
-        return builder.zext(bits, ir.IntType(64))
-
+    generate = emitting(lambda e, left, right: e.bits(e.op.fcmp_ordered("<", left, right)))
     return types.uint64(left, left), generate
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any, column: Any) -> Any:
-    structure = context.make_array(kind)(context, builder, array)
-    item = cgutils.get_item_pointer(context, builder, kind, structure, [row, column])
-    return builder.bitcast(item, context.get_value_type(Lanes(kind.dtype)).as_pointer())

@@ -1,6 +1,6 @@
 """Vector code for pairs of scattered rows, where numba's own loops spend most time on set-up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -8,11 +8,53 @@ from numba import types
 from numba.core import cgutils
 
 from distml.kernels.jit import intrinsic
-from distml.kernels.simd import lanes, splat, unpack
+from distml.kernels.simd import CACHE_LINE, I32, I64, Emitter, emitting
 
-_I32, _I64, _FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
-_CACHE_LINE, _PREFETCHED_BYTES = 64, 768
+_DOUBLE = ir.DoubleType()
+_PREFETCHED_BYTES = 768
 _WIDTHS = (64, 16, 4, 1)
+
+
+@intrinsic
+def squared_distance(_: Any, left: Any, a: Any, right: Any, b: Any) -> Any:
+    """Return the squared distance from `left[a]` to `right[b]` in float64, the same on any CPU."""
+
+    def terms(op: Any, x: Any, y: Any) -> list[Any]:
+        gap = op.fsub(x, y)
+        return [op.fmul(gap, gap)]
+
+    generate = emitting(lambda e, *rows: _sums_in_fixed_order(e, terms, 1, *rows)[0])
+    return types.float64(left, types.int64, right, types.int64), generate
+
+
+@intrinsic
+def row_products(_: Any, left: Any, a: Any, right: Any, b: Any) -> Any:
+    """Return `x.x`, `x.y` and `y.y` for `left[a]` and `right[b]` in float64, alike on any CPU."""
+    result = types.UniTuple(types.float64, 3)
+
+    def terms(op: Any, x: Any, y: Any) -> list[Any]:
+        return [op.fmul(x, x), op.fmul(x, y), op.fmul(y, y)]
+
+    def emit(e: Emitter, *rows: Any) -> Any:
+        return e.context.make_tuple(e.op, result, _sums_in_fixed_order(e, terms, 3, *rows))
+
+    return result(left, types.int64, right, types.int64), emitting(emit)
+
+
+def _sums_in_fixed_order(
+    e: Emitter, terms: Callable[..., list[Any]], count: int, left: Any, a: Any, right: Any, b: Any
+) -> list[Any]:
+    """Add terms in eight lanes, then the lanes, then the last columns: NumPy's order up to 128."""
+    sums = [e.zeros(_DOUBLE, 8) for _ in range(count)]
+    for width, start, stop in _column_runs(e, left, (8, 1)):
+        with e.loop(start, stop, width) as column:
+            x, y = (
+                e.load(rows, (i, column), width, _DOUBLE) for rows, i in ((left, a), (right, b))
+            )
+            for total, term in zip(sums, terms(e.op, x, y), strict=True):
+                e.add_to(total, term)
+        sums = [cgutils.alloca_once_value(e.op, _total(e, e.op.load(s))) for s in sums]
+    return [e.op.extract_element(e.op.load(total), I32(0)) for total in sums]
 
 
 @intrinsic
@@ -20,96 +62,67 @@ def row_distance(_: Any, left: Any, a: Any, right: Any, b: Any) -> Any:
     """Return the squared distance from `left[a]` to `right[b]`, in their finer precision."""
     result = types.float32 if left.dtype == right.dtype == types.float32 else types.float64
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        left, a, right, b = unpack(context, builder, signature, values)
-        scalar = context.get_data_type(result)
-        zeros = {width: ir.Constant(ir.VectorType(scalar, width), None) for width in _WIDTHS}
-        sums = {width: cgutils.alloca_once_value(builder, zeros[width]) for width in _WIDTHS}
+    def emit(e: Emitter, left: Any, a: Any, right: Any, b: Any) -> Any:
+        element = e.context.get_data_type(result)
+        total = ir.VectorType(element, _WIDTHS[0])(None)
+        for width, start, stop in _column_runs(e, left, _WIDTHS):
+            sums = e.zeros(element, width)
+            with e.loop(start, stop, width) as column:
+                ends = (e.load(x, (i, column), width, element) for x, i in ((left, a), (right, b)))
+                gap = e.op.fsub(*ends)
+                e.op.store(e.multiply_add(gap, gap, e.op.load(sums)), sums)
+            while total.type.count > width:
+                lanes = range(total.type.count)
+                halves = lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]
+                total = e.op.fadd(*(e.pick(half, total) for half in halves))
+            total = e.op.fadd(total, e.op.load(sums))
+        return e.op.extract_element(total, I32(0))
 
-        def step(column: Any, width: int) -> None:
-            gap = _gap(builder, (left, a), (right, b), column, zeros[width].type)
-            square = builder.fmul(gap, gap, flags=["contract"])
-            total = builder.fadd(builder.load(sums[width]), square, flags=["contract"])
-            builder.store(total, sums[width])
-
-        _over_columns(builder, left, step)
-        total = builder.load(sums[_WIDTHS[0]])
-        for width in _WIDTHS[1:]:
-            total = builder.fadd(_folded(builder, total, width), builder.load(sums[width]))
-        return builder.extract_element(total, _I32(0))
-
-    return result(left, types.int64, right, types.int64), generate
+    return result(left, types.int64, right, types.int64), emitting(emit)
 
 
 @intrinsic
-def add_spring(_: Any, forces: Any, points: Any, a: Any, b: Any, stiffness: Any) -> Any:
-    """Add `stiffness (points[a] - points[b])` to `forces[a]`, and take it from `forces[b]`."""
+def add_difference(_: Any, sums: Any, points: Any, a: Any, b: Any, weight: Any) -> Any:
+    """Add `weight (points[a] - points[b])` to `sums[a]`, and take it from `sums[b]`: in float32."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        forces, points, a, b, stiffness = unpack(context, builder, signature, values)
+    def emit(e: Emitter, sums: Any, points: Any, a: Any, b: Any, weight: Any) -> None:
+        for width, start, stop in _column_runs(e, points, _WIDTHS):
+            with e.loop(start, stop, width) as column:
+                gap = e.op.fsub(*(e.load(points, (row, column), width) for row in (a, b)))
+                term = e.op.fmul(e.spread(weight, width), gap)
+                for row, apply in ((a, e.op.fadd), (b, e.op.fsub)):
+                    e.store(sums, (row, column), apply(e.load(sums, (row, column), width), term))
 
-        def step(column: Any, width: int) -> None:
-            gap = _gap(builder, (points, a), (points, b), column, ir.VectorType(_FLOAT, width))
-            force = builder.fmul(splat(builder, stiffness, width), gap)
-            for row, apply in ((a, builder.fadd), (b, builder.fsub)):
-                address = _address(builder, forces, row, column, width)
-                builder.store(apply(builder.load(address, align=4), force), address, align=4)
-
-        _over_columns(builder, points, step)
-
-    return types.void(forces, points, types.int64, types.int64, types.float32), generate
+    return types.void(sums, points, types.int64, types.int64, types.float32), emitting(emit)
 
 
 @intrinsic
 def prefetch_row(_: Any, array: Any, row: Any) -> Any:
     """Start loading a row into the cache. The CPU follows a long one by itself."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        array, row = unpack(context, builder, signature, values)
-        n_bytes = builder.extract_value(array.strides, 0)
-        start = cgutils.pointer_add(
-            builder, array.data, builder.mul(row, n_bytes), cgutils.voidptr_t
-        )
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        is_long = builder.icmp_signed(">", n_bytes, _I64(_PREFETCHED_BYTES))
-        n_bytes = builder.select(is_long, _I64(_PREFETCHED_BYTES), n_bytes)
-        with cgutils.for_range_slice(builder, _I64(0), n_bytes, _I64(_CACHE_LINE)) as (offset, _):
-            builder.call(prefetch, [builder.gep(start, [offset]), _I32(0), _I32(3), _I32(1)])
+    def emit(e: Emitter, array: Any, row: Any) -> None:
+        start = e.op.bitcast(e.address(array, (row, 0)), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+        prefetch = cgutils.get_or_insert_function(e.op.module, kind, "llvm.prefetch.p0")
+        n_bytes, most = e.op.extract_value(array.structure.strides, 0), I64(_PREFETCHED_BYTES)
+        n_bytes = e.op.select(e.op.icmp_signed(">", n_bytes, most), most, n_bytes)
+        with e.loop(I64(0), n_bytes, CACHE_LINE) as offset:
+            e.op.call(prefetch, [e.op.gep(start, [offset]), I32(0), I32(3), I32(1)])
 
-    return types.void(array, types.int64), generate
+    return types.void(array, types.int64), emitting(emit)
 
 
-def _over_columns(builder: Any, array: Any, step: Callable[[Any, int], None]) -> None:
-    n_columns, start = builder.extract_value(array.shape, 1), _I64(0)
-    for width in _WIDTHS:
-        stop = builder.and_(n_columns, _I64(-width))
-        with cgutils.for_range_slice(builder, start, stop, _I64(width)) as (column, _):
-            step(column, width)
+def _column_runs(e: Emitter, array: Any, widths: tuple[int, ...]) -> Iterator[tuple[int, Any, Any]]:
+    """Yield (width, start, stop): each width takes all the whole vectors that the last one left."""
+    start = I64(0)
+    for width in widths:
+        stop = e.op.and_(e.size(array, 1), I64(-width))
+        yield width, start, stop
         start = stop
 
 
-def _address(builder: Any, array: Any, row: Any, column: Any, width: int) -> Any:
-    offset = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
-    vector = ir.VectorType(array.data.type.pointee, width)
-    return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
-
-
-def _gap(builder: Any, left: Any, right: Any, column: Any, vector: Any) -> Any:
-    """Subtract some columns of two rows, each given as (array, row)."""
-    addresses = (
-        _address(builder, array, row, column, vector.count) for array, row in (left, right)
-    )
-    ends = (builder.load(address, align=4) for address in addresses)
-    return builder.fsub(*(e if e.type == vector else builder.fpext(e, vector) for e in ends))
-
-
-def _folded(builder: Any, vector: Any, width: int) -> Any:
-    """Add a vector's halves until it has `width` lanes."""
-    while vector.type.count > width:
-        half = vector.type.count // 2
-        halves = (
-            builder.shuffle_vector(vector, vector, lanes(range(i, i + half))) for i in (0, half)
-        )
-        vector = builder.fadd(*halves)
+def _total(e: Emitter, vector: Any) -> Any:
+    """Add neighbouring lanes until one is left."""
+    while vector.type.count > 1:
+        vector = e.op.fadd(*e.even_and_odd(vector))
     return vector

@@ -1,11 +1,13 @@
-"""The inner loops that numba cannot vectorise by itself, as generic LLVM vector code.
+"""The one layer of vector code, for the inner loops that numba cannot vectorise by itself.
 
-Nothing here names a CPU's instructions: LLVM picks them, and only the width is chosen here.
+Vectors are LLVM's generic ones, which it maps to whatever the CPU has, so any width runs anywhere.
+The width may decide how a kernel reads its arrays but never their layout, as they cross processes.
 """
 
 import math
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -16,195 +18,116 @@ from numpy.typing import DTypeLike
 
 from distml.kernels.jit import intrinsic
 
+CACHE_LINE = 64
+
 _OVERRIDE = vars(config)["CPU_FEATURES"]  # set where numba is told to compile for another CPU
 _FEATURES = get_host_cpu_features() if _OVERRIDE is None else _OVERRIDE
 WIDE_VECTORS = "+avx512bw" in _FEATURES
-_LANES = 16 if WIDE_VECTORS else 8
 
-# Six queries against two vectors of rows keep twelve sums in registers.
-GROUP_QUERIES = 6
-PANEL_ROWS = 2 * _LANES
-
-LEAF_ROWS = 32
-
-_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
-_SUMS = ir.VectorType(_I32, _LANES)
+I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
-def zeros_on_cache_lines(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """A vector load that straddles two cache lines costs two."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    padded = np.zeros(n_bytes + 64, np.uint8)
-    start = -padded.ctypes.data % 64
-    return padded[start : start + n_bytes].view(dtype).reshape(shape)
+class _Array(NamedTuple):
+    kind: Any
+    structure: Any
 
 
-@intrinsic
-def screen_panel(
-    _: Any, queries: Any, limits: Any, group: Any, panels: Any, biases: Any, panel: Any, scores: Any
-) -> Any:
-    """Tell whether any score, `queries[q] . row + its bias`, is above `limits[q]` for q in `group`.
+class Emitter:
+    """LLVM's builder `op`, and the few verbs that vector code needs beyond it.
 
-    Each int32 of `queries` (query, pair) and `panels` (panel, pair, row) is two int16
-    coordinates. If so, `scores[g]` holds those of `group[g]`, and then a bit mask of which are.
+    An index is a sequence of int64 values or Python integers, and lanes lie along the last axis.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        queries, limits, group, panels, biases, panel, scores = unpack(
-            context, builder, signature, values
-        )
-        n_pairs = builder.extract_value(queries.shape, 1)
-        first_row = builder.mul(panel, _I64(PANEL_ROWS))
-        members = [builder.zext(query, _I64) for query in cgutils.unpack_tuple(builder, group)]
-        starts = _load_panel_row(builder, biases, first_row)
-        sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in members]
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.context, self.op = context, builder
 
-        with cgutils.for_range(builder, n_pairs) as loop:
-            offset = builder.mul(loop.index, _I64(PANEL_ROWS))
-            rows = _load_panel_row(
-                builder, panels, builder.add(builder.mul(first_row, n_pairs), offset)
-            )
-            for member, slots in zip(members, sums, strict=True):
-                pair = _splat(
-                    builder, queries, builder.add(builder.mul(member, n_pairs), loop.index)
-                )
-                for half, slot in zip(rows, slots, strict=True):
-                    builder.store(
-                        builder.add(builder.load(slot), _dot_pairs(builder, half, pair)), slot
-                    )
+    def size(self, array: _Array, axis: int) -> Any:
+        return self.op.extract_value(array.structure.shape, axis)
 
-        totals = [[builder.load(slot) for slot in slots] for slots in sums]
-        bars = [_splat(builder, limits, member) for member in members]
-        best = [builder.select(builder.icmp_signed(">", *pair), *pair) for pair in totals]
-        passes = [builder.icmp_signed(">", *pair) for pair in zip(best, bars, strict=True)]
-        union = builder.bitcast(reduce(builder.or_, passes), ir.IntType(_LANES))
-        has_hits = cgutils.is_not_null(builder, union)
-        with builder.if_then(has_hits):
-            for index, (halves, bar) in enumerate(zip(totals, bars, strict=True)):
-                _store_scores(builder, scores, index, halves, bar)
-        return has_hits
+    def address(self, array: _Array, index: Sequence[Any]) -> Any:
+        places = [I64(place) if isinstance(place, int) else place for place in index]
+        return cgutils.get_item_pointer(self.context, self.op, *array, places)
 
-    return types.boolean(queries, limits, group, panels, biases, types.int64, scores), generate
+    def item(self, array: _Array, index: Sequence[Any]) -> Any:
+        return self.op.load(self.address(array, index))
 
+    def load(self, array: _Array, index: Sequence[Any], count: int, element: Any = None) -> Any:
+        """Read `count` lanes, widened if they are floats and `element` is a wider type."""
+        stored = ir.VectorType(self.context.get_data_type(array.kind.dtype), count)
+        vector = self.op.load(self._lanes_at(array, index, stored), align=1)
+        if element is None or element == stored.element:
+            return vector
+        return self.op.fpext(vector, ir.VectorType(element, count))
 
-def _store_scores(builder: Any, scores: Any, member: int, halves: list[Any], limit: Any) -> None:
-    row = builder.gep(scores.data, [_I64(member * (PANEL_ROWS + 1))])
-    both = builder.shuffle_vector(*halves, lanes(range(PANEL_ROWS)))
-    builder.store(both, builder.bitcast(row, both.type.as_pointer()), align=4)
-    above = [builder.icmp_signed(">", half, limit) for half in halves]
-    bits = builder.shuffle_vector(*above, lanes(range(PANEL_ROWS)))
-    mask = builder.zext(builder.bitcast(bits, ir.IntType(PANEL_ROWS)), _I32)
-    builder.store(mask, builder.gep(row, [_I64(PANEL_ROWS)]))
+    def store(self, array: _Array, index: Sequence[Any], vector: Any) -> None:
+        self.op.store(vector, self._lanes_at(array, index, vector.type), align=1)
 
+    def _lanes_at(self, array: _Array, index: Sequence[Any], vector: Any) -> Any:
+        if array.kind.layout != "C":
+            raise TypeError(f"vector code needs a C-contiguous array, not {array.kind}")
+        return self.op.bitcast(self.address(array, index), vector.as_pointer())
 
-@intrinsic
-def sum_squares_by_eights(_: Any, left: Any, left_row: Any, right: Any, right_row: Any) -> Any:
-    """Sum two rows' squared differences in float64, over their whole groups of eight columns.
+    def spread(self, value: Any, count: int) -> Any:
+        """Put one value in every lane."""
+        first = self.op.insert_element(ir.VectorType(value.type, count)(None), value, I32(0))
+        return self.pick([0] * count, first)
 
-    The order of the additions is fixed, and is NumPy's for up to 128 columns.
-    """
+    def pick(self, lanes: Iterable[int], vector: Any, following: Any = None) -> Any:
+        """Make a vector of some lanes of another, or of two that are laid end to end."""
+        chosen = list(lanes)
+        indices = ir.VectorType(I32, len(chosen))(chosen)
+        return self.op.shuffle_vector(vector, following or vector, indices)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        left, left_row, right, right_row = unpack(context, builder, signature, values)
-        n_columns = builder.extract_value(left.shape, 1)
-        doubles = ir.VectorType(ir.DoubleType(), 8)
-        slot = cgutils.alloca_once_value(builder, ir.Constant(doubles, [0.0] * 8))
+    def even_and_odd(self, vector: Any) -> list[Any]:
+        return [self.pick(range(first, vector.type.count, 2), vector) for first in (0, 1)]
 
-        def load(array: Any, row: Any, column: Any, dtype: Any) -> Any:
-            vector = ir.VectorType(context.get_data_type(dtype), 8)
-            loaded = _load(builder, array, builder.add(builder.mul(row, n_columns), column), vector)
-            return loaded if vector == doubles else builder.fpext(loaded, doubles)
+    def bits(self, flags: Any) -> Any:
+        """Return an int64 whose bit i is lane i of a comparison."""
+        return self.op.zext(self.op.bitcast(flags, ir.IntType(flags.type.count)), I64)
 
-        with cgutils.for_range(builder, builder.lshr(n_columns, _I64(3))) as loop:
-            column = builder.shl(loop.index, _I64(3))
-            gap = builder.fsub(
-                load(left, left_row, column, signature.args[0].dtype),
-                load(right, right_row, column, signature.args[2].dtype),
-            )
-            builder.store(builder.fadd(builder.load(slot), builder.fmul(gap, gap)), slot)
+    def multiply_add(self, left: Any, right: Any, addend: Any) -> Any:
+        """Round once where the CPU can, so the last bit depends on the CPU."""
+        product = self.op.fmul(left, right, flags=["contract"])
+        return self.op.fadd(product, addend, flags=["contract"])
 
-        sums = builder.load(slot)
-        for width in (8, 4, 2):
-            sums = builder.fadd(*_even_and_odd(builder, sums, width))
-        return builder.extract_element(sums, _I32(0))
+    def zeros(self, element: Any, count: int) -> Any:
+        """Return the address of a vector variable. LLVM keeps it in registers."""
+        return cgutils.alloca_once_value(self.op, ir.VectorType(element, count)(None))
 
-    return types.float64(left, types.int64, right, types.int64), generate
+    def add_to(self, variable: Any, vector: Any) -> None:
+        add = self.op.add if isinstance(vector.type.element, ir.IntType) else self.op.fadd
+        self.op.store(add(self.op.load(variable), vector), variable)
+
+    @contextmanager
+    def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+        with cgutils.for_range_slice(self.op, start, stop, I64(step)) as (index, _):
+            yield index
 
 
-@intrinsic
-def leaf_distances(_: Any, columns: Any, start: Any, point: Any, limit: Any, out: Any) -> Any:
-    """Write a point's squared distances to a leaf's rows, and mask those within `limit`."""
+def emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn `emit(emitter, *arguments)` into the code generator that an intrinsic returns."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        columns, start, point, limit, out = unpack(context, builder, signature, values)
-        n_columns, n_rows = cgutils.unpack_tuple(builder, columns.shape)
-        stored = ir.VectorType(context.get_data_type(signature.args[0].dtype), LEAF_ROWS)
-        doubles = ir.VectorType(ir.DoubleType(), LEAF_ROWS)
-        slot = cgutils.alloca_once_value(builder, ir.Constant(doubles, [0.0] * LEAF_ROWS))
-        with cgutils.for_range(builder, n_columns) as loop:
-            rows = _load(
-                builder, columns, builder.add(builder.mul(loop.index, n_rows), start), stored
-            )
-            value = builder.load(builder.gep(point.data, [loop.index]))
-            rows = rows if stored == doubles else builder.fpext(rows, doubles)
-            gap = builder.fsub(rows, splat(builder, value, LEAF_ROWS))
-            builder.store(builder.fadd(builder.load(slot), builder.fmul(gap, gap)), slot)
-        builder.store(builder.load(slot), builder.bitcast(out.data, doubles.as_pointer()), align=8)
-        within = builder.fcmp_ordered("<=", builder.load(slot), splat(builder, limit, LEAF_ROWS))
-        return builder.zext(builder.bitcast(within, ir.IntType(LEAF_ROWS)), _I64)
+        arguments = [
+            _Array(kind, context.make_array(kind)(context, builder, value))
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        return emit(Emitter(context, builder), *arguments)
 
-    return types.int64(columns, types.int64, point, types.float64, out), generate
+    return generate
 
 
 @intrinsic
 def lowest_bit(_: Any, mask: Any) -> Any:
     """Return the position of the lowest bit that is set."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], cgutils.true_bit)
-
-    return types.int64(types.int64), generate
+    return types.int64(types.int64), emitting(lambda e, mask: e.op.cttz(mask, cgutils.true_bit))
 
 
-def _dot_pairs(builder: Any, left: Any, right: Any) -> Any:
-    """In each lane, multiply two pairs of int16 and add: one instruction on x86."""
-    narrow, wide = ir.VectorType(_I16, 2 * _LANES), ir.VectorType(_I32, 2 * _LANES)
-    products = builder.mul(*(builder.sext(builder.bitcast(v, narrow), wide) for v in (left, right)))
-    return builder.add(*_even_and_odd(builder, products, 2 * _LANES))
-
-
-def _even_and_odd(builder: Any, vector: Any, width: int) -> list[Any]:
-    return [builder.shuffle_vector(vector, vector, lanes(range(i, width, 2))) for i in (0, 1)]
-
-
-def _load_panel_row(builder: Any, array: Any, offset: Any) -> list[Any]:
-    return [_load(builder, array, builder.add(offset, _I64(lane)), _SUMS) for lane in (0, _LANES)]
-
-
-def _load(builder: Any, array: Any, offset: Any, vector: Any) -> Any:
-    address = builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
-    return builder.load(address, align=4, typ=vector)
-
-
-def _splat(builder: Any, array: Any, offset: Any) -> Any:
-    return splat(builder, builder.load(builder.gep(array.data, [offset])), _LANES)
-
-
-def splat(builder: Any, value: Any, width: int) -> Any:
-    """Return a vector with a value in every lane."""
-    vector = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
-    first = builder.insert_element(vector, value, _I32(0))
-    return builder.shuffle_vector(first, first, lanes([0] * width))
-
-
-def lanes(indices: Any) -> Any:
-    return ir.Constant(ir.VectorType(_I32, len(indices)), list(indices))
-
-
-def unpack(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    return [
-        context.make_array(kind)(context, builder, value)
-        if isinstance(kind, types.Array)
-        else value
-        for kind, value in zip(signature.args, values, strict=True)
-    ]
+def zeros_on_cache_lines(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """A vector load that straddles two cache lines costs two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    padded = np.zeros(n_bytes + CACHE_LINE, np.uint8)
+    start = -padded.ctypes.data % CACHE_LINE
+    return padded[start : start + n_bytes].view(dtype).reshape(shape)

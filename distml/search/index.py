@@ -18,6 +18,7 @@ from distml.runtime.partitions import Span, even_spans, partition_count, task_co
 from distml.runtime.parts import Call, Deferred, Held, Part, Shared, Tour
 from distml.runtime.settings import fits, setting, thread_count
 from distml.search.screen.codes import Screen
+from distml.search.screen.metrics import METRICS, lengths
 from distml.search.screen.panels import Searchable, make_searchable
 from distml.search.screen.tree import MOST_COLUMNS
 from distml.search.screen.tuning import PAIR_COST, Effort, effort_for, fit_screen
@@ -97,35 +98,57 @@ class Index(Deferred):
 
 
 def index_for(
-    rows: Rows, codes: np.ndarray | None, n_queries: int, n_hits: float, share: float = 1.0
+    rows: Rows,
+    codes: np.ndarray | None,
+    n_queries: int,
+    n_hits: float,
+    share: float = 1.0,
+    *,
+    groups: np.ndarray | None = None,
+    metric: str = "euclidean",
 ) -> Index:
     """Suit an index to queries that each meet a share of the rows, and find about `n_hits`."""
-    effort = search_effort(rows.shape, n_queries, n_hits, share)
+    effort, longest = search_effort(rows.shape, n_queries, n_hits, share, metric), None
+    if metric == "inner_product":
+        longest = Table(rows).reduce(_longest, combine=max) or 1.0
+    sample = rows.sample(effort.sample_rows)
     with single_blas_thread():
-        screen = fit_screen(rows.sample(effort.sample_rows), effort, n_hits / len(rows))
-    return replace(build_index(rows, codes, screen), share=share)
+        screen = fit_screen(sample, effort, n_hits / len(rows), METRICS.index(metric), longest)
+    return replace(build_index(rows, codes, screen, groups), share=share)
+
+
+def _longest(block: np.ndarray) -> float:
+    return float(lengths(block).max())
 
 
 def search_effort(
-    shape: tuple[int, ...], n_queries: int, n_hits: float = 0, share: float = 1.0
+    shape: tuple[int, ...],
+    n_queries: int,
+    n_hits: float = 0,
+    share: float = 1.0,
+    metric: str = "euclidean",
 ) -> Effort:
     """Say how much preparation such a search repays."""
     block_rows = share * shape[0] / _long_block_count(shape)
-    return effort_for(shape, share * n_queries, block_rows, n_hits)
+    return effort_for(shape, share * n_queries, block_rows, n_hits, METRICS.index(metric))
 
 
-def build_index(rows: Rows, codes: np.ndarray | None, screen: Screen) -> Index:
+def build_index(
+    rows: Rows, codes: np.ndarray | None, screen: Screen, groups: np.ndarray | None = None
+) -> Index:
     """Describe an index, without computing anything yet.
 
-    `codes` are the rows' labels, by default all 0. As much as fits in memory is made once for all
-    tasks: the rows and their encoding, or that alone. Each task does the rest as it goes.
+    `codes` are the rows' labels, by default all 0, and `groups` by default their numbers. As much
+    as fits in memory is made once for all tasks: the rows and their encoding, or that alone. Each
+    task does the rest as it goes.
     """
     labels = Rows.from_array(np.zeros(len(rows), np.int32) if codes is None else codes)
+    sets = Rows.arange(len(rows)) if groups is None else Rows.from_array(groups)
     skips_rows = len(screen.centres) > 1 or screen.has_trees
     spans = even_spans(len(rows), _long_block_count(rows.shape)) if skips_rows else rows.spans
     edges = [0, *(stop for _, stop in spans)]
-    arguments = [(rows.span(a, b), labels.span(a, b), a, screen) for a, b in spans]
-    encoded_bytes = 12 * len(rows) + (
+    arguments = [(rows.span(a, b), labels.span(a, b), a, screen, sets.span(a, b)) for a, b in spans]
+    encoded_bytes = 16 * len(rows) + (
         rows.nbytes if screen.has_trees else 2 * len(rows) * screen.width
     )
     is_held = fits(rows.nbytes + encoded_bytes)
@@ -149,6 +172,6 @@ def _long_block_count(shape: tuple[int, ...]) -> int:
 
 
 def _encode_block(
-    rows: np.ndarray, labels: np.ndarray, first_row: int, screen: Screen
+    rows: np.ndarray, labels: np.ndarray, first_row: int, screen: Screen, groups: np.ndarray
 ) -> tuple[np.ndarray, Searchable]:
-    return rows, make_searchable(rows, labels, first_row, screen)
+    return rows, make_searchable(rows, labels, first_row, screen, groups)

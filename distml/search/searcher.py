@@ -24,36 +24,49 @@ class Searcher:
         points: np.ndarray,
         k: int,
         labels: np.ndarray | None = None,
-        own_rows: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        *,
+        same_label: bool = True,
+        squared_radii: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Return each point's k nearest rows of its label, as `NEIGHBOR` records.
+        """Return each point's k nearest rows within its radius, as `NEIGHBOR` records.
 
-        A point never finds its entry of `own_rows`.
+        Given `labels`, they are of its label or of the others. Given `groups`, they are not of its
+        group, which is a row's number unless the index has groups.
         """
-        own_rows = np.full(len(points), NO_ROW) if own_rows is None else own_rows
-        # A row's neighbours are often stored near it, and finding them first shortens its reach.
-        home = max(0, int(self._edges.searchsorted(own_rows[0], "right")) - 1)
-        blocks = (self._blocks[i] for i in np.roll(range(len(self._blocks)), -home))
-        return nearest([self._queries(points, labels)], own_rows, blocks, k)
+        groups = np.full(len(points), NO_ROW) if groups is None else groups
+        # A row's neighbours are often stored near it, and finding them first shortens its radius.
+        home = int(self._edges[1:].searchsorted(groups[:1].sum(), "right"))
+        n_blocks = len(self._blocks)
+        blocks = (self._blocks[(home + step) % n_blocks] for step in range(n_blocks))
+        rule = None if labels is None else same_label
+        views = [self._queries(points, labels)]
+        return nearest(views, groups, blocks, k, same_label=rule, squared_radii=squared_radii)
 
     def within(
         self,
         points: np.ndarray,
         squared_radii: np.ndarray,
-        labels: np.ndarray,
+        labels: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
         *,
         same_label: bool = False,
     ) -> Iterator[Pairs]:
-        """Yield in batches the rows within each point's radius, of other labels or of its own."""
-        queries = self._queries(points, labels)
+        """Yield in batches the rows within each point's radius, chosen as for `nearest`."""
+        queries, rule = (
+            self._queries(points, labels, groups),
+            None if labels is None else same_label,
+        )
         for rows, panels in self._blocks:
-            for pairs in within(queries, squared_radii, rows, panels, same_label=same_label):
+            for pairs in within(queries, squared_radii, rows, panels, same_label=rule):
                 yield pairs._replace(rows=pairs.rows.astype(np.int64) + panels.first_row)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """Return some of the rows, in any order and with repeats."""
         return pick(lambda block: self._blocks[block][0], self._edges, indices)
 
-    def _queries(self, points: np.ndarray, labels: np.ndarray | None) -> Queries:
+    def _queries(
+        self, points: np.ndarray, labels: np.ndarray | None, groups: np.ndarray | None = None
+    ) -> Queries:
         labels = np.zeros(len(points), np.int32) if labels is None else labels
-        return make_queries(points, labels, self._screen)
+        return make_queries(points, labels, self._screen, groups)

@@ -78,8 +78,8 @@ def test_targets_and_impostors_are_those_of_a_brute_force(table, margin):
 def always(method):
     """Use cells or trees however small the search, and however little they skip."""
 
-    def screen_of(sample, effort, wanted):
-        screen = fit_screen(sample, Effort(has_trees=method == "trees"), wanted)
+    def screen_of(sample, effort, *rest):
+        screen = fit_screen(sample, Effort(has_trees=method == "trees"), *rest)
         centres = fit_centres(into_ball(sample, screen)[:, :9], min(len(sample), 11))
         return screen if method == "trees" else screen._replace(centres=centres)
 
@@ -143,7 +143,7 @@ def test_search_on_principal_axes_is_exact():
     X = random.standard_normal((12_000, 100)) * 0.8 ** np.arange(100)
     X = (X @ np.linalg.qr(random.standard_normal((100, 100)))[0]).astype(np.float32)
     X[1::40], X[7] = X[::40], 1e6
-    assert fit_screen(X[:2048], Effort(n_axes=64), 12 / len(X)).width < 50
+    assert fit_screen(X[:2048], Effort(n_axes=64), 12 / len(X)).early_stages[0] < 50
     indices = distml.NearestNeighbors().fit(X).kneighbors(X, return_distance=False)
     assert_array_equal(indices[:200], oracles.neighbors(X[:200], X, 3))
 

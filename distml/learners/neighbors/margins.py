@@ -13,6 +13,7 @@ from distml.data.gather import gather
 from distml.data.inputs import as_rows
 from distml.data.rows import Rows
 from distml.kernels.jit import kernel
+from distml.kernels.rowwise import squared_distance
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.compute import compute
 from distml.runtime.partitions import even_spans
@@ -20,7 +21,6 @@ from distml.runtime.parts import Call, Stream
 from distml.search.index import index_for
 from distml.search.nearest import Blocks, nearest_classmates
 from distml.search.screen.codes import Screen
-from distml.search.screen.loop import squared_distance
 from distml.search.screen.nearest import NO_ROW
 from distml.search.screen.panels import make_queries
 from distml.search.screen.within import within

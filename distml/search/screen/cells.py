@@ -1,8 +1,8 @@
-"""Cells of nearby codes, so that a query can pass over most of a block without screening it.
+"""Voronoi cells of nearby codes, so that a query can skip most of a block without screening it.
 
-A code's *height* over centre c is `x . c - |c|^2 / 2`, and its cell is that of the greatest height,
-which is the nearest centre's. Two things bound the distance from a query to a cell: the ball around
-its members, and the *wall* that touches them, square to the line from the query's own centre.
+A code's cell is that of the nearest centre, which has the highest score. Two things bound the
+distance from a query to a cell: the ball around its members, and the hyperplane that touches them,
+square to the line from the query's own centre.
 """
 
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ import numpy as np
 from distml.kernels.jit import inner_kernel, kernel
 from distml.kernels.simd import lowest_bit
 
-# Heights are worked through in strips that stay in the cache.
-STRIP_HEIGHTS = 2**17
+# Scores are worked through in strips that stay in the cache.
+STRIP_SCORES = 2**17
 
 _LLOYD_STEPS = 2
 
@@ -22,12 +22,12 @@ _LLOYD_STEPS = 2
 class Cells(NamedTuple):
     """A block's cells. Cell b holds positions `edges[b]` to `edges[b + 1]`.
 
-    Each of its members is at least `walls[a, b]` higher over centre b than over centre a.
+    Each of its members scores at least `margins[a, b]` more for centre b than for centre a.
     """
 
     centres: np.ndarray
     spacings: np.ndarray
-    walls: np.ndarray
+    margins: np.ndarray
     radii: np.ndarray
     edges: np.ndarray
 
@@ -36,147 +36,155 @@ def fit_centres(points: np.ndarray, count: int) -> np.ndarray:
     """Place centres by a few steps of k-means. Bad ones cost time, but never a result."""
     centres = points[:: len(points) // count][:count].copy()
     for _ in range(_LLOYD_STEPS):
-        _move_to_means(centres, points, heights(points, centres).argmax(axis=1))
+        cells = centre_scores(points, centres).argmax(axis=1)
+        _move_to_means(centres, np.ascontiguousarray(points), cells, np.zeros(count, np.float32))
     return centres
 
 
-def heights(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def centre_scores(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return shape (n_points, n_centres). Centres may have only the leading coordinates."""
     products = points[:, : centres.shape[1]].astype(np.float32, copy=False) @ centres.T
     products -= np.einsum("ij,ij->i", centres, centres) / 2
     return products
 
 
-def share_visited(queries: np.ndarray, reaches: np.ndarray, centres: np.ndarray) -> float:
-    """Estimate the share of cells that queries reach, as if each were full to its bisectors."""
-    over = heights(queries, centres)
-    drops = over.max(axis=1, keepdims=True) - over
-    return float(np.mean(drops <= reaches[:, None] * _spacings(centres)[over.argmax(axis=1)]))
+def share_visited(queries: np.ndarray, radii: np.ndarray, centres: np.ndarray) -> float:
+    """Estimate the share of cells that queries visit, as if each were full to its bisectors."""
+    scores = centre_scores(queries, centres)
+    drops = scores.max(axis=1, keepdims=True) - scores
+    return float(np.mean(drops <= radii[:, None] * _spacings(centres)[scores.argmax(axis=1)]))
 
 
-def home_cells(codes: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def own_cells(codes: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return each code's cell."""
-    homes = np.zeros(len(codes), np.int32)
-    for strip, over in _strips_of_heights(codes, centres):
-        homes[strip] = over.argmax(axis=1)
-    return homes
+    cells = np.zeros(len(codes), np.int32)
+    for strip, scores in _strips_of_scores(codes, centres):
+        cells[strip] = scores.argmax(axis=1)
+    return cells
 
 
-def _strips_of_heights(
-    codes: np.ndarray, centres: np.ndarray
-) -> Iterator[tuple[slice, np.ndarray]]:
-    step = STRIP_HEIGHTS // len(centres)
+def _strips_of_scores(codes: np.ndarray, centres: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    step = STRIP_SCORES // len(centres)
     for start in range(0, len(codes) if len(centres) > 1 else 0, step):
-        yield slice(start, start + step), heights(codes[start : start + step], centres)
+        yield slice(start, start + step), centre_scores(codes[start : start + step], centres)
 
 
 def make_cells(codes: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, Cells]:
     """Return each code's cell, and the cells that are not empty."""
-    walls = np.full((len(centres), len(centres)), np.inf, np.float32)
-    homes, radii = np.zeros(len(codes), np.int32), np.zeros(len(centres), np.float32)
-    for strip, over in _strips_of_heights(codes, centres):
-        homes[strip] = over.argmax(axis=1)
-        _enclose(codes[strip], over, homes[strip], centres.shape[1], walls, radii)
-    sizes = np.bincount(homes, minlength=len(centres))
+    margins = np.full((len(centres), len(centres)), np.inf, np.float32)
+    cells, radii = np.zeros(len(codes), np.int32), np.zeros(len(centres), np.float32)
+    for strip, scores in _strips_of_scores(codes, centres):
+        cells[strip] = scores.argmax(axis=1)
+        _enclose(codes[strip], scores, cells[strip], centres.shape[1], margins, radii)
+    sizes = np.bincount(cells, minlength=len(centres))
     used, error = np.flatnonzero(sizes), _rounding_error(centres.shape[1])
-    return homes, Cells(
+    return cells, Cells(
         centres[used],
         _spacings(centres[used]),
-        np.ascontiguousarray(walls[np.ix_(used, used)].T - error),
+        np.ascontiguousarray(margins[np.ix_(used, used)].T - error),
         np.sqrt(radii[used] + error),
         np.concatenate([[0], np.cumsum(sizes[used])]),
     )
 
 
-class Travellers(NamedTuple):
-    """Queries' codes, their heights `over` each cell, and their own cells with those heights."""
+class Visits:
+    """The cells that a strip of queries have still to visit."""
 
-    codes: np.ndarray
-    over: np.ndarray
-    homes: np.ndarray
-    levels: np.ndarray
+    def __init__(self, codes: np.ndarray, cells: Cells) -> None:
+        self._codes, self._cells = codes, cells
+        self._scores = centre_scores(codes, cells.centres)
+        self._own = self._scores.argmax(axis=1)
+        self._best = self._scores[np.arange(len(codes)), self._own]
 
-    @classmethod
-    def of(cls, codes: np.ndarray, cells: Cells) -> "Travellers":
-        over = heights(codes, cells.centres)
-        homes = over.argmax(axis=1)
-        return cls(codes, over, homes, over[np.arange(len(over)), homes])
+    def within(self, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """List for each cell, with their count, the queries that are in it or may reach it.
+
+        No query visits a cell twice.
+        """
+        n_cells, width = self._cells.centres.shape
+        visitors = np.empty((n_cells, len(radii)), np.int32)
+        counts, flags = np.zeros(n_cells, np.int64), np.zeros(-(-n_cells // 8), np.int64)
+        queries = (self._codes, self._scores, self._own, self._best, radii, _rounding_error(width))
+        _list_visitors(*queries, self._cells, flags.view(np.uint8), flags, visitors, counts)
+        return visitors, counts
 
 
 @kernel
-def next_visits(
-    travellers: Travellers, reaches: np.ndarray, cells: Cells
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return for each cell the queries that are at home in it or may reach it, and their count.
-
-    Their heights over the cell become NaN, so that no query visits it twice.
-    """
-    codes, over, homes, levels = travellers
-    n_cells, width = cells.centres.shape
-    spacings, walls, radii = cells.spacings, cells.walls, cells.radii
-    visitors = np.empty((n_cells, len(homes)), np.int32)
-    counts, wanted = np.zeros(n_cells, np.int64), np.zeros(-(-n_cells // 8) * 8, np.uint8)
-    words, error = wanted.view(np.int64), _rounding_error(width)
-    for query, home in enumerate(homes):
-        reach, norm = reaches[query], _squared_norm(codes, query, width) - error
-        level = levels[query]
-        for cell in range(n_cells):
-            height = over[query, cell]
-            past_wall = walls[home, cell] + level - height <= reach * spacings[home, cell]
-            in_ball = norm - height - height <= (reach + radii[cell]) * (reach + radii[cell])
-            wanted[cell] = past_wall & in_ball
-        wanted[home] = not np.isnan(over[query, home])
-        for index in range(len(words)):
-            word = words[index]
+def _list_visitors(
+    codes: np.ndarray,
+    scores: np.ndarray,
+    own: np.ndarray,
+    best: np.ndarray,
+    radii: np.ndarray,
+    error: np.float32,
+    cells: Cells,
+    flags: np.ndarray,
+    flags_by_eights: np.ndarray,
+    visitors: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """The score of a cell that has been visited becomes NaN."""
+    centres, spacings, margins, cell_radii, _ = cells
+    for query in range(len(own)):
+        home, radius, highest = own[query], radii[query], best[query]
+        norm = _squared_norm(codes, query, centres.shape[1]) - error
+        for cell in range(len(centres)):
+            score, touching = scores[query, cell], radius + cell_radii[cell]
+            crosses_plane = margins[home, cell] + highest - score <= radius * spacings[home, cell]
+            flags[cell] = crosses_plane & (norm - score - score <= touching * touching)
+        flags[home] = not np.isnan(scores[query, home])
+        for index in range(len(flags_by_eights)):
+            word = flags_by_eights[index]
             while word:
                 cell = 8 * index + lowest_bit(word) // 8
                 word &= word - 1
-                visitors[cell, counts[cell]], over[query, cell] = query, np.nan
+                visitors[cell, counts[cell]], scores[query, cell] = query, np.nan
                 counts[cell] += 1
-    return visitors, counts
 
 
-@kernel
 def _rounding_error(width: int) -> np.float32:
-    """Bound what float32 can lose in a few heights, or squared distances, of codes."""
+    """Bound what float32 can lose in a few scores, or squared distances, of codes."""
     return np.float32((4 * width + 64) * 2.0**-24 * 2.0**30)
 
 
 @kernel
 def _enclose(
     codes: np.ndarray,
-    over: np.ndarray,
-    homes: np.ndarray,
+    scores: np.ndarray,
+    cells: np.ndarray,
     width: int,
-    walls: np.ndarray,
+    margins: np.ndarray,
     squared_radii: np.ndarray,
 ) -> None:
-    for row, home in enumerate(homes):
-        level = over[row, home]
-        squared_radii[home] = max(squared_radii[home], _squared_norm(codes, row, width) - 2 * level)
-        for cell in range(over.shape[1]):
-            walls[home, cell] = min(walls[home, cell], level - over[row, cell])
+    for row in range(len(cells)):
+        own = cells[row]
+        best = scores[row, own]
+        squared_radii[own] = max(squared_radii[own], _squared_norm(codes, row, width) - 2 * best)
+        for cell in range(scores.shape[1]):
+            margins[own, cell] = min(margins[own, cell], best - scores[row, cell])
 
 
 @inner_kernel
 def _squared_norm(codes: np.ndarray, row: int, width: int) -> np.float32:
     total = np.int32(0)
     for column in range(width):
-        total += np.int32(codes[row, column]) * np.int32(codes[row, column])
+        total = np.int32(total + np.int32(codes[row, column]) * np.int32(codes[row, column]))
     return np.float32(total)
 
 
 @kernel
-def _move_to_means(centres: np.ndarray, points: np.ndarray, homes: np.ndarray) -> None:
-    counts = np.zeros(len(centres), np.float32)
-    for row, home in enumerate(homes):
-        counts[home] += 1
+def _move_to_means(
+    centres: np.ndarray, points: np.ndarray, cells: np.ndarray, counts: np.ndarray
+) -> None:
+    for row in range(len(cells)):
+        cell = cells[row]
+        counts[cell] += 1
         for column in range(centres.shape[1]):
-            centres[home, column] += (points[row, column] - centres[home, column]) / counts[home]
+            centres[cell, column] += (points[row, column] - centres[cell, column]) / counts[cell]
 
 
 def _spacings(centres: np.ndarray) -> np.ndarray:
     """Return the distances between centres, rounded up."""
-    over = heights(centres, centres)
-    squared = 2 * (np.diag(over)[:, None] - over) + _rounding_error(centres.shape[1])
+    scores = centre_scores(centres, centres)
+    squared = 2 * (np.diag(scores)[:, None] - scores) + _rounding_error(centres.shape[1])
     return np.sqrt(squared)

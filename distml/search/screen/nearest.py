@@ -1,138 +1,158 @@
-"""Each query's k nearest rows of its own label, in order of (distance, row)."""
+"""Each query's k nearest rows, in order of (distance, row)."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from distml.kernels.jit import inner_kernel
+from distml.kernels.jit import inner_kernel, lean_kernel
+from distml.kernels.rowwise import prefetch_row
 from distml.kernels.simd import lowest_bit
-from distml.search.screen.loop import Hits, confirmed, prefetch_hit, screen_tile
-from distml.search.screen.panels import Panels, Queries, Searchable, set_reach, set_reaches
-from distml.search.screen.plan import Plan, plans
-from distml.search.screen.tree import Tree, Walk, next_leaf, route_through, start_walk
+from distml.search.screen.codes import read_only
+from distml.search.screen.heaps import NEIGHBOR, Heaps, offer
+from distml.search.screen.metrics import measure
+from distml.search.screen.panels import (
+    NO_ROW,
+    Panels,
+    Queries,
+    Searchable,
+    radius_for,
+    set_radii,
+    set_radius,
+)
+from distml.search.screen.plan import Plan, is_allowed, label_rule, plans
+from distml.search.screen.shortlists import Shortlists, keep_above, score_below_best
+from distml.search.screen.tiles import Hits, screen_tile
+from distml.search.screen.tree import Traversal, Tree, next_leaf, order_by_leaf, start_at_root
 
-NO_ROW = -1
-NEIGHBOR = np.dtype([("squared_distance", np.float64), ("row", np.int64)])
+__all__ = ["NEIGHBOR", "NO_ROW", "nearest"]
 
-# Near cells come first, as what they hold shortens the reach for the rest.
-_LEGS = (0, 0.4, 1)
+# Near cells come first, as what they hold shortens the radius for the rest.
+_RADIUS_SHARES = (0, 0.4, 1)
+
+_LOOKAHEAD = 3
+_ABOVE_ALL = np.iinfo(np.int32).max
 
 
 def nearest(
     views: Sequence[Queries],
-    own_rows: np.ndarray,
+    own_groups: np.ndarray,
     blocks: Iterable[tuple[np.ndarray, Searchable]],
     k: int,
+    *,
+    same_label: bool | None = True,
+    squared_radii: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Return `NEIGHBOR` records of shape (n_queries, k), never a query's own row.
+    """Return `NEIGHBOR` records of shape (n_queries, k), none of a query's own group.
 
+    They are rows of the query's label, of other labels, or with None of any, and within its radius.
     Each of `views` has the same queries, as the rows of the label that it gives them see them.
     Places that cannot be filled come last, and hold `NO_ROW` at an infinite distance.
     """
-    distances = np.full((len(own_rows), k), np.inf)
-    found = np.full(distances.shape, np.iinfo(np.int64).max)
-    hits = Hits.empty()
+    squared_radii = np.full(len(own_groups), np.inf) if squared_radii is None else squared_radii
+    heaps, rule, hits = Heaps.empty(squared_radii, k), label_rule(same_label), Hits.empty()
+    views = [queries._replace(groups=own_groups.astype(np.int32)) for queries in views]
+    lists = Shortlists.empty(len(own_groups), k)
     for rows, panels in blocks:
         for queries in views:
             if isinstance(panels, Tree):
-                route, walk = route_through(panels, queries.rows), Walk.through(panels)
-                _offer_tree(queries, own_rows, panels, route, walk, distances, found)
+                order = order_by_leaf(panels, queries.rows)
+                _search_tree(queries, panels, order, Traversal.of(panels), rule, heaps)
                 continue
-            set_reaches(queries, distances[:, 0].copy())
-            for plan in plans(queries, panels, True, _LEGS):
-                _offer_block(queries, own_rows, rows, panels, plan, hits, distances, found)
-    _sort_heaps(distances, found)
-    neighbors = np.empty(distances.shape, NEIGHBOR)
-    neighbors["squared_distance"] = distances
-    neighbors["row"] = np.where(found == np.iinfo(np.int64).max, NO_ROW, found)
-    return neighbors
+            set_radii(queries.radii, heaps.distances[:, 0].copy())
+            for plan in plans(queries, panels, rule, _RADIUS_SHARES):
+                _search_tiles(queries, read_only(rows), panels, plan, hits, lists, heaps)
+    return heaps.drain()
 
 
-@inner_kernel
-def _offer_block(
+@lean_kernel
+def _search_tiles(
     queries: Queries,
-    own_rows: np.ndarray,
     rows: np.ndarray,
     panels: Panels,
     plan: Plan,
     hits: Hits,
-    distances: np.ndarray,
-    found: np.ndarray,
+    lists: Shortlists,
+    heaps: Heaps,
 ) -> None:
+    limits, room = queries.radii.limits, lists.scores.shape[1]
     for tile in range(len(plan.tiles)):
-        count = screen_tile(queries, panels, plan, tile, hits)
-        for hit in range(count):
-            query = hits.queries[hit]
-            if hits.scores[hit] <= queries.limits[query]:  # an earlier hit has raised it
-                continue
-            prefetch_hit(rows, panels, hits, hit, count)
-            local_row = panels.order[hits.positions[hit]]
-            distance = confirmed(queries, query, rows, local_row, distances[query, 0])
-            if _offer(distances, found, query, distance, panels.first_row + local_row, own_rows):
-                set_reach(queries, query, distances[query, 0])
+        while plan.tiles[tile, 2] < plan.tiles[tile, 3]:
+            for hit in range(screen_tile(queries, panels, plan, tile, hits)):
+                query, score = np.int64(hits.queries[hit]), hits.scores[hit]
+                if score > limits[query, -1]:  # else an earlier hit has raised it
+                    place = lists.counts[query]
+                    lists.scores[query, place] = score
+                    lists.positions[query, place] = hits.positions[hit]
+                    lists.counts[query] = place + 1
+                    if place + 1 == room:
+                        _shorten(queries, query, rows, panels, lists, heaps, room * 3 // 4)
+    for query in plan.strip:
+        if lists.counts[query]:
+            most = 0 if plan.is_last else room * 3 // 4
+            _shorten(queries, np.int64(query), rows, panels, lists, heaps, most)
 
 
 @inner_kernel
-def _offer_tree(
+def _shorten(
     queries: Queries,
-    own_rows: np.ndarray,
-    tree: Tree,
-    route: np.ndarray,
-    walk: Walk,
-    distances: np.ndarray,
-    found: np.ndarray,
+    query: int,
+    rows: np.ndarray,
+    panels: Panels,
+    lists: Shortlists,
+    heaps: Heaps,
+    most: int,
 ) -> None:
-    for query in route:
-        height = start_walk(walk, queries.rows, query)
+    """Shrink a query's radius by its shortlist, and leave at most so many hits on that."""
+    radii, k = queries.radii, heaps.rows.shape[1]
+    bar, norm = np.int64(radii.limits[query, -1]), radii.norms[query, -1]
+    if lists.counts[query] >= k:
+        bar = score_below_best(lists.scores, query, k, bar, norm // 2 + 2)
+    if queries.are_faithful and panels.are_faithful:
+        if lists.counts[query] >= k:
+            # k rows are within one slack of this in truth, and any that beats them within two.
+            radius = np.sqrt(max(norm - 2.0 * bar, 0.0)) + 2 * radii.slack
+            if radius < radii.codes[query]:
+                set_radius(radii, query, radius)
+                keep_above(lists, query, np.int64(radii.limits[query, -1]))
+        if lists.counts[query] <= most:
+            return
+    # The k best go first, as the rest may then need no measuring.
+    ceiling = np.int64(_ABOVE_ALL)
+    for _ in range(2):
+        n_chosen, chosen = 0, lists.chosen
+        for place in range(lists.counts[query]):
+            chosen[n_chosen] = lists.positions[query, place]
+            n_chosen += (bar < lists.scores[query, place]) & (lists.scores[query, place] <= ceiling)
+        for place in range(n_chosen):
+            chosen[place] = panels.order[chosen[place]]
+        for place in range(-_LOOKAHEAD, n_chosen):
+            if place + _LOOKAHEAD < n_chosen:
+                prefetch_row(rows, chosen[place + _LOOKAHEAD])
+            if place >= 0:
+                distance = measure(queries.metric, queries.rows, query, rows, chosen[place])
+                offer(heaps, query, distance, panels.first_row + chosen[place])
+        radius = radius_for(radii, query, heaps.distances[query, 0])
+        if radius < radii.codes[query]:
+            set_radius(radii, query, radius)
+        bar, ceiling = np.int64(radii.limits[query, -1]), bar
+    keep_above(lists, query, np.int64(_ABOVE_ALL))
+
+
+@lean_kernel
+def _search_tree(
+    queries: Queries, tree: Tree, order: np.ndarray, traversal: Traversal, rule: int, heaps: Heaps
+) -> None:
+    for query in order:
+        label, group = queries.labels[query], queries.groups[query]
+        height = start_at_root(traversal, queries.rows, query)
         while height:
-            height, start, mask = next_leaf(
-                tree, walk, height, distances[query, 0], found[query, 0]
-            )
+            worst = heaps.distances[query, 0], heaps.rows[query, 0]
+            height, start, mask = next_leaf(tree, traversal, height, *worst)
             while mask:
                 lane, mask = lowest_bit(mask), mask & mask - 1
-                if tree.labels[start + lane] == queries.labels[query]:
-                    row = tree.first_row + tree.order[start + lane]
-                    _offer(distances, found, query, walk.distances[lane], row, own_rows)
-
-
-@inner_kernel
-def _offer(
-    distances: np.ndarray,
-    found: np.ndarray,
-    query: int,
-    distance: float,
-    row: int,
-    own_rows: np.ndarray,
-) -> bool:
-    """Each query keeps its best rows in a heap with the worst of them on top."""
-    is_better = (distance, row) < (distances[query, 0], found[query, 0]) and row != own_rows[query]
-    if is_better:
-        _replace_top(distances, found, query, found.shape[1], distance, row)
-    return is_better
-
-
-@inner_kernel
-def _replace_top(
-    distances: np.ndarray, found: np.ndarray, query: int, size: int, distance: float, row: int
-) -> None:
-    place = 0
-    while 2 * place + 1 < size:
-        child = 2 * place + 1
-        worse = (distances[query, child], found[query, child])
-        if child + 1 < size and worse < (distances[query, child + 1], found[query, child + 1]):
-            child += 1
-            worse = (distances[query, child], found[query, child])
-        if worse <= (distance, row):
-            break
-        distances[query, place], found[query, place] = worse
-        place = child
-    distances[query, place], found[query, place] = distance, row
-
-
-@inner_kernel
-def _sort_heaps(distances: np.ndarray, found: np.ndarray) -> None:
-    for query in range(len(found)):
-        for size in range(found.shape[1] - 1, 0, -1):
-            distance, row = distances[query, size], found[query, size]
-            distances[query, size], found[query, size] = distances[query, 0], found[query, 0]
-            _replace_top(distances, found, query, size, distance, row)
+                position = start + lane
+                if is_allowed(rule, label, tree.labels[position]) & (
+                    tree.groups[position] != group
+                ):
+                    row = tree.first_row + tree.order[position]
+                    offer(heaps, query, traversal.distances[lane], row)

@@ -1,140 +1,155 @@
-"""The two sides of a search, encoded for the screen."""
+"""The two sides of a search, encoded for the screen. No layout depends on the CPU."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from distml.core.grouping import counting_sort
+from distml.core.grouping import group_by
 from distml.kernels.jit import inner_kernel, kernel
-from distml.kernels.simd import PANEL_ROWS, zeros_on_cache_lines
-from distml.search.screen.cells import Cells, home_cells, make_cells
-from distml.search.screen.codes import Screen, encode
+from distml.kernels.simd import zeros_on_cache_lines
+from distml.search.screen.cells import Cells, make_cells, own_cells
+from distml.search.screen.codes import Screen, encode, read_only
+from distml.search.screen.metrics import INNER_PRODUCT, lengths
 from distml.search.screen.tree import Tree, make_tree
 
+NO_ROW = -1
 NO_LIMIT = np.iinfo(np.int32).min
+
+# One pair of coordinates of all a panel's rows fills a cache line.
+PANEL_ROWS = 16
 
 # Farther than any two codes are apart.
 _EVERYWHERE = 2.0**17
 
 
 class Panels(NamedTuple):
-    """A block's codes in order of cell, then label. Position p is row `first_row + order[p]`."""
+    """A block's codes in order of cell, then label. Position p is row `first_row + order[p]`.
+
+    `codes` has shape (panel, pair of coordinates, row), and `biases` (panel, stage, row): what
+    each stage adds to `-|x|^2 / 2`. Panels come in twos, as wide vectors take two at a time.
+    """
 
     first_row: int
     order: np.ndarray
     labels: np.ndarray
+    groups: np.ndarray
     codes: np.ndarray
     biases: np.ndarray
+    stages: np.ndarray
+    are_faithful: bool
     cells: Cells
 
 
-class Queries(NamedTuple):
-    """`route` lists the queries by label and then cell, which is how they travel.
+class Radii(NamedTuple):
+    """How far each query searches among `codes`. A hit scores above its `limits` at each stage.
 
-    `reaches` are how far they search, between codes. That is the same as a score above the limit.
+    A squared distance d of query q is `offset + gains[q] * d` between unrounded points.
     """
+
+    codes: np.ndarray
+    limits: np.ndarray
+    norms: np.ndarray
+    gains: np.ndarray
+    offset: float
+    slack: float
+
+
+class Queries(NamedTuple):
+    """`order` lists the queries by label and then cell. None finds a row of its own group."""
 
     rows: np.ndarray
     labels: np.ndarray
-    route: np.ndarray
+    groups: np.ndarray
+    order: np.ndarray
     codes: np.ndarray
-    norms: np.ndarray
-    reaches: np.ndarray
-    limits: np.ndarray
-    scale: float
-    slack: float
+    are_faithful: bool
+    metric: int
+    radii: Radii
 
 
 Searchable = Panels | Tree
 
 
 def make_searchable(
-    rows: np.ndarray, labels: np.ndarray, first_row: int, screen: Screen
-) -> Searchable:
-    """Encode a block of the rows that are searched."""
-    if screen.has_trees:
-        return make_tree(rows, labels, first_row)
-    codes, norms = encode(rows, screen)
-    homes, cells = make_cells(codes.view(np.int16), screen.centres)
-    order = _sorted_by(homes, labels)
-    n_panels = -(-len(rows) // PANEL_ROWS)
-    biases = np.full(n_panels * PANEL_ROWS, NO_LIMIT, np.int32)
-    panels = zeros_on_cache_lines((n_panels, codes.shape[1], PANEL_ROWS), np.int32)
-    _interleave(codes, norms, order, panels, biases)
-    return Panels(first_row, order, labels[order], panels, biases, cells)
-
-
-def make_queries(rows: np.ndarray, labels: np.ndarray, screen: Screen) -> Queries:
-    """Encode queries. They start with no limit on distance."""
-    codes, norms = encode(rows, screen)
-    route = _sorted_by(labels, home_cells(codes.view(np.int16), screen.centres))
-    return _queries(rows, labels, route, codes, norms, screen)
-
-
-def queries_from(rows: np.ndarray, panels: Searchable, screen: Screen) -> Queries:
-    """Turn an encoded block into queries, for a search the other way."""
-    labels = np.empty_like(panels.labels)
-    labels[panels.order] = panels.labels
-    if isinstance(panels, Tree):
-        return make_queries(rows, labels, screen)
-    codes, norms = _undo_interleaving(panels)
-    return _queries(rows, labels, counting_sort(labels, panels.order), codes, norms, screen)
-
-
-def without_labels(panels: Searchable) -> Searchable:
-    """Give every row label 0, for a search that ignores the classes."""
-    return panels._replace(labels=np.zeros_like(panels.labels))
-
-
-@inner_kernel
-def set_reach(queries: Queries, query: int, squared_distance: float) -> None:
-    """Let the screen reject what is farther than this from a query."""
-    reach = min(np.sqrt(squared_distance) * queries.scale + queries.slack, _EVERYWHERE)
-    queries.reaches[query] = reach
-    queries.limits[query] = max(np.floor((queries.norms[query] - reach * reach) / 2) - 1, NO_LIMIT)
-
-
-@inner_kernel
-def set_reaches(queries: Queries, squared_distances: np.ndarray) -> None:
-    for query in range(len(squared_distances)):
-        set_reach(queries, query, max(squared_distances[query], 0.0))
-
-
-def _queries(
     rows: np.ndarray,
     labels: np.ndarray,
-    route: np.ndarray,
-    codes: np.ndarray,
-    norms: np.ndarray,
+    first_row: int,
     screen: Screen,
+    groups: np.ndarray | None = None,
+) -> Searchable:
+    """Encode a block of the rows that are searched. By default each is a group, of its number."""
+    groups = np.arange(first_row, first_row + len(rows)) if groups is None else groups
+    labels, groups = labels.astype(np.int32), groups.astype(np.int32)
+    if screen.has_trees:
+        return make_tree(rows, labels, groups, first_row)
+    codes, norms, are_faithful = encode(rows, screen)
+    homes, cells = make_cells(codes.view(np.int16), screen.centres)
+    order, n_panels = _sorted_by(homes, labels), 2 * -(-len(rows) // (2 * PANEL_ROWS))
+    panels = zeros_on_cache_lines((n_panels, codes.shape[1], PANEL_ROWS), np.int32)
+    biases = zeros_on_cache_lines((n_panels, norms.shape[1], PANEL_ROWS), np.int32)
+    biases[:, 0] = NO_LIMIT  # so that the padding is never a hit
+    _interleave(codes, norms, order, panels, biases)
+    sides = (order, labels[order], groups[order])
+    return Panels(first_row, *sides, panels, biases, screen.stages, are_faithful, cells)
+
+
+def make_queries(
+    rows: np.ndarray, labels: np.ndarray, screen: Screen, groups: np.ndarray | None = None
 ) -> Queries:
-    reaches = np.full(len(rows), _EVERYWHERE, np.float32)
-    limits = np.full(len(rows), NO_LIMIT, np.int32)
-    return Queries(rows, labels, route, codes, norms, reaches, limits, screen.scale, screen.slack)
+    """Encode queries, which by default belong to no group. They start with no limit on distance."""
+    groups = np.full(len(rows), NO_ROW) if groups is None else groups
+    labels, groups = labels.astype(np.int32), groups.astype(np.int32)
+    codes, norms, are_faithful = encode(rows, screen, are_queries=True)
+    order = _sorted_by(labels, own_cells(codes.view(np.int16), screen.centres))
+    gains, offset = np.full(len(rows), screen.scale**2), 0.0
+    if screen.metric == INNER_PRODUCT:  # on the sphere, 2 - 2 q.x / (|q| longest)
+        sizes = lengths(rows) * screen.longest
+        gains, offset = 2 * gains / np.where(sizes > 0, sizes, 1), 2 * screen.scale**2
+    everywhere = np.full(len(rows), _EVERYWHERE, np.float32)
+    limits = np.full(norms.shape, NO_LIMIT, np.int32)
+    radii = Radii(everywhere, limits, norms, gains, offset, screen.slack)
+    rows = read_only(rows)
+    return Queries(rows, labels, groups, order, codes, are_faithful, screen.metric, radii)
+
+
+@inner_kernel
+def set_radius(radii: Radii, query: int, radius: float) -> None:
+    """Let the screen reject the codes that are farther than this from a query's."""
+    radii.codes[query] = radius
+    for stage in range(radii.limits.shape[1]):
+        limit = np.floor((radii.norms[query, stage] - radius * radius) / 2) - 1
+        radii.limits[query, stage] = max(limit, NO_LIMIT)
+
+
+@inner_kernel
+def radius_for(radii: Radii, query: int, squared_distance: float) -> float:
+    """Return a radius among codes that holds every row within a squared distance of a query."""
+    between_points = max(radii.offset + radii.gains[query] * squared_distance, 0.0)
+    radius = np.sqrt(between_points) + radii.slack
+    return radius if radius < _EVERYWHERE else _EVERYWHERE  # also where the scale overflows
+
+
+@kernel
+def set_radii(radii: Radii, squared_distances: np.ndarray) -> None:
+    """Let the screen reject the rows that are farther than these from the queries."""
+    for query in range(len(squared_distances)):
+        set_radius(radii, query, radius_for(radii, query, squared_distances[query]))
 
 
 def _sorted_by(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
-    return counting_sort(major, counting_sort(minor, np.arange(len(minor), dtype=np.int32)))
+    order = group_by(minor, int(minor.max(initial=0)) + 1)[1]
+    return order[group_by(major[order], int(major.max(initial=0)) + 1)[1]]
 
 
 @kernel
 def _interleave(
     codes: np.ndarray, norms: np.ndarray, order: np.ndarray, panels: np.ndarray, biases: np.ndarray
 ) -> None:
-    for position, row in enumerate(order):
-        biases[position] = -(norms[row] // 2)
+    for position in range(len(order)):
+        row, panel, lane = order[position], position // PANEL_ROWS, position % PANEL_ROWS
+        before = 0
+        for stage in range(norms.shape[1]):
+            biases[panel, stage, lane] = before - norms[row, stage] // 2
+            before = norms[row, stage] // 2
         for pair in range(codes.shape[1]):
-            panels[position // PANEL_ROWS, pair, position % PANEL_ROWS] = codes[row, pair]
-
-
-@kernel
-def _undo_interleaving(panels: Panels) -> tuple[np.ndarray, np.ndarray]:
-    """Return the codes and norms. Those have lost their last bit, which only lets more through."""
-    interleaved, biases = panels.codes, panels.biases
-    codes = np.empty((len(panels.order), interleaved.shape[1]), np.int32)
-    norms = np.empty(len(codes), np.int64)
-    for position, row in enumerate(panels.order):
-        norms[row] = -2 * np.int64(biases[position])
-        for pair in range(codes.shape[1]):
-            codes[row, pair] = interleaved[position // PANEL_ROWS, pair, position % PANEL_ROWS]
-    return codes, norms
+            panels[panel, pair, lane] = codes[row, pair]

@@ -1,4 +1,4 @@
-"""Which tiles a search visits: cell by cell, in sizes that stay in the cache."""
+"""Which queries meet which rows: cell by cell, in tiles that stay in the cache."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,85 +6,116 @@ from typing import NamedTuple
 import numpy as np
 
 from distml.kernels.jit import inner_kernel, kernel
-from distml.kernels.simd import GROUP_QUERIES, PANEL_ROWS
-from distml.search.screen.cells import STRIP_HEIGHTS, Travellers, next_visits
-from distml.search.screen.panels import NO_LIMIT, Panels, Queries
+from distml.search.screen.cells import STRIP_SCORES, Visits
+from distml.search.screen.panels import Panels, Queries
 
-_TILE_QUERIES = 16 * GROUP_QUERIES
-_TILE_ROWS = 512
-TILE_PAIRS = _TILE_QUERIES * _TILE_ROWS
+# Six queries against two vectors of rows keep twelve sums in registers.
+BUNDLE_QUERIES = 6
+TILE_QUERIES = 16 * BUNDLE_QUERIES
+
+OTHER_LABELS, SAME_LABEL, ANY_LABEL = range(3)
 
 
 class Plan(NamedTuple):
-    """Each of `tiles` is (first, end, start, stop): `queries[first:end]` meet those positions."""
+    """Each of `tiles` is (first, end, start, stop): `queries[first:end]` meet those positions.
+
+    These queries are all in `strip`. If the plan `is_last`, they are then done with the block.
+    """
 
     queries: np.ndarray
     tiles: np.ndarray
+    rule: int
+    strip: np.ndarray
+    is_last: bool
+
+
+def label_rule(same_label: bool | None) -> int:
+    return ANY_LABEL if same_label is None else int(same_label)
+
+
+@inner_kernel
+def is_allowed(rule: int, label: int, other: int) -> bool:
+    return (rule == ANY_LABEL) | ((label == other) == (rule == SAME_LABEL))
 
 
 def plans(
-    queries: Queries, panels: Panels, same_label: bool, legs: tuple[float, ...] = (1,)
+    queries: Queries, panels: Panels, rule: int, shares: tuple[float, ...] = (1,)
 ) -> Iterator[Plan]:
-    """Yield tiles that cover each wanted pair within reach, once.
+    """Yield tiles that cover, once, each pair that the rule allows within its query's radius.
 
-    With `same_label` they hold no pair of two labels. Without it, they may hold some of one label.
-    Each leg goes out to a share of the queries' reaches, as they stand when it is asked for.
+    Each plan goes out to one of the `shares` of the radii, as they stand when it is asked for.
     """
-    cells, n_queries = panels.cells, len(queries.labels)
+    cells, n_queries = panels.cells, len(queries.order)
     if len(cells.centres) == 1:
         everyone = np.arange(n_queries, dtype=np.int32)[None], np.array([n_queries])
-        yield Plan(*_plan(queries, queries.route, *everyone, panels, same_label))
+        yield _plan(queries, queries.order, *everyone, panels, rule, is_last=True)
         return
-    step = 2 * STRIP_HEIGHTS // len(cells.centres)
+    step = 2 * STRIP_SCORES // len(cells.centres)
     for first in range(0, n_queries, step):
-        strip = queries.route[first : first + step]
-        travellers = Travellers.of(queries.codes[strip].view(np.int16), cells)
-        for share in legs:
-            visits = next_visits(travellers, share * queries.reaches[strip], cells)
-            yield Plan(*_plan(queries, strip, *visits, panels, same_label))
+        strip = queries.order[first : first + step]
+        visits = Visits(queries.codes[strip].view(np.int16), cells)
+        for share in shares:
+            visitors = visits.within(share * queries.radii.codes[strip])
+            yield _plan(queries, strip, *visitors, panels, rule, is_last=share == 1)
 
 
-@kernel
 def _plan(
     queries: Queries,
     strip: np.ndarray,
     visitors: np.ndarray,
     counts: np.ndarray,
     panels: Panels,
-    same_label: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Cut each cell's visitors and rows into tiles. Visitors are places in the strip of queries."""
-    # The last group of queries is read whole, so there is room after it.
-    listed = np.zeros(counts.sum() + GROUP_QUERIES, np.int32)
-    most_rows = min(_TILE_ROWS, max(1, 2**15 // (panels.codes.shape[1] * 64)) * 64)
-    labels, row_labels, limits = queries.labels, panels.labels, queries.limits
-    tiles, first = [(0, 0, 0, 0)], 0
-    for cell, count in enumerate(counts):
-        last, top, bottom = first + count, panels.cells.edges[cell], panels.cells.edges[cell + 1]
-        for place in range(count):
-            listed[first + place] = strip[visitors[cell, place]]
+    rule: int,
+    is_last: bool,
+) -> Plan:
+    # The last bundle of queries is read whole, so there is room after it.
+    listed = np.zeros(counts.sum() + BUNDLE_QUERIES, np.int32)
+    tiles = np.empty((2 * len(listed), 4), np.int32)
+    rows = (panels.labels, panels.cells.edges)
+    count = _cut_into_tiles(queries.labels, strip, visitors, counts, *rows, rule, listed, tiles)
+    return Plan(listed, tiles[:count], rule, strip, is_last)
+
+
+@kernel
+def _cut_into_tiles(
+    labels: np.ndarray,
+    strip: np.ndarray,
+    visitors: np.ndarray,
+    counts: np.ndarray,
+    row_labels: np.ndarray,
+    edges: np.ndarray,
+    rule: int,
+    listed: np.ndarray,
+    tiles: np.ndarray,
+) -> int:
+    """List each cell's visitors, which are places in the strip, and count the tiles."""
+    n_tiles = first = 0
+    for cell in range(len(counts)):
+        last, top, bottom = first + counts[cell], edges[cell], edges[cell + 1]
+        for place in range(first, last):
+            listed[place] = strip[visitors[cell, place - first]]
         while first < last:
-            end, label = min(first + _TILE_QUERIES, last), labels[listed[first]]
-            while same_label and labels[listed[end - 1]] != label:
+            end, label = min(first + TILE_QUERIES, last), labels[listed[first]]
+            while rule == SAME_LABEL and labels[listed[end - 1]] != label:
                 end -= 1
-            low = _first_at_least(row_labels, label, top, bottom)
-            is_one_label = labels[listed[end - 1]] == label
-            high = _first_at_least(row_labels, label + is_one_label, low, bottom)
-            # Until a query has a limit every pair passes, so its first tiles are small.
-            size = PANEL_ROWS if limits[listed[first]] == NO_LIMIT else most_rows
-            ranges = ((low, high), (0, 0)) if same_label else ((top, low), (high, bottom))
+            low = high = top
+            if rule != ANY_LABEL and labels[listed[end - 1]] == label:
+                low = _first_at_least(row_labels, label + 0, top, bottom)
+                high = _first_at_least(row_labels, label + 1, low, bottom)
+            ranges = ((low, high), (0, 0)) if rule == SAME_LABEL else ((top, low), (high, bottom))
             for start, stop in ranges:
-                while start < stop:
-                    tiles.append((first, end, start, min(start - start % PANEL_ROWS + size, stop)))
-                    start, size = tiles[-1][3], min(2 * size, most_rows)
+                tiles[n_tiles, 0], tiles[n_tiles, 1] = first, end
+                tiles[n_tiles, 2], tiles[n_tiles, 3] = start, stop
+                n_tiles += start < stop
             first = end
-    return listed, np.array(tiles)[1:]
+    return n_tiles
 
 
 @inner_kernel
 def _first_at_least(increasing: np.ndarray, value: int, start: int, stop: int) -> int:
-    if start == stop or increasing[start] >= value:
-        return start
-    if increasing[stop - 1] < value:
+    if start < stop and increasing[stop - 1] < value:
         return stop
-    return start + int(np.searchsorted(increasing[start:stop], value))
+    while start < stop and increasing[start] < value:
+        middle = (start + stop) // 2
+        start, stop = (middle + 1, stop) if increasing[middle] < value else (start, middle)
+    return start

@@ -7,12 +7,15 @@ It works on the rows themselves. Its bounds add the same terms in the same order
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
-from distml.core.grouping import counting_sort
-from distml.kernels.jit import finite_kernel, inner_kernel, kernel
-from distml.kernels.simd import LEAF_ROWS, leaf_distances
+from distml.core.grouping import group_by
+from distml.kernels.jit import finite_kernel, inner_kernel, intrinsic, kernel
+from distml.kernels.simd import I64, Emitter, emitting
 
 MOST_COLUMNS = 5
+LEAF_ROWS = 32
 
 # A node's children are `child` and the node after it. A leaf has child 0.
 # The rows of a node that `is_point` are all equal, and lie in their own order.
@@ -35,13 +38,14 @@ class Tree(NamedTuple):
     first_row: int
     order: np.ndarray
     labels: np.ndarray
+    groups: np.ndarray
     columns: np.ndarray
     nodes: np.ndarray
     boxes: np.ndarray
     depth: int
 
 
-class Walk(NamedTuple):
+class Traversal(NamedTuple):
     """One query's way through a tree: a stack of the nodes that it has still to see."""
 
     point: np.ndarray
@@ -50,7 +54,7 @@ class Walk(NamedTuple):
     distances: np.ndarray
 
     @classmethod
-    def through(cls, tree: Tree) -> "Walk":
+    def of(cls, tree: Tree) -> "Traversal":
         size = tree.depth + 2
         return cls(
             np.empty(len(tree.columns)),
@@ -60,7 +64,7 @@ class Walk(NamedTuple):
         )
 
 
-def make_tree(rows: np.ndarray, labels: np.ndarray, first_row: int) -> Tree:
+def make_tree(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray, first_row: int) -> Tree:
     """Halve boxes across their longest side, until each holds a leaf's rows."""
     order = np.arange(len(rows), dtype=np.int32)
     columns = np.zeros((rows.shape[1], len(rows) + LEAF_ROWS), rows.dtype)  # leaves are read whole
@@ -68,63 +72,84 @@ def make_tree(rows: np.ndarray, labels: np.ndarray, first_row: int) -> Tree:
     nodes = np.empty(2 * len(rows), _NODE)
     boxes = np.empty((len(nodes), 2, rows.shape[1]), rows.dtype)
     count, depth = _grow(columns, order, nodes, boxes)
-    return Tree(
-        first_row, order, labels[order], columns, nodes[:count].copy(), boxes[:count].copy(), depth
-    )
+    nodes, boxes = nodes[:count].copy(), boxes[:count].copy()
+    return Tree(first_row, order, labels[order], groups[order], columns, nodes, boxes, depth)
+
+
+def order_by_leaf(tree: Tree, points: np.ndarray) -> np.ndarray:
+    """Order points by their leaves, so that each finds in the cache what the last one read."""
+    starts, step = np.empty(len(points), np.int32), max(1, len(tree.order) // max(len(points), 1))
+    _descend(tree.nodes, points, 8 * step, starts)
+    return group_by(starts // step, len(tree.order) // step + 1)[1].astype(np.int64)
 
 
 @kernel
-def route_through(tree: Tree, points: np.ndarray) -> np.ndarray:
-    """Order points by their leaves, so that each finds in the cache what the last one read."""
-    nodes, n_bits = tree.nodes, max(0, int(np.log2(len(tree.order) / max(len(points), 1))))
-    keys = np.empty(len(points), np.int32)
+def _descend(nodes: np.ndarray, points: np.ndarray, n_rows: int, starts: np.ndarray) -> None:
+    """Find where the first node on each point's way starts that has at most so many rows."""
     for query in range(len(points)):
         node = 0
-        while nodes[node].child and nodes[node].stop - nodes[node].start >> n_bits > 8:
+        while nodes[node].child and nodes[node].stop - nodes[node].start > n_rows:
             node = np.int64(nodes[node].child) + (points[query, nodes[node].axis] > nodes[node].cut)
-        keys[query] = nodes[node].start >> n_bits
-    return counting_sort(keys, np.arange(len(points), dtype=np.int32))
+        starts[query] = nodes[node].start
 
 
 @inner_kernel
-def start_walk(walk: Walk, points: np.ndarray, query: int) -> int:
+def start_at_root(traversal: Traversal, points: np.ndarray, query: int) -> int:
     """Put a query at the root, and return the height of its stack."""
-    for axis in range(len(walk.point)):
-        walk.point[axis] = points[query, axis]
-    walk.nodes[0], walk.bounds[0] = 0, 0.0
+    for axis in range(len(traversal.point)):
+        traversal.point[axis] = points[query, axis]
+    traversal.nodes[0], traversal.bounds[0] = 0, 0.0
     return 1
 
 
 @inner_kernel
 def next_leaf(
-    tree: Tree, walk: Walk, height: int, squared_reach: float, last_row: int
+    tree: Tree, traversal: Traversal, height: int, squared_radius: float, last_row: int
 ) -> tuple[int, Any, int]:
-    """Go on to a leaf within reach, near sides first, and put its rows' `distances` in the walk.
+    """Go on to a leaf within the radius, near sides first, and set the traversal's `distances`.
 
-    Of many equal rows that are exactly at the reach, those after `last_row` may be left out.
-    Returns the stack's height, the leaf's first position and a bit mask of its rows within reach,
-    which is 0 only at the end.
+    Of many equal rows that are exactly at the radius, those after `last_row` may be left out.
+    Returns the stack's height, the leaf's first position and a bit mask of its rows within the
+    radius, which is 0 only at the end.
     """
     nodes = tree.nodes
     while height:
         height -= 1
-        node = np.int64(walk.nodes[height])
-        if walk.bounds[height] > squared_reach:
+        node = np.int64(traversal.nodes[height])
+        if traversal.bounds[height] > squared_radius:
             continue
-        bound = _to_box(tree, node, walk.point)
-        if bound > squared_reach or (bound == squared_reach and _is_after(tree, node, last_row)):
+        bound = _to_box(tree, node, traversal.point)
+        if bound > squared_radius or (bound == squared_radius and _is_after(tree, node, last_row)):
             continue
         while nodes[node].child:
-            gap = walk.point[nodes[node].axis] - nodes[node].cut
+            gap = traversal.point[nodes[node].axis] - nodes[node].cut
             child, is_high = np.int64(nodes[node].child), (gap > 0) > nodes[node].is_point
-            walk.nodes[height], walk.bounds[height] = child + 1 - is_high, gap * gap
-            height += gap * gap <= squared_reach
+            traversal.nodes[height], traversal.bounds[height] = child + 1 - is_high, gap * gap
+            height += gap * gap <= squared_radius
             node = child + is_high
         start, stop = np.int64(nodes[node].start), np.int64(nodes[node].stop)
-        mask = leaf_distances(tree.columns, start, walk.point, squared_reach, walk.distances)
+        mask = _leaf_distances(
+            tree.columns, start, traversal.point, squared_radius, traversal.distances
+        )
         if mask := mask & (1 << stop - start) - 1:
             return height, start, mask
     return 0, 0, 0
+
+
+@intrinsic
+def _leaf_distances(_: Any, columns: Any, start: Any, point: Any, limit: Any, out: Any) -> Any:
+    """Write a point's squared distances to a leaf's rows, and mask those within `limit`."""
+
+    def emit(e: Emitter, columns: Any, start: Any, point: Any, limit: Any, out: Any) -> Any:
+        sums = e.zeros(ir.DoubleType(), LEAF_ROWS)
+        with e.loop(I64(0), e.size(columns, 0)) as axis:
+            rows = e.load(columns, (axis, start), LEAF_ROWS, ir.DoubleType())
+            gap = e.op.fsub(rows, e.spread(e.item(point, [axis]), LEAF_ROWS))
+            e.add_to(sums, e.op.fmul(gap, gap))
+        e.store(out, [0], e.op.load(sums))
+        return e.bits(e.op.fcmp_ordered("<=", e.op.load(sums), e.spread(limit, LEAF_ROWS)))
+
+    return types.int64(columns, types.int64, point, types.float64, out), emitting(emit)
 
 
 @inner_kernel

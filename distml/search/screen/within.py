@@ -1,18 +1,22 @@
-"""The rows within each query's radius: those of other labels, or those of its own."""
+"""The rows within each query's radius."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from distml.kernels.jit import inner_kernel
+from distml.kernels.jit import lean_kernel
+from distml.kernels.rowwise import prefetch_row
 from distml.kernels.simd import lowest_bit
-from distml.search.screen.loop import Hits, confirmed, prefetch_hit, screen_tile
-from distml.search.screen.panels import Panels, Queries, Searchable, set_reaches
-from distml.search.screen.plan import TILE_PAIRS, Plan, plans
-from distml.search.screen.tree import Tree, Walk, next_leaf, route_through, start_walk
+from distml.search.screen.codes import read_only
+from distml.search.screen.metrics import measure
+from distml.search.screen.panels import Panels, Queries, Searchable, set_radii
+from distml.search.screen.plan import Plan, is_allowed, label_rule, plans
+from distml.search.screen.tiles import MOST_HITS, Hits, screen_tile
+from distml.search.screen.tree import Traversal, Tree, next_leaf, order_by_leaf, start_at_root
 
 _BATCH_PAIRS = 2**18
+_LOOKAHEAD = 4
 _ANY_ROW = 2**62
 
 
@@ -30,90 +34,99 @@ def within(
     rows: np.ndarray,
     panels: Searchable,
     *,
-    same_label: bool = False,
+    same_label: bool | None = False,
 ) -> Iterator[Pairs]:
-    """Yield a block's pairs in batches of bounded size, the boundary included."""
-    room = _BATCH_PAIRS + TILE_PAIRS
+    """Yield a block's pairs in batches of bounded size, the boundary included.
+
+    They have two labels, one label, or with None any. Their order may depend on the CPU.
+    """
+    room = _BATCH_PAIRS + MOST_HITS
     batch = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
-    search = _Search(queries, squared_radii, same_label, batch)
+    search = (queries, np.array(squared_radii, np.float64), label_rule(same_label), batch)
     fills = (
-        _by_tree(search, panels) if isinstance(panels, Tree) else _by_tiles(search, rows, panels)
+        _by_tree(*search, panels) if isinstance(panels, Tree) else _by_tiles(*search, rows, panels)
     )
     for n_pairs in filter(None, fills):
         yield Pairs(*(column[:n_pairs].copy() for column in batch))
 
 
-class _Search(NamedTuple):
-    queries: Queries
-    squared_radii: np.ndarray
-    same_label: bool
-    batch: Pairs
-
-
-def _by_tiles(search: _Search, rows: np.ndarray, panels: Panels) -> Iterator[int]:
+def _by_tiles(
+    queries: Queries, radii: np.ndarray, rule: int, batch: Pairs, rows: np.ndarray, panels: Panels
+) -> Iterator[int]:
     """Fill the batch again and again, and yield how full it is."""
-    set_reaches(search.queries, search.squared_radii)
-    hits, n_pairs = Hits.empty(), 0
-    for plan in plans(search.queries, panels, search.same_label):
-        tile = 0
-        while tile < len(plan.tiles):
-            tile, n_pairs = _fill_from_tiles(search, rows, panels, plan, hits, tile, n_pairs)
-            if n_pairs >= _BATCH_PAIRS:
-                yield n_pairs
-                n_pairs = 0
+    set_radii(queries.radii, radii)
+    rows, hits, n_pairs = read_only(rows), Hits.empty(), 0
+    for plan in plans(queries, panels, rule):
+        while True:
+            n_pairs = _fill_from_tiles(queries, radii, rows, panels, plan, hits, batch, n_pairs)
+            if n_pairs < _BATCH_PAIRS:
+                break
+            yield n_pairs
+            n_pairs = 0
     yield n_pairs
 
 
-def _by_tree(search: _Search, tree: Tree) -> Iterator[int]:
-    route, walk = route_through(tree, search.queries.rows), Walk.through(tree)
+def _by_tree(
+    queries: Queries, radii: np.ndarray, rule: int, batch: Pairs, tree: Tree
+) -> Iterator[int]:
+    order, traversal = order_by_leaf(tree, queries.rows), Traversal.of(tree)
     place = height = 0
-    while place < len(route):
-        place, height, n_pairs = _fill_from_tree(search, tree, route, walk, place, height)
+    while place < len(order):
+        way = (tree, order, traversal, place, height)
+        place, height, n_pairs = _fill_from_tree(queries, radii, rule, batch, *way)
         yield n_pairs
 
 
-@inner_kernel
+@lean_kernel
 def _fill_from_tiles(
-    search: _Search,
+    queries: Queries,
+    squared_radii: np.ndarray,
     rows: np.ndarray,
     panels: Panels,
     plan: Plan,
     hits: Hits,
-    tile: int,
+    batch: Pairs,
     n_pairs: int,
-) -> tuple[int, int]:
-    queries = search.queries
-    while tile < len(plan.tiles) and n_pairs < _BATCH_PAIRS:
-        count = screen_tile(queries, panels, plan, tile, hits)
-        for hit in range(count):
-            prefetch_hit(rows, panels, hits, hit, count)
-            query, position = hits.queries[hit], hits.positions[hit]
-            if (queries.labels[query] == panels.labels[position]) == search.same_label:
-                row = panels.order[position]
-                distance = confirmed(queries, query, rows, row, search.squared_radii[query])
-                _write(search.batch, n_pairs, query, row, distance)
-                n_pairs += distance <= search.squared_radii[query]
-        tile += 1
-    return tile, n_pairs
+) -> int:
+    """Go on with a plan until it is done or the batch is full."""
+    for tile in range(len(plan.tiles)):
+        while plan.tiles[tile, 2] < plan.tiles[tile, 3] and n_pairs < _BATCH_PAIRS:
+            count = screen_tile(queries, panels, plan, tile, hits)
+            for hit in range(count):
+                prefetch_row(rows, panels.order[hits.positions[min(hit + _LOOKAHEAD, count - 1)]])
+                query, row = (
+                    np.int64(hits.queries[hit]),
+                    np.int64(panels.order[hits.positions[hit]]),
+                )
+                distance = measure(queries.metric, queries.rows, query, rows, row)
+                batch.queries[n_pairs], batch.rows[n_pairs] = query, row
+                batch.squared_distances[n_pairs] = distance
+                n_pairs += distance <= squared_radii[query]
+    return n_pairs
 
 
-@inner_kernel
+@lean_kernel
 def _fill_from_tree(
-    search: _Search, tree: Tree, route: np.ndarray, walk: Walk, place: int, height: int
+    queries: Queries,
+    squared_radii: np.ndarray,
+    rule: int,
+    batch: Pairs,
+    tree: Tree,
+    order: np.ndarray,
+    traversal: Traversal,
+    place: int,
+    height: int,
 ) -> tuple[int, int, int]:
-    queries, n_pairs = search.queries, 0
-    while place < len(route) and n_pairs < _BATCH_PAIRS:
-        query = route[place]
-        height = height or start_walk(walk, queries.rows, query)
-        height, start, mask = next_leaf(tree, walk, height, search.squared_radii[query], _ANY_ROW)
+    n_pairs = 0
+    while place < len(order) and n_pairs < _BATCH_PAIRS:
+        query = order[place]
+        height = height or start_at_root(traversal, queries.rows, query)
+        height, start, mask = next_leaf(tree, traversal, height, squared_radii[query], _ANY_ROW)
         while mask:
             lane, mask = lowest_bit(mask), mask & mask - 1
-            _write(search.batch, n_pairs, query, tree.order[start + lane], walk.distances[lane])
-            n_pairs += (queries.labels[query] == tree.labels[start + lane]) == search.same_label
+            batch.queries[n_pairs], batch.rows[n_pairs] = query, tree.order[start + lane]
+            batch.squared_distances[n_pairs] = traversal.distances[lane]
+            is_wanted = is_allowed(rule, queries.labels[query], tree.labels[start + lane])
+            n_pairs += is_wanted & (tree.groups[start + lane] != queries.groups[query])
         place += height == 0
     return place, height, n_pairs
-
-
-@inner_kernel
-def _write(batch: Pairs, place: int, query: int, row: int, distance: float) -> None:
-    batch.queries[place], batch.rows[place], batch.squared_distances[place] = query, row, distance

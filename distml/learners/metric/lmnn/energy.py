@@ -17,7 +17,7 @@ from distml.runtime.parts import Stream
 from distml.search.index import Index
 from distml.search.nearest import Blocks, search_block
 from distml.search.screen.codes import Screen
-from distml.search.screen.panels import make_queries, make_searchable, queries_from, without_labels
+from distml.search.screen.panels import make_queries, make_searchable
 from distml.search.screen.within import Pairs, within
 
 _GROWTH = 4
@@ -47,7 +47,7 @@ def _decide(
     undecided, n_known = np.arange(len(block)), 2 * terms.to_targets.shape[1]
     while len(undecided):
         n_known = min(n_known, len(terms.codes))
-        unlabelled = ((rows, without_labels(panels)) for rows, panels in blocks)
+        unlabelled = ((rows, p._replace(labels=0 * p.labels)) for rows, p in blocks)
         known = search_block(block[undecided], None, None, unlabelled, screen, n_known)
         bounds = _lower_bounds(known["squared_distance"], known["row"], terms, n_classes)
         bounds[np.isfinite(energies[undecided])] = np.inf
@@ -81,7 +81,7 @@ def energy(
     for rows, panels in blocks:
         for pairs in within(queries, terms.margin + to_targets[:, -1], rows, panels):
             _add_pushes(pushes, pairs.queries, to_targets, pairs, terms)
-        anchors = queries_from(rows, panels, screen)
+        anchors = make_queries(rows, terms.codes[panels.first_row :][: len(rows)], screen)
         theirs = terms.to_targets[panels.first_row : panels.first_row + len(rows)]
         for pairs in within(anchors, terms.margin + theirs.max(axis=1), points, as_rows):
             _add_pushes(pushes, pairs.rows, theirs, pairs, terms)

@@ -12,7 +12,7 @@ import numpy as np
 
 from distml.core.losses import smoothed_hinge
 from distml.kernels.jit import inner_kernel, kernel, vector_kernel
-from distml.kernels.rowwise import add_spring, prefetch_row, row_distance
+from distml.kernels.rowwise import add_difference, prefetch_row, row_distance
 
 _LOOKAHEAD = 4
 
@@ -126,9 +126,9 @@ def _push(
                 target_slope += slope
                 slopes[pair] -= slope
             if target_slope:
-                add_spring(forces, carried, anchor, target, target_slope)
+                add_difference(forces, carried, anchor, target, target_slope)
         for pair in range(count):
             if slopes[pair]:
                 a, b = facing[first + pair], impostors[first + pair]
-                add_spring(forces, carried, a, b, slopes[pair])
+                add_difference(forces, carried, a, b, slopes[pair])
     return loss
