@@ -9,6 +9,7 @@ from sklearn.utils.validation import column_or_1d
 from distml.core.limits import check_classes
 from distml.core.names import as_text
 from distml.core.stored import State, Stored
+from distml.core.tags import TakesSparse
 from distml.core.vectors import as_vector, factorized, is_text
 
 # Predictions have the type of the classes, so one longer name would pad every row.
@@ -100,7 +101,7 @@ def accuracy(y: Any, predicted: Any, sample_weight: Any = None) -> float:
     return float(np.average(as_codes[answered] == codes, weights=sample_weight))
 
 
-class Classifier(ClassifierMixin):
+class Classifier(TakesSparse, ClassifierMixin):
     """Scores by computing a lazy prediction once, for labels of any type."""
 
     _stored = Stored(upgrade=_unpad_classes)

@@ -19,6 +19,7 @@ from distml.data.hdf5.rows import lazy_rows
 from distml.data.layout import Expected, Layout
 from distml.data.rows import Rows
 from distml.data.sources import Source
+from distml.data.sparse import columns_of, sparse_matrix, sparse_rows
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.parts import Call, Part
 
@@ -71,7 +72,7 @@ def in_fitted_order(estimator: BaseEstimator, rows: Rows) -> Rows:
         columns = kept_columns(np.array(names), len(names), layout)[0]
     except ValueError as error:
         raise ValueError(f"X does not suit this {type(estimator).__name__}: {error}") from None
-    return rows if columns is None else rows.take_columns(columns)
+    return columns_of(rows, columns)
 
 
 def deliver(result: Rows, X: Any) -> Any:
@@ -106,7 +107,9 @@ def _frame_values(frame: Any) -> Any:
 
 
 def _rows_in_memory(X: Any, estimator: BaseEstimator | None) -> Rows:
-    if not (hasattr(X, "columns") or issparse(X)):
+    if issparse(X):
+        return checked_rows(sparse_rows(X))
+    if not hasattr(X, "columns"):
         X = nan_filled(X)
     array = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
     rows = checked_rows(Rows.from_array(array))
@@ -119,8 +122,17 @@ def checked_rows(rows: Rows) -> Rows:
         raise ValueError(f"X must have at least one row and one column, but has shape {rows.shape}")
     if rows.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {rows.dtype}")
+    if (matrix := sparse_matrix(rows)) is not None:
+        _check_stored(matrix)
+        return rows
     check_shape(rows.shape, rows.dtype.itemsize, "X")
     return replace(rows, source=_Checked(rows.source), dtype=_float_type(rows.dtype))
+
+
+def _check_stored(matrix: Any) -> None:
+    if not (is_fine := np.abs(matrix.data) <= _LARGEST).all():
+        row = int(np.searchsorted(matrix.indptr, is_fine.argmin(), "right")) - 1
+        finite_floats(matrix[row : row + 1].toarray(), row)
 
 
 def finite_floats(block: np.ndarray, first_row: int) -> np.ndarray:

@@ -26,10 +26,19 @@ FORMATS = {
     "hdf5": Format("hdf5:read_in_pieces", _COLUMNS, opener="hdf5:open_in_place"),
     "csv": Format("text.reader:read_csv", (*_COLUMNS, *_DIALECT)),
     "parquet": Format("typed:read_parquet", _COLUMNS),
-    "npy": Format("arrays:read_array", ("label", "groups", "id", "sequences", "drop")),
-    "npz": Format("arrays:read_npz", _COLUMNS),
-    "idx": Format("arrays:read_array", ("label", "drop")),
-    "libsvm": Format("libsvm:read_libsvm", ("drop", "encoding")),
+    "npy": Format("arrays:read_array", _COLUMNS[1:], reads_shards=True),
+    "npz": Format("arrays:read_npz", _COLUMNS, "arrays:open_npz", reads_shards=True),
+    "idx": Format("arrays:read_array", _COLUMNS[1:], reads_shards=True),
+    "vecs": Format("arrays:read_array", _COLUMNS[1:], reads_shards=True),
+    "safetensors": Format("arrays:read_safetensors", _COLUMNS, reads_shards=True),
+    "matlab": Format("matlab:read_matlab", _COLUMNS, "matlab:open_matlab", reads_shards=True),
+    "netcdf": Format("netcdf:read_netcdf", _COLUMNS, reads_shards=True),
+    "zarr": Format("zarr:read_zarr", _COLUMNS, "zarr:open_zarr", reads_shards=True),
+    "anndata": Format("anndata:read_anndata", _COLUMNS, "anndata:open_anndata", reads_shards=True),
+    "pandas": Format("pandas_hdf:read_pandas", _COLUMNS),
+    "libsvm": Format(
+        "libsvm:read_libsvm", ("drop", "encoding"), "libsvm:open_libsvm", reads_shards=True
+    ),
     "images": Format("images:read_images", ("features", "resize", "gray")),
 }
 CORPORA = ("timit", "speech")

@@ -1,4 +1,4 @@
-"""Which of the arrays in an HDF5 or .npz file are the features, and which the labels."""
+"""Which of the arrays in a file are the features, and which the labels."""
 
 import logging
 import math
@@ -19,8 +19,11 @@ _LISTED = 20
 
 
 class Member(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype
+    """An array of a file. One that cannot be read has a `fault`, which says what it is."""
+
+    shape: tuple[int, ...] = ()
+    dtype: np.dtype = np.dtype(object)
+    fault: str | None = None
 
     @property
     def is_vector(self) -> bool:
@@ -39,14 +42,19 @@ def choose_features(members: Members, wanted: str | None) -> list[str]:
     """Return the name of the array of rows, or of several vectors that are a table's columns."""
     path = (wanted or "").strip("/")
     if (path or "X") in members:
-        return [path or "X"]
+        return [_readable(members, path or "X")]
     inside = [name for name in members if not path or name.startswith(f"{path}/")]
     if not inside:
         raise ValueError(f"there is no dataset {wanted or 'X'!r}; it has {listing(members)}")
     candidates = [name for name in inside if members[name].has_rows]
-    named = [name for name in candidates if plain(posixpath.basename(name)) in _FEATURE_NAMES]
+    named = [
+        name
+        for name in inside
+        if plain(posixpath.basename(name)) in _FEATURE_NAMES
+        if members[name].has_rows or members[name].fault
+    ]
     if len(likely := named or candidates) == 1:
-        return likely
+        return [_readable(members, likely[0])]
     layouts = {(posixpath.dirname(name), members[name].shape) for name in inside}
     if not candidates and len(layouts) == 1 and members[inside[0]].is_vector:
         return inside
@@ -69,19 +77,27 @@ def choose_vectors(members: Members, features: str, layout: Layout) -> dict[str,
             chosen[field] = found[0]
     if "y" not in chosen and (label := _find_label(members, features, chosen, layout)):
         chosen["y"] = label
-    return chosen
+    return {field: _readable(members, name) for field, name in chosen.items()}
+
+
+def _readable(members: Members, name: str) -> str:
+    if fault := members[name].fault:
+        raise ValueError(f"{name!r} is {fault}")
+    return name
 
 
 def _find_label(
     members: Members, features: str, taken: dict[str, str], layout: Layout
 ) -> str | None:
     folder, n_rows = posixpath.dirname(features), members[features].shape[:1]
-    if (own := posixpath.join(folder, "y")) in members and own != features:
-        return own
+    for usual in (layout.expected and layout.expected.label, "y"):
+        if usual and (own := posixpath.join(folder, usual)) in members and own != features:
+            return own
     fitting = [
         name
         for name, member in members.items()
-        if member.is_vector and (math.prod(member.shape),) == n_rows
+        if (member.is_vector and (math.prod(member.shape),) == n_rows)
+        or (member.fault and is_label_name(posixpath.basename(name)))
         if posixpath.dirname(name) == folder and name not in (features, *taken.values())
     ]
     named = [name for name in fitting if is_label_name(posixpath.basename(name))]
@@ -101,7 +117,7 @@ def _find_label(
 
 def listing(members: Members) -> str:
     """Name the first few arrays, with their shapes."""
-    entries = [f"{name} {member.shape}" for name, member in members.items()]
+    entries = [f"{name} {f'({m.fault})' if m.fault else m.shape}" for name, m in members.items()]
     rest = f" and {len(entries) - _LISTED:,} more" if len(entries) > _LISTED else ""
     return ", ".join(entries[:_LISTED]) + rest or "none"
 

@@ -15,7 +15,7 @@ from PIL import Image
 from sklearn.datasets import dump_svmlight_file
 
 import distml
-from distml.data.importers import arrays
+from distml.data.importers import containers
 from distml.data.layout import Expected
 
 X = np.random.default_rng(0).integers(1, 255, (12, 6)).astype(np.uint8)
@@ -76,7 +76,7 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_each_format_imports_the_same_rows(files, monkeypatch, name):
-    monkeypatch.setattr(arrays, "BLOCK_BYTES", 30)
+    monkeypatch.setattr(containers, "BLOCK_BYTES", 30)
     assert distml.import_data(name, "out.h5", **CASES[name]) == X.shape
     with h5py.File("out.h5") as file:
         assert_array_equal(file["X"], X)
@@ -183,6 +183,25 @@ def test_odd_images_are_named_with_the_option_that_helps(read):
     Path("images/7/odd.png").write_text("no image")
     with pytest.raises(ValueError, match=r"7/odd\.png is damaged"):
         read("images")
+
+
+@pytest.mark.parametrize(("mode", "ink"), [("RGBA", 0), ("LA", 0), ("P", 0), ("RGBA", 255)])
+def test_a_drawing_on_nothing_is_the_drawing(read, mode, ink):
+    alpha = np.uint8([[255, 0, 255], [0, 0, 255]])
+    image = Image.fromarray(np.dstack([np.full((2, 3, 3), ink, np.uint8), alpha]))
+    image.convert(mode).save("drawing.png")
+    pixels = read("drawing.png", gray=True, needs_label=False).X
+    assert_array_equal(pixels[0], np.where(alpha, ink, 255 - ink).ravel())
+
+
+@pytest.mark.parametrize("extension", ["tif", "gif"])
+def test_each_page_is_a_row(read, extension):
+    Path("images/7").mkdir(parents=True)
+    first, *others = (Image.fromarray(row.reshape(2, 3)) for row in X)
+    first.save(f"images/7/a.{extension}", save_all=True, append_images=others)
+    data = read("images", gray=True)
+    assert_array_equal(data.X, X)
+    assert (data.y.tolist(), data.ids[1]) == ([7] * 12, f"7/a.{extension}[2]")
 
 
 def test_train_and_test_folders_are_not_merged(read):

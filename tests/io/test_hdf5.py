@@ -1,6 +1,7 @@
 """HDF5 that we write, that other programs write, and that would be misread without a check."""
 
 import errno
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -161,6 +162,75 @@ def test_a_virtual_dataset_needs_its_source():
     Path("source.h5").unlink()
     with pytest.raises(OSError, match=r"lacks its source 'X' in .*source\.h5"):
         read_hdf5("data.h5")
+
+
+def test_a_virtual_dataset_needs_all_that_it_maps():
+    def virtual(*pairs):
+        layout = h5py.VirtualLayout(X.shape, X.dtype)
+        for rows, mapped in pairs:
+            layout[rows] = mapped
+        with h5py.File("data.h5", "w") as file:
+            file.create_virtual_dataset("X", layout)
+        return "data.h5"
+
+    whole = h5py.VirtualSource(written("source.h5", X=X), "X", X.shape)
+    halves = (np.s_[:20], whole[20:]), (np.s_[20:], whole[:20])
+    assert_array_equal(read_hdf5(virtual(*halves)).X, np.roll(X, 20, 0))
+    with pytest.raises(ValueError, match="has no source"):
+        read_hdf5(virtual(halves[0], halves[0]))
+    written("source.h5", X=X[:39])
+    for pairs in (halves, [(np.s_[:], whole)]):
+        with pytest.raises(ValueError, match=r"maps more than there is.*\(39, 6\)"):
+            read_hdf5(virtual(*pairs))
+
+
+def test_external_storage_that_is_cut_short_is_not_zeros():
+    with h5py.File("data.h5", "w") as file:
+        file.create_dataset("X", data=X, external=[("a", 8, 920), ("b", 0, h5py.h5f.UNLIMITED)])
+    assert_array_equal(read_hdf5("data.h5").X, X)
+    os.truncate("b", 999)
+    with pytest.raises(ValueError, match=r"needs 1,000 bytes of its external file .*b, which has"):
+        read_hdf5("data.h5")
+
+
+def matlab_file(**variables):
+    with h5py.File("data.mat", "w", userblock_size=512) as file:
+        for name, (kind, values, *attributes) in variables.items():
+            file[name] = values.T
+            file[name].attrs.update(MATLAB_class=np.bytes_(kind), **dict.fromkeys(attributes, 1))
+    return "data.mat"
+
+
+@pytest.mark.parametrize(
+    ("words", "shape"), [("abc", (40, 1)), ("abc", (1, 40)), (["ox", "chèvre", "-1"], (40, 6))]
+)
+def test_matlab_char_labels_are_as_typed(words, shape):
+    labels = [words[y] for y in Y]
+    text = "".join(label.ljust(len(words[1])) for label in labels)
+    letters = np.frombuffer(text.encode("utf-16-le"), "<u2").reshape(shape)
+    data = read_hdf5(matlab_file(fea=("double", X), labels=("char", letters)))
+    assert (data.y.tolist(), data.X.shape) == (labels, X.shape)
+
+
+def test_matlab_objects_and_complex_numbers_are_named():
+    opaque = ("categorical", np.ones((6, 1), "u4"), "MATLAB_object_decode")
+    with pytest.raises(ValueError, match="'labels' is a MATLAB object"):
+        read_hdf5(matlab_file(X=("double", X), labels=opaque))
+    with pytest.raises(ValueError, match="'z' is complex"):
+        read_hdf5(matlab_file(z=("double", X.view([("real", "f8"), ("imag", "f8")]))))
+
+
+@pytest.mark.parametrize(
+    ("names", "title"),
+    [
+        (["matrix", "row_attrs/gene", "col_attrs/cell"], "loom"),
+        (["matrix/barcodes", "matrix/indptr", "matrix/data"], "10x Genomics"),
+        (["X/data", "X/indices", "X/indptr", "umap"], "sparse matrix"),
+    ],
+)
+def test_layouts_of_other_programs_are_refused_by_name(read, names, title):
+    with pytest.raises(ValueError, match=title):
+        read(written(**dict.fromkeys(names, X)), needs_label=False)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 """Read one or several HDF5 files as a lazy `Dataset`."""
 
 import logging
+import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,20 @@ import h5py
 import numpy as np
 
 from distml.core.names import as_text, decoded
-from distml.core.vectors import compact, concatenated, is_text
+from distml.core.vectors import concatenated
 from distml.data.arrays import to_dask
 from distml.data.columns import kept_columns
-from distml.data.dataset import VECTORS, Dataset
+from distml.data.dataset import Dataset
+from distml.data.hdf5 import matlab
+from distml.data.hdf5.datasets import describe, read_span, require_complete, shape_of
+from distml.data.hdf5.families import TITLES, format_inside
 from distml.data.hdf5.files import open_hdf5
-from distml.data.hdf5.rows import dataset_rows, describe, read_span, require_complete, shape_of
+from distml.data.hdf5.rows import dataset_rows
 from distml.data.layout import Layout
 from distml.data.members import Member, choose_features, choose_vectors, is_matrix_column
 from distml.data.paths import PathLike, blamed_on, expand
-from distml.data.rows import Rows
 from distml.data.schema import Schema
-from distml.data.sources import Stacked
+from distml.data.shards import join_shards
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +59,11 @@ def read_hdf5(
         label=None if label == "y" else label,
         needs_label=False,
     )
-    data = read_files(expand(path), layout)
+    paths = expand(path)
+    for each in paths:
+        if title := TITLES.get(format_inside(each)):
+            raise ValueError(f"{each} is {title}; open it with `distml.read_data`")
+    data = read_files(paths, layout)
     names = None if data.feature_names is None else tuple(as_text(data.feature_names))
     X = to_dask(replace(data.X, names=names))
     return replace(data, X=X, y=None if label is None else data.y)
@@ -65,17 +71,7 @@ def read_hdf5(
 
 def read_files(paths: list[Path], layout: Layout) -> Dataset:
     """Open HDF5 files as one `Dataset`, with `X` as `Rows`."""
-    files = [_read_file(path, layout) for path in paths]
-    for other_path, other in zip(paths[1:], files[1:], strict=True):
-        _require_same_layout(paths[0], files[0], other_path, other)
-    if len(files) == 1:
-        return files[0]
-    joined: dict[str, Any] = {
-        name: concatenated(getattr(file, name) for file in files)
-        for name in VECTORS
-        if getattr(files[0], name) is not None
-    }
-    return replace(files[0], X=_stack([file.X for file in files]), **joined)
+    return join_shards(paths, [_read_file(path, layout) for path in paths])
 
 
 def is_table(path: Path, layout: Layout) -> bool:
@@ -90,12 +86,20 @@ def list_members(file: h5py.File) -> dict[str, Member]:
         raise ValueError("it is a model, and data is needed here")
     names: list[str] = []
     file.visit_links(names.append)
-    nodes = ((name, file.get(name)) for name in names if not name.startswith("#"))
+    nodes = {name: file.get(name) for name in names if not name.startswith("#")}
+    faulty = {name: matlab.unreadable(node) for name, node in nodes.items() if node is not None}
     return {
-        name: Member(shape_of(node), node.dtype)
-        for name, node in nodes
-        if isinstance(node, h5py.Dataset)
+        name: member or _member(nodes[name])
+        for name, member in faulty.items()
+        if member or isinstance(nodes[name], h5py.Dataset)
+        if not faulty.get(posixpath.dirname(name))
     }
+
+
+def _member(dataset: h5py.Dataset) -> Member:
+    if matlab.is_text(dataset):
+        return matlab.text_member(dataset)
+    return Member(shape_of(dataset), dataset.dtype)
 
 
 def _is_table(members: dict[str, Member], layout: Layout) -> bool:
@@ -110,6 +114,8 @@ def _read_file(path: Path, layout: Layout) -> Dataset:
         features = choose_features(members, layout.features)[0]
         if features not in ("X", layout.features):
             logger.info("the features are the dataset %r", features)
+        if members[features].dtype.kind == "U":
+            raise ValueError(f"features must be numbers, but {features!r} is text")
         rows = dataset_rows(file[features])
         names = choose_vectors(members, features, layout)
         vectors: dict[str, Any] = {field: read_vector(file[name]) for field, name in names.items()}
@@ -129,19 +135,18 @@ def _read_file(path: Path, layout: Layout) -> Dataset:
 
 
 def read_vector(dataset: h5py.Dataset) -> np.ndarray:
-    shape = shape_of(dataset)
-    if not Member(shape, dataset.dtype).is_vector:
-        raise ValueError(f"{describe(dataset)} must be one column, but has shape {shape}")
-    if dataset.attrs.get("MATLAB_object_decode"):
-        raise ValueError(f"{describe(dataset)} is a MATLAB object; save it with cellstr or double")
+    """Read labels or the like whole, with text as `str` unless it is stored as bytes."""
+    if not (member := _member(dataset)).is_vector:
+        raise ValueError(f"{describe(dataset)} must be one column, but has shape {member.shape}")
     require_complete(dataset)
+    if matlab.is_text(dataset) or h5py.check_ref_dtype(dataset.dtype):
+        return matlab.read_text(dataset)
+    n_rows = member.shape[0]
     if (text := h5py.check_string_dtype(dataset.dtype)) is not None:
         step = max(1, _TEXT_BLOCK_BYTES // (text.length or 128))
-        blocks = (read_span(dataset, row, row + step) for row in range(0, shape[0] or 1, step))
+        blocks = (read_span(dataset, row, row + step) for row in range(0, n_rows or 1, step))
         return concatenated(_words(block.ravel(), text.encoding) for block in blocks)
-    values = read_span(dataset, 0, shape[0]).ravel()
-    if h5py.check_ref_dtype(dataset.dtype):  # a MATLAB cell array
-        return compact([_matlab_text(dataset.file[reference]) for reference in values])
+    values = read_span(dataset, 0, n_rows).ravel()
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
@@ -152,47 +157,3 @@ def _words(stored: np.ndarray, encoding: str) -> np.ndarray:
     words = stored.astype(bytes)
     words = words.astype(f"S{np.char.str_len(words).max(initial=1)}", copy=False)
     return decoded(words) if encoding == "utf-8" else words
-
-
-def _matlab_text(cell: Any) -> str:
-    if cell.attrs.get("MATLAB_class") != b"char":
-        raise ValueError("a cell array of labels must hold text")
-    return (
-        "" if "MATLAB_empty" in cell.attrs else cell[()].astype("<u2").tobytes().decode("utf-16-le")
-    )
-
-
-def _require_same_layout(path: Path, file: Dataset, other_path: Path, other: Dataset) -> None:
-    if file.X.shape[1] != other.X.shape[1]:
-        raise ValueError(
-            f"{path} has {file.X.shape[1]} columns, but {other_path} has {other.X.shape[1]}"
-        )
-    for name in VECTORS:
-        ours, theirs = getattr(file, name), getattr(other, name)
-        if (ours is None) != (theirs is None):
-            raise ValueError(f"only one of {path} and {other_path} has {name}")
-        if ours is not None and is_text(ours) != is_text(theirs):
-            raise ValueError(f"{name} is text in only one of {path} and {other_path}")
-    if not np.array_equal(np.asarray(file.feature_names), np.asarray(other.feature_names)):
-        raise ValueError(f"{path} and {other_path} have different feature names")
-
-
-def _stack(pieces: list[Rows]) -> Rows:
-    pieces = [rows for rows in pieces if len(rows)] or pieces[:1]
-    if len(pieces) == 1:
-        return pieces[0]
-    dtype = np.result_type(*(rows.dtype for rows in pieces))
-    pieces = [
-        rows
-        if rows.dtype == dtype
-        else rows.map(np.asarray, dtype, tail=rows.shape[1:], dtype=dtype)
-        for rows in pieces
-    ]
-    edges = [0, *accumulate(map(len, pieces))]
-    return Rows(
-        Stacked([rows.source for rows in pieces], edges),
-        (edges[-1], pieces[0].shape[1]),
-        dtype,
-        in_place=all(rows.in_place for rows in pieces),
-        guards=tuple(guard for rows in pieces for guard in rows.guards),
-    )

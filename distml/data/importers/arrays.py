@@ -1,157 +1,95 @@
-"""NumPy's .npy and .npz, and IDX, in which MNIST comes. All are read a block at a time."""
+"""Files of plain arrays: .npy, IDX, .fvecs, .npz and safetensors."""
 
 import logging
-import math
-import shutil
-import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
+import scipy.sparse
 
-from distml.core.limits import check_shape
+from distml.core.extras import import_extra
 from distml.data.dataset import Dataset
-from distml.data.importers.pieces import Piece, pieces_of
-from distml.data.importers.streams import BLOCK_BYTES, open_bytes
-from distml.data.importers.typed import read_matrix, read_records
+from distml.data.importers.containers import Contents, choose, only, open_shards, read_shards
+from distml.data.importers.npy import StoredArray, open_array
 from distml.data.layout import Layout
-from distml.data.members import Member, choose_features, choose_vectors, is_matrix_column
-from distml.runtime.scratch import scratch_dir
+from distml.data.members import Member
+from distml.data.paths import blamed_on
+from distml.data.sparse import checked_csr
 
 logger = logging.getLogger(__name__)
 
-_IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_TENSOR_TYPES = {"BOOL": "?", "BF16": "f4", "F16": "f2", "F32": "f4", "F64": "f8"}
+_TENSOR_TYPES |= {f"{kind}{8 * n}": f"{kind.lower()}{n}" for kind in "IU" for n in (1, 2, 4, 8)}
 
 
-class _Header(NamedTuple):
-    shape: tuple[int, ...]
-    is_by_column: bool
-    dtype: np.dtype
+@contextmanager
+def _load_array(path: Path, layout: Layout) -> Iterator[Contents]:
+    with ExitStack() as closing:
+        array = open_array(path, closing, is_vecs=layout.format == "vecs")
+        # IDX files come in pairs, named as MNIST's are.
+        twin = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+        if twin != path and twin.is_file() and not (layout.label or array.dtype.names):
+            logger.info("the labels are in %s", twin.name)
+            yield choose({"X": array, "y": open_array(twin, closing)}, layout)
+        else:
+            yield only(array, layout)
 
 
-def read_array(path: Path, layout: Layout) -> Iterator[Piece]:
-    """Yield the rows of a .npy or IDX file. Labels are one of its columns, or a second file."""
-    with open_bytes(path) as file:
-        header = _read_header(file)
-        if header.dtype.names or is_matrix_column(layout, {}):
-            yield from _read_table(file, header, layout)
+@contextmanager
+def _load_npz(path: Path, layout: Layout) -> Iterator[Contents]:
+    with zipfile.ZipFile(path) as archive, ExitStack() as closing:
+        if _is_sparse(archive) and not layout.features:
+            yield only(checked_csr(scipy.sparse.load_npz(path)), layout)
             return
-        vectors = {}
-        if label_path := layout.label or _label_file(path, layout):
-            with open_bytes(Path(label_path)) as labels:
-                vectors["y"] = _read_vector(labels, label_path)
-        yield from _pieces(file, header, vectors, layout)
+        names = [name for name in archive.namelist() if name.endswith(".npy")]
+        arrays = {name[:-4]: StoredArray(partial(archive.open, name), closing) for name in names}
+        yield choose(arrays, layout)
 
 
-def read_npz(path: Path, layout: Layout) -> Iterator[Piece]:
-    """Yield the rows of one array of a .npz file, with the vectors that go with it."""
-    with zipfile.ZipFile(path) as archive:
-
-        def opened(name: str) -> IO[bytes]:
-            return archive.open(f"{name}.npy")
-
-        names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-        members = {name: _member(opened, name) for name in names}
-        features, *columns = choose_features(members, layout.features)
-        if columns:
-            table = {name: _read_vector(opened(name), name) for name in (features, *columns)}
-            yield from read_records([table], layout)
-            return
-        with opened(features) as file:
-            header = _read_header(file)
-            if header.dtype.names or is_matrix_column(layout, members):
-                yield from _read_table(file, header, layout)
-                return
-            chosen = choose_vectors(members, features, layout)
-            vectors = {field: _read_vector(opened(name), name) for field, name in chosen.items()}
-            yield from _pieces(file, header, vectors, layout)
+def _is_sparse(archive: zipfile.ZipFile) -> bool:
+    return {"format.npy", "shape.npy", "data.npy"} <= set(archive.namelist())
 
 
-def _member(opened: Callable[[str], IO[bytes]], name: str) -> Member:
-    with opened(name) as file:
-        header = _read_header(file)
-    return Member(header.shape, header.dtype)
+class _Tensor:
+    def __init__(self, stored: Any, whole: Any) -> None:
+        self._stored, self._whole = stored, whole
+        self.shape = tuple(stored.get_shape())
+        self.dtype = np.dtype(_TENSOR_TYPES[stored.get_dtype()])
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        values = self._whole() if rows == slice(None) else self._stored[rows]
+        return values.astype(self.dtype, copy=False)
 
 
-def _label_file(path: Path, layout: Layout) -> str | None:
-    """IDX files come in pairs, named as MNIST's are."""
-    twin = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
-    if twin != path and twin.is_file():
-        logger.info("the labels are in %s", twin.name)
-        return str(twin)
-    if layout.needs_label:
-        raise ValueError("it holds one array; give --label, as a file or as a column's number")
-    return None
-
-
-def _read_header(file: IO[bytes]) -> _Header:
-    start = file.read(4)
-    if len(start) == 4 and start[:2] == b"\0\0" and start[2] in _IDX_TYPES:
-        shape = np.frombuffer(_read_exactly(file, 4 * start[3]), ">u4").tolist()
-        header = _Header(tuple(shape), False, np.dtype(_IDX_TYPES[start[2]]))
-    else:
-        file.seek(0)
-        is_first_version = npy.read_magic(file) == (1, 0)
-        read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        header = _Header(*read(file))
-    check_shape(header.shape, header.dtype.itemsize, "an array")
-    return header
-
-
-def _read_exactly(file: IO[bytes], n_bytes: int) -> bytes:
-    if len(content := file.read(n_bytes)) < n_bytes:
-        raise ValueError("the file ends before its data does")
-    return content
-
-
-def _blocks(file: IO[bytes], header: _Header) -> Iterator[np.ndarray]:
-    shape, is_by_column, dtype = header
-    if dtype.hasobject:
-        raise ValueError("Python objects are stored as a pickle; save them with .astype(str)")
-    if not shape or 0 in shape:
-        raise ValueError(f"an array of shape {shape} has no rows")
-    row_bytes = math.prod(shape[1:]) * dtype.itemsize
-    step = max(1, BLOCK_BYTES // max(row_bytes, 1))
-    if is_by_column:
-        with tempfile.TemporaryFile(dir=scratch_dir()) as copy:
-            shutil.copyfileobj(file, copy)
-            whole = np.memmap(copy, dtype, "r", shape=shape, order="F")
-            yield from (np.array(whole[row : row + step]) for row in range(0, shape[0], step))
-        return
-    for row in range(0, shape[0], step):
-        content = _read_exactly(file, min(step, shape[0] - row) * row_bytes)
-        yield np.frombuffer(content, dtype).reshape(-1, *shape[1:])
-
-
-def _read_vector(file: IO[bytes], name: str) -> np.ndarray:
+@contextmanager
+def _load_safetensors(path: Path, layout: Layout) -> Iterator[Contents]:
+    safetensors = import_extra("safetensors", "safetensors", "reading safetensors")
+    import_extra("ml_dtypes", "safetensors", "reading safetensors")  # gives NumPy bfloat16
     try:
-        header = _read_header(file)
-        if not Member(header.shape, header.dtype).is_vector:
-            raise ValueError(f"it must be one column, but has shape {header.shape}")
-        return np.concatenate(list(_blocks(file, header))).ravel()
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
+        with safetensors.safe_open(path, "numpy") as file:
+            arrays: dict[str, Any] = {}
+            for name in file.keys():  # noqa: SIM118  (it is no mapping)
+                if (kind := (stored := file.get_slice(name)).get_dtype()) in _TENSOR_TYPES:
+                    arrays[name] = _Tensor(stored, partial(file.get_tensor, name))
+                else:
+                    fault = f"of the type {kind}; save it as 16 or 32 bits"
+                    arrays[name] = Member(tuple(stored.get_shape()), np.dtype(float), fault)
+            yield choose(arrays, layout)
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"it is damaged: {error}") from error
 
 
-def _read_table(file: IO[bytes], header: _Header, layout: Layout) -> Iterator[Piece]:
-    blocks = _blocks(file, header)
-    if fields := header.dtype.names:
-        return read_records(({name: block[name] for name in fields} for block in blocks), layout)
-    return read_matrix((block.reshape(len(block), -1) for block in blocks), layout)
+def open_npz(paths: list[Path], layout: Layout) -> Dataset | None:
+    """Hold what `scipy.sparse.save_npz` wrote in memory."""
+    with blamed_on(paths[0]), zipfile.ZipFile(paths[0]) as archive:
+        is_sparse = _is_sparse(archive)
+    return open_shards(_load_npz, paths, layout) if is_sparse else None
 
 
-def _pieces(
-    file: IO[bytes], header: _Header, vectors: dict[str, Any], layout: Layout
-) -> Iterator[Piece]:
-    if len(header.shape) < 2 or header.dtype.kind not in "biuf":
-        raise ValueError(
-            f"features must be rows of real numbers, not {header.dtype} of shape {header.shape}"
-        )
-    shape = (header.shape[0], math.prod(header.shape[1:]))
-    whole = Dataset(np.broadcast_to(0, shape), **vectors)  # checks every length
-    native = header.dtype.newbyteorder("=")
-    blocks = (block.reshape(len(block), -1) for block in _blocks(file, header))
-    return pieces_of(whole, (block.astype(native, copy=False) for block in blocks), layout)
+read_array = partial(read_shards, _load_array, has_names=False)
+read_npz = partial(read_shards, _load_npz)
+read_safetensors = partial(read_shards, _load_safetensors)

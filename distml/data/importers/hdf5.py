@@ -8,9 +8,10 @@ import h5py
 import numpy as np
 
 from distml.data.dataset import Dataset
+from distml.data.hdf5.datasets import read_span, require_complete
 from distml.data.hdf5.files import open_hdf5
 from distml.data.hdf5.read import is_table, list_members, read_files, read_vector
-from distml.data.hdf5.rows import dataset_rows, read_span, require_complete
+from distml.data.hdf5.rows import dataset_rows
 from distml.data.importers.pieces import Piece, pieces_of
 from distml.data.importers.streams import BLOCK_BYTES
 from distml.data.layout import Layout

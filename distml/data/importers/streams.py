@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import io
 import lzma
 import re
 from collections.abc import Iterator
@@ -33,6 +34,16 @@ def open_bytes(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         start = file.read(8)
     return next((v for magic, v in _OPENERS.items() if re.match(magic, start)), open)(path, "rb")
+
+
+def open_text(path: Path, encoding: str) -> IO[str]:
+    """Open text that may be compressed. A byte-order mark tells its encoding."""
+    file = open_bytes(path)
+    mark = file.read(2)
+    file.seek(0)
+    if encoding == "utf-8":
+        encoding = "utf-16" if mark in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+    return io.TextIOWrapper(file, encoding)
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[Lines]:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from distml.core.masks import unmasked
 from distml.core.options import check_choice, check_count
 from distml.core.stored import Stored
+from distml.core.tags import TakesSparse
 from distml.data.inputs import deliver, query_rows
 from distml.data.passes import sum_over
 from distml.data.rows import Rows
@@ -25,7 +26,7 @@ logger = logging.getLogger(__name__)
 _UNEQUAL_SPREAD, _EVEN_SPREAD = 30, 3
 
 
-class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+class Embedding(TakesSparse, ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     """A map that is learned from labels."""
 
     def __sklearn_tags__(self) -> Any:

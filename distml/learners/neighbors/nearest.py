@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from distml.core.options import check_count
 from distml.core.stored import Stored
+from distml.core.tags import TakesSparse
 from distml.data.arrays import is_dask_array, to_dask
 from distml.data.inputs import fitting, query_rows
 from distml.data.rows import Rows
@@ -21,7 +22,7 @@ from distml.search.nearest import HITS_PER_NEIGHBOR, search_index, search_own
 from distml.search.reuse import reused_index
 
 
-class Searching:
+class Searching(TakesSparse):
     """Neighbour queries against the training rows `rows_`."""
 
     n_neighbors: int

@@ -4,8 +4,10 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from distml.core.tags import TakesSparse
 
-class Preprocessor(TransformerMixin, BaseEstimator):
+
+class Preprocessor(TakesSparse, TransformerMixin, BaseEstimator):
     """Needs no labels, and keeps the precision of its input."""
 
     def __sklearn_tags__(self) -> Any:
