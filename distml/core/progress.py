@@ -1,10 +1,11 @@
 """Progress bars, drawn from the records of the `distml.progress` logger.
 
-A record of a fit's round has `learner`, `figures` and `is_last`. A record of work with a known
-end has `learner`, `done`, `total` and `unit`. Any other record is shown as a line.
+A record of a fit's round has `learner`, `figures`, `outlook` and `is_last`. One of work with a
+known end has `learner`, `done`, `total` and `unit`. Any other record is shown as a line.
 """
 
 import logging
+import math
 import sys
 import time
 import warnings
@@ -18,6 +19,9 @@ Item = TypeVar("Item")
 
 # Between two lines of a log about work that goes in many small steps.
 _LOG_SECONDS = 30
+
+# Work that will take less than this is not worth a forecast.
+LONG_SECONDS = 10
 
 
 @contextmanager
@@ -40,17 +44,32 @@ def tracked(
     items: Iterable[Item], name: str, total: int | None, size: Callable[[Item], int]
 ) -> Iterator[Item]:
     """Pass on blocks of rows, and report how many rows have gone by."""
-    done, last_line = 0, time.monotonic()
+    done, started, last_line = 0, time.monotonic(), -math.inf
     for item in items:
         yield item
         done += size(item)
-        if is_due := time.monotonic() - last_line > _LOG_SECONDS:
-            last_line = time.monotonic()
+        seconds = time.monotonic() - started
+        left = seconds * (total - done) / done if total and done else 0.0
+        is_long = seconds > _LOG_SECONDS or (seconds > 1 and left > LONG_SECONDS)
+        if is_due := is_long and seconds > last_line + _LOG_SECONDS:
+            last_line = seconds
+        outlook = f"; {time_left(left)}" if left else ""
         extra = {"learner": name, "done": done, "total": total, "unit": "rows"}
-        logger.log(
-            logging.INFO if is_due else logging.DEBUG, "%s: %d rows", name, done, extra=extra
-        )
+        level = logging.INFO if is_due else logging.DEBUG
+        logger.log(level, "%s: %d rows%s", name, done, outlook, extra=extra)
     logger.debug("%s: done", name, extra={"learner": name, "done": done, "is_last": True})
+
+
+def roughly(seconds: float) -> str:
+    """Word an estimate, no more finely than it deserves."""
+    if seconds < 100:
+        return f"about {max(seconds, 1):.0f} s"
+    minutes = seconds / 60
+    return f"about {minutes:.0f} min" if minutes < 100 else f"about {minutes / 60:.1f} h"
+
+
+def time_left(seconds: float) -> str:
+    return f"{roughly(seconds)} left"
 
 
 class _Bars(logging.Handler):
@@ -75,6 +94,8 @@ class _Bars(logging.Handler):
             self._bars[name] = tqdm(desc=name, total=facts.get("total"), unit=unit, leave=is_fit)
         bar = self._bars[name]
         bar.set_postfix(facts.get("figures"), refresh=False)
+        if is_fit:  # first, as a narrow terminal cuts the end
+            bar.set_postfix_str(f"{facts['outlook']}, {bar.postfix}", refresh=False)
         bar.update(facts.get("done", bar.n + 1) - bar.n)
         if facts.get("is_last"):
             self._bars.pop(name).close()

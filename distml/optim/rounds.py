@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from sklearn.exceptions import ConvergenceWarning
 
 from distml.core.errors import warn_caller
+from distml.core.progress import time_left
 from distml.optim.checkpoint import Checkpoint
 from distml.optim.forecast import rounds_left
-from distml.runtime.compute import time_left
 from distml.runtime.settings import inside_task
 
 logger = logging.getLogger("distml.progress")
@@ -70,6 +70,7 @@ def _report(name: str, state: RoundState, seconds: float, tol: float) -> None:
         f"{key} {value:.6g}" if isinstance(value, float) else f"{key} {value}"
         for key, value in record.items()
     )
-    extra = {"learner": name, "figures": record, "is_last": state.stop_reason is not None}
     outlook = "done" if state.stop_reason else time_left(seconds * rounds_left(state.history, tol))
+    is_last = state.stop_reason is not None
+    extra = {"learner": name, "figures": record, "outlook": outlook, "is_last": is_last}
     logger.info("%s round %d: %s; %s", name, len(state.history), figures, outlook, extra=extra)

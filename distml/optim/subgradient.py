@@ -9,8 +9,8 @@ from distml.optim.lbfgs import Objective
 _GROWTH, _SHRINKAGE = 1.01, 0.5
 
 
-class Walk(NamedTuple):
-    """The last point of a walk, the step size to go on with, and the lowest point passed."""
+class Iterates(NamedTuple):
+    """The last point, the step size to go on with, and the lowest point passed."""
 
     parameters: np.ndarray
     step_size: float
@@ -31,7 +31,7 @@ def first_step_size(start: np.ndarray, gradient: np.ndarray) -> float:
 
 def projected_subgradient(
     objective: Objective, start: np.ndarray, *, n_steps: int, step_size: float | None = None
-) -> Walk:
+) -> Iterates:
     """Take steps that grow by 1% after a fall and halve after a rise."""
     point, (loss, gradient) = start, objective(start)
     best, best_loss = point, loss
@@ -43,4 +43,4 @@ def projected_subgradient(
         step_size *= _GROWTH if loss < previous_loss else _SHRINKAGE
         if loss < best_loss:
             best, best_loss = point, loss
-    return Walk(point, step_size, best, best_loss)
+    return Iterates(point, step_size, best, best_loss)

@@ -15,6 +15,7 @@ import dask.threaded
 from dask.base import get_scheduler
 
 from distml.core.errors import ClusterError
+from distml.core.progress import time_left
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.graph import Graph
 from distml.runtime.parts import Part
@@ -114,15 +115,7 @@ def _wait(client: Any, results: Future, futures: list[Any]) -> None:
         if (seconds := time.monotonic() - started) > (n_lines + 1) * _LOG_SECONDS:
             n_lines += 1
             _report(sum(future.done() for future in futures), len(futures), seconds)
-    roster.call(client)  # a newcomer may have had a hand in the results
-
-
-def time_left(seconds: float) -> str:
-    """Word an estimate, no more finely than it deserves."""
-    if seconds < 100:
-        return f"about {max(seconds, 1):.0f} s left"
-    minutes = seconds / 60
-    return f"about {minutes:.0f} min left" if minutes < 100 else f"about {minutes / 60:.1f} h left"
+    roster.refresh(client)  # a newcomer may have had a hand in the results
 
 
 def _report(n_done: int, n_parts: int, seconds: float) -> None:

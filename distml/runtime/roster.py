@@ -46,7 +46,7 @@ class Roster:
     def has_workers(self) -> bool:
         return bool(self._known)
 
-    def call(self, client: Any) -> set[str]:
+    def refresh(self, client: Any) -> set[str]:
         """Return the addresses of the connected workers, after checking any newcomers."""
         present = set(client.nthreads())
         if lost := self._known - present:
@@ -79,7 +79,7 @@ class Roster:
             request.release()
 
     def _is_ready(self, client: Any) -> bool:
-        return bool(self.call(client)) and _is_any_awake(client)
+        return bool(self.refresh(client)) and _is_any_awake(client)
 
     def _inquire(self, client: Any, waited: float, patience: float) -> None:
         planned = self.supply.n_workers if self.supply else len(getattr(client.cluster, "plan", ()))

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 from distml.runtime.compute import compute
@@ -14,9 +15,9 @@ _MAX_THREADS = 8
 
 def in_waves(parts: Sequence[Part]) -> Iterator[Any]:
     """Evaluate each part as one task, a few for each thread at a time."""
-    wave = 4 * thread_count()
-    for first in range(0, len(parts), wave):
-        yield from compute(parts[first : first + wave])
+    count = thread_count()  # a short first wave soon shows how long the rest will take
+    for first, last in pairwise([0, *range(count, len(parts), 4 * count), len(parts)]):
+        yield from compute(parts[first:last])
 
 
 def map_ahead(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:

@@ -1,8 +1,11 @@
 import logging
 import re
 import sys
+from itertools import count
+from types import SimpleNamespace
 
 import distml
+from distml.core import progress
 from distml.core.progress import tracked
 
 
@@ -14,7 +17,7 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_timestamped_lines(run, monkeypatch
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     drawn = run("train lmnn train.csv -o m.h5").err
     n_rounds = len(distml.load("m.h5").history_)
-    assert re.search(rf"\rLMNN: {n_rounds} rounds .*objective=", drawn)
+    assert re.search(rf"\rLMNN: {n_rounds} rounds .*done, objective=", drawn)
     assert "LMNN round 1" not in drawn
 
 
@@ -25,3 +28,13 @@ def test_bars_end_with_their_block(capsys):
     list(tracked(["ab"], "count", 2, len))
     assert capsys.readouterr().err == ""
     assert logging.getLogger("distml.progress").propagate
+
+
+def test_long_work_says_at_its_first_block_how_long_the_rest_will_take(caplog, monkeypatch):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=count(0, 4).__next__))
+    with caplog.at_level(logging.INFO, "distml.progress"):
+        list(tracked(["ab"] * 11, "predict", 22, len))
+    assert caplog.messages == [
+        "predict: 2 rows; about 40 s left",
+        "predict: 18 rows; about 8 s left",
+    ]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from distml.core.progress import time_left
 from distml.optim.forecast import rounds_left
-from distml.runtime.compute import time_left
 
 
 def history(objectives):

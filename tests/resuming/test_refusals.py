@@ -9,20 +9,20 @@ import pytest
 import distml
 from distml.app.cli.main import main
 from distml.runtime.capacity import require_memory
-from distml.runtime.clusters.description import read_description
+from distml.runtime.clusters.job_spec import read_job_spec
 
 TEMPLATE = Path(__file__).parents[2] / "cluster" / "cluster.yaml"
 
 
 def test_the_template_is_valid_as_it_is():
-    description = read_description(TEMPLATE)
+    description = read_job_spec(TEMPLATE)
     assert (description.system, description.n_jobs) == ("slurm", 4)
     assert description.options.keys() == {"cores", "processes", "memory", "walltime"}
 
 
 def test_wall_times_and_accounts_are_read_as_written(tmp_path):
     (path := tmp_path / "c.yaml").write_text("memory: 1GB\nwalltime: 4:00:00\naccount: 017\n")
-    options = read_description(path).options
+    options = read_job_spec(path).options
     assert (options["walltime"], options["account"]) == ("4:00:00", "017")
 
 
@@ -40,7 +40,7 @@ def test_wall_times_and_accounts_are_read_as_written(tmp_path):
 )
 def test_a_bad_description_names_its_fault(changes, complaint):
     with pytest.raises(ValueError, match=complaint):
-        read_description({"memory": "1GB"} | changes)
+        read_job_spec({"memory": "1GB"} | changes)
 
 
 @pytest.mark.parametrize(

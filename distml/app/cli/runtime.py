@@ -14,7 +14,14 @@ from distml.core.options import check_count
 
 BAD_INPUT, CLUSTER_FAILURE, BROKEN_PIPE = 2, 3, 141
 
-_SETTINGS = ("memory_budget", "partition_rows", "scratch_dir", "checkpoint_dir", "worker_timeout")
+_SETTINGS = (
+    "memory_budget",
+    "partition_rows",
+    "scratch_dir",
+    "checkpoint_dir",
+    "worker_timeout",
+    "placement",
+)
 _CLUSTERS = ("workers", "jobs", "allocation", "scheduler")
 
 
@@ -35,6 +42,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--memory-limit", metavar="SIZE", help="memory of each of the --workers, such as 2GB")
     add("--memory-budget", metavar="SIZE", help="memory that one process may fill with caches")
     add("--partition-rows", type=int, metavar="N", help="rows in one block of work")
+    add("--placement", choices=["auto", "workers"], help="workers: send even short passes to them")
     add("--scratch-dir", metavar="FOLDER", help="folder for temporary data that all workers see")
     add(
         "--checkpoint",

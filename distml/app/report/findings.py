@@ -4,12 +4,12 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr
 from sklearn.base import BaseEstimator
 from sklearn.utils.extmath import randomized_svd
 
 from distml.app.workflow.evaluation import Evaluation
 from distml.app.workflow.steps import apply, embed, is_preparation, steps_of, through
+from distml.app.workflow.uncertainty import paired_p_value
 from distml.core.names import as_text
 from distml.data.dataset import Dataset
 from distml.data.rows import Rows
@@ -23,7 +23,7 @@ _SHUFFLED_ROWS, _SHUFFLED_COLUMNS = 100_000, 500
 
 
 class Difference(NamedTuple):
-    """Rows that only one of two models gets right, and McNemar's exact two-sided p-value."""
+    """Rows that only one of two models gets right, and the two-sided p-value of that."""
 
     mended: int
     broken: int
@@ -39,10 +39,9 @@ class Relevance(NamedTuple):
 
 
 def difference(model: Evaluation, baseline: Evaluation) -> Difference:
-    mended = int((baseline.is_wrong & ~model.is_wrong).sum())
-    broken = int((model.is_wrong & ~baseline.is_wrong).sum())
-    tail = bdtr(min(mended, broken), mended + broken, 0.5)
-    return Difference(mended, broken, min(1.0, 2 * float(tail)))
+    mended, broken = baseline.is_wrong & ~model.is_wrong, model.is_wrong & ~baseline.is_wrong
+    p_value = paired_p_value(mended, broken, model.units)
+    return Difference(int(mended.sum()), int(broken.sum()), p_value)
 
 
 def sample_indices(shape: tuple[int, ...]) -> np.ndarray:

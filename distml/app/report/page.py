@@ -77,6 +77,7 @@ def _errors(
     return {
         "name": name,
         "summary": summary,
+        "n_units": None if result.units is None else int(result.units.max()) + 1,
         "baseline": plain,
         "baseline_phone_error": plain and plain.sequence_errors().get("phone_error"),
         "difference": plain and findings.difference(result, plain),

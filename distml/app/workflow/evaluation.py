@@ -6,10 +6,10 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
 
 from distml.app.speech.phones import fold_to_39, is_timit
 from distml.app.workflow.steps import apply, matched, steps_of, taken_by
+from distml.app.workflow.uncertainty import error_interval, units_of
 from distml.core.labels import classes_and_codes
 from distml.core.limits import check_classes
 from distml.core.names import as_text, listed, look_of
@@ -32,12 +32,15 @@ class Evaluation:
         Indices into `classes`.
     lengths : ndarray of shape (n_sequences,), optional
         Of the sequences, if the model decoded them whole.
+    units : ndarray of shape (n_rows,), optional
+        Each row's group or sequence, numbered from 0. Rows of one unit may err together.
     """
 
     classes: list[str]
     truth: np.ndarray
     predicted: np.ndarray
     lengths: np.ndarray | None = None
+    units: np.ndarray | None = None
 
     @property
     def is_wrong(self) -> np.ndarray:
@@ -51,11 +54,8 @@ class Evaluation:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The exact 95% interval of the error (Clopper and Pearson), for independent rows."""
-        wrong, right = int(self.is_wrong.sum()), int((~self.is_wrong).sum())
-        low = betaincinv(wrong, right + 1, 0.025) if wrong else 0.0
-        high = betaincinv(wrong + 1, right, 0.975) if right else 1.0
-        return float(low), float(high)
+        """The 95% interval of the error. Without `units` it is Clopper and Pearson's exact one."""
+        return error_interval(self.is_wrong, self.units)
 
     def confusion(self) -> np.ndarray:
         """Count the rows of each true class (down) by their predicted class (across)."""
@@ -123,7 +123,9 @@ def evaluate(model: Any, data: Dataset) -> Evaluation:
     blocks = tracked(predicted.blocks(), "predict", len(predicted), len)
     last = steps_of(model)[-1]
     result = compare(data.y, concatenated(blocks), last.classes_)
-    return replace(result, lengths=taken_by(last.predict, data).get("lengths"))
+    return replace(
+        result, lengths=taken_by(last.predict, data).get("lengths"), units=units_of(data)
+    )
 
 
 def commonest_mistakes(

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from distributed.system import MEMORY_LIMIT
 
-from distml.runtime.clusters.site import Site, last_words, worker_environment
+from distml.runtime.clusters.head import Head, last_words, worker_environment
 from distml.runtime.roster import Shortage
 
 # The first task's cores and memory are left to this process, which runs on the same node.
@@ -36,11 +36,11 @@ class Allocation:
         self._memory_limit = counted or 1 / _tasks_per_node()  # a share of the worker's own node
 
     @contextmanager
-    def started(self, site: Site) -> Iterator[None]:
-        self._site, self._log = site, site.folder / "workers.log"
-        worker = [sys.executable, "-m", "distributed.cli.dask_worker", site.address]
+    def started(self, head: Head) -> Iterator[None]:
+        self._head, self._log = head, head.folder / "workers.log"
+        worker = [sys.executable, "-m", "distributed.cli.dask_worker", head.address]
         worker += [f"--nthreads={self._cores}", f"--memory-limit={self._memory_limit}"]
-        worker += ["--death-timeout=120", *site.worker_flags()]
+        worker += ["--death-timeout=120", *head.worker_flags()]
         with self._log.open("wb") as log:
             self._step = subprocess.Popen(
                 [*_SRUN, f"--cpus-per-task={self._cores}", *_ALL_BUT_THE_FIRST, *worker],
@@ -57,7 +57,7 @@ class Allocation:
 
     def shortage(self) -> Shortage:
         if self._step.poll() is None:
-            return Shortage(f"srun is starting them, to connect to {self._site.address}")
+            return Shortage(f"srun is starting them, to connect to {self._head.address}")
         return Shortage(f"srun has ended, and {last_words(self._log)}", is_final=True)
 
 

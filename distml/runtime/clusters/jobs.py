@@ -20,8 +20,8 @@ from dask.utils import parse_bytes, parse_timedelta
 from distml.core.errors import ClusterError
 from distml.core.extras import import_extra
 from distml.runtime.clusters import slurm
-from distml.runtime.clusters.description import Description
-from distml.runtime.clusters.site import Site, last_words, worker_environment
+from distml.runtime.clusters.head import Head, last_words, worker_environment
+from distml.runtime.clusters.job_spec import JobSpec
 from distml.runtime.roster import Shortage
 
 logger = logging.getLogger("distml.progress")
@@ -44,22 +44,22 @@ class _Submitted:
 class WorkerJobs:
     """A fixed number of jobs. One that never had a worker is not replaced: it would fail again."""
 
-    def __init__(self, description: Description) -> None:
-        self._description, options = description, description.options
-        self.interface = description.interface
-        self.n_workers = description.n_jobs * options["processes"]
+    def __init__(self, spec: JobSpec) -> None:
+        self._spec, options = spec, spec.options
+        self.interface = spec.interface
+        self.n_workers = spec.n_jobs * options["processes"]
         self.worker_memory = parse_bytes(options["memory"]) // options["processes"]
-        self._job_class = _job_class(description.system)
+        self._job_class = _job_class(spec.system)
         self._jobs: list[_Submitted] = []
         self._numbers = count()
 
     @contextmanager
-    def started(self, site: Site) -> Iterator[None]:
-        """Keep the jobs going. The site's janitor cancels them, however this process ends."""
-        self._site = site
-        self._logs = Path(self._description.log_directory or site.folder).expanduser().absolute()
+    def started(self, head: Head) -> Iterator[None]:
+        """Keep the jobs going. The head's janitor cancels them, however this process ends."""
+        self._head = head
+        self._logs = Path(self._spec.log_directory or head.folder).expanduser().absolute()
         self._logs.mkdir(parents=True, exist_ok=True)
-        self._jobs = [self._submit() for _ in range(self._description.n_jobs)]
+        self._jobs = [self._submit() for _ in range(self._spec.n_jobs)]
         keeper = threading.Thread(target=self._keep, args=[done := threading.Event()], daemon=True)
         keeper.start()
         try:
@@ -72,29 +72,29 @@ class WorkerJobs:
         jobs = list(self._jobs)
         if any(entry.last_seen is not None for entry in jobs):
             return Shortage("their jobs are being replaced")
-        if self._description.system != "slurm":
-            return Shortage(f"job {jobs[0].job_id} has not connected to {self._site.address}")
+        if self._spec.system != "slurm":
+            return Shortage(f"job {jobs[0].job_id} has not connected to {self._head.address}")
         return slurm.explain(
-            [slurm.Job.of(entry.job_id) for entry in jobs], last_words(jobs[0].log)
+            [slurm.JobId.of(entry.job_id) for entry in jobs], last_words(jobs[0].log)
         )
 
     def _submit(self) -> _Submitted:
-        name = f"{self._site.folder.name}-{next(self._numbers)}"
+        name = f"{self._head.folder.name}-{next(self._numbers)}"
         job = self._describe(name, log := self._logs / f"{name}.log")
         program = job.submit_command
-        if is_slurm := self._description.system == "slurm":
+        if is_slurm := self._spec.system == "slurm":
             job.submit_command, job.job_id_regexp = slurm.SUBMIT_COMMAND, slurm.SUBMITTED
         try:
-            self._site.cluster.sync(job.start)
+            self._head.cluster.sync(job.start)
         except (RuntimeError, OSError) as error:
             cause = str(error).rpartition("stderr:")[2].strip()
             raise ClusterError(f"{program} did not take a worker job: {cause}") from error
         cancel = (
-            slurm.Job.of(job.job_id).cancel_command()
+            slurm.JobId.of(job.job_id).cancel_command()
             if is_slurm
             else [*shlex.split(job.cancel_command), job.job_id]
         )
-        self._site.janitor.run_at_end(cancel)
+        self._head.janitor.run_at_end(cancel)
         logger.info("submitted worker job %s", job.job_id)
         return _Submitted(name, job.job_id, cancel, log)
 
@@ -104,21 +104,21 @@ class WorkerJobs:
             "job_name": "distml-worker",
             "python": shlex.quote(sys.executable),
         }
-        options |= self._description.options
+        options |= self._spec.options
         exports = [f"export {key}={shlex.quote(v)}" for key, v in worker_environment().items()]
         setup = [f"exec >>{shlex.quote(str(log))} 2>&1 || exit", *exports]
         ours = {
             "job_extra_directives": ["-o /dev/null", "-e /dev/null"],
             "job_script_prologue": setup,
-            "worker_extra_args": list(map(shlex.quote, self._site.worker_flags())),
+            "worker_extra_args": list(map(shlex.quote, self._head.worker_flags())),
         }
         for key, lines in ours.items():
-            site_wide = dask.config.get(f"jobqueue.{self._description.system}.{key}", None)
+            site_wide = dask.config.get(f"jobqueue.{self._spec.system}.{key}", None)
             theirs = options.get(key, site_wide) or []
             options[key] = lines + (theirs.splitlines() if isinstance(theirs, str) else theirs)
         try:
-            with dask.config.set(_site_walltime(self._description.system)):
-                return self._job_class(self._site.address, name=name, **options)
+            with dask.config.set(_queue_walltime(self._spec.system)):
+                return self._job_class(self._head.address, name=name, **options)
         except TypeError as error:
             raise ValueError(f"cannot describe the worker jobs: {error}") from error
 
@@ -133,7 +133,7 @@ class WorkerJobs:
     def _replace_lost_jobs(self) -> None:
         """A worker that dies is restarted inside its job, so a job is given some time."""
         patience = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
-        names = self._site.worker_names()
+        names = self._head.worker_names()
         connected = {*names, *(name.rpartition("-")[0] for name in names)}
         for index, entry in enumerate(self._jobs):
             if entry.name in connected:
@@ -144,7 +144,7 @@ class WorkerJobs:
                 self._jobs[index] = self._submit()
 
 
-def _site_walltime(system: str) -> dict[str, None]:
+def _queue_walltime(system: str) -> dict[str, None]:
     """Unset dask-jobqueue's own half hour, which would take the place of the queue's default."""
     key = f"jobqueue.{system}.walltime"
     built_in = dask.config.get(key, None, config=dask.config.merge(*dask.config.defaults))

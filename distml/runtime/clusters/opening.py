@@ -17,9 +17,9 @@ from distributed.utils import silence_logging_cmgr
 from distml.core.errors import ClusterError
 from distml.core.options import check_count
 from distml.runtime.clusters.allocation import Allocation
-from distml.runtime.clusters.description import read_description
+from distml.runtime.clusters.head import DASK_SETTINGS, LOOPBACK_HTTP, open_head
+from distml.runtime.clusters.job_spec import read_job_spec
 from distml.runtime.clusters.jobs import WorkerJobs
-from distml.runtime.clusters.site import DASK_SETTINGS, LOOPBACK_HTTP, open_site
 from distml.runtime.roster import roster_of
 from distml.runtime.scratch import scratch_dir, watched_folder
 
@@ -101,14 +101,14 @@ def _local(stack: ExitStack, workers: int | None, memory_limit: str | None) -> C
 
 def _batch(stack: ExitStack, jobs: Any, interface: str | None) -> Client:
     """Return at once, so that bad input is found while the workers are still in the queue."""
-    supply = Allocation() if jobs is None else WorkerJobs(read_description(jobs))
+    supply = Allocation() if jobs is None else WorkerJobs(read_job_spec(jobs))
     # The usual temporary folder is private to each node.
     parent = scratch_dir(Path.cwd())
-    site = stack.enter_context(open_site(parent, interface or supply.interface))
-    client = stack.enter_context(Client(site.cluster))
-    stack.enter_context(supply.started(site))
+    head = stack.enter_context(open_head(parent, interface or supply.interface))
+    client = stack.enter_context(Client(head.cluster))
+    stack.enter_context(supply.started(head))
     roster_of(client).supply = supply
-    config = {"distml.scratch-dir": str(site.folder), "distml.worker-memory": supply.worker_memory}
+    config = {"distml.scratch-dir": str(head.folder), "distml.worker-memory": supply.worker_memory}
     stack.enter_context(dask.config.set(config))
     return client
 

@@ -22,14 +22,14 @@ _HOPELESS = ("BadConstraints", "InvalidAccount", "InvalidQOS", "PartitionConfig"
 _HOPELESS_PARTS = ("PerJob", "PartitionTimeLimit")
 
 
-class Job(NamedTuple):
+class JobId(NamedTuple):
     """`cluster` is empty for the cluster that this host belongs to."""
 
     number: str
     cluster: str
 
     @classmethod
-    def of(cls, job_id: str) -> "Job":
+    def of(cls, job_id: str) -> "JobId":
         number, _, cluster = job_id.replace(" on cluster ", ";").partition(";")
         return cls(number, cluster)
 
@@ -47,7 +47,7 @@ def _command(program: str, cluster: str) -> list[str]:
     return ["env", *unset, program, *([f"--clusters={cluster}"] if cluster else [])]
 
 
-def job_states(jobs: list[Job]) -> dict[Job, tuple[str, str]] | None:
+def job_states(jobs: list[JobId]) -> dict[JobId, tuple[str, str]] | None:
     """Return the state and reason of each job that SLURM remembers, or None if it is silent."""
     states = {}
     for cluster in {job.cluster for job in jobs}:
@@ -57,11 +57,11 @@ def job_states(jobs: list[Job]) -> dict[Job, tuple[str, str]] | None:
         if answer.returncode:
             return None
         for number, state, reason in re.findall(r"(?m)^(\d+) (\S+) (.*)", answer.stdout):
-            states[Job(number, cluster)] = state, reason
+            states[JobId(number, cluster)] = state, reason
     return {job: states[job] for job in jobs if job in states}
 
 
-def explain(jobs: list[Job], last_words: str) -> Shortage:
+def explain(jobs: list[JobId], last_words: str) -> Shortage:
     """Say what has become of some jobs, given the end of the first one's log."""
     if (states := job_states(jobs)) is None:
         return Shortage("SLURM does not answer")

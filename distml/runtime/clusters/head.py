@@ -35,7 +35,7 @@ DASK_SETTINGS = _WORKER_SETTINGS | {
 _QUOTED_LOG_BYTES = 2000
 
 
-class Site(NamedTuple):
+class Head(NamedTuple):
     """`folder` is readable by this user alone. It holds the keys, logs and scratch files."""
 
     cluster: SpecCluster
@@ -61,7 +61,7 @@ class Site(NamedTuple):
 
 
 @contextmanager
-def open_site(parent: Path, interface: str | None) -> Iterator[Site]:
+def open_head(parent: Path, interface: str | None) -> Iterator[Head]:
     """Start a scheduler that only the holders of a new key can talk to."""
     security = Security.temporary()
     network = {"interface": interface} if interface else {"host": socket.gethostname()}
@@ -80,7 +80,7 @@ def open_site(parent: Path, interface: str | None) -> Iterator[Site]:
         except RuntimeError as error:
             raise ClusterError(f"the scheduler did not start: {error.__cause__}") from error
         with cluster:
-            yield Site(cluster, folder, janitor, interface)
+            yield Head(cluster, folder, janitor, interface)
 
 
 def worker_environment() -> dict[str, str]:

@@ -21,7 +21,7 @@ _ONE_WORD = r"[\w@:.,+=/-]+"
 _RESERVED = ("scheduler", "name", "security", "protocol", "worker_command", "nanny")
 
 
-class Description(NamedTuple):
+class JobSpec(NamedTuple):
     """`options` are those of one dask-jobqueue job."""
 
     system: str
@@ -31,7 +31,7 @@ class Description(NamedTuple):
     options: dict[str, Any]
 
 
-def read_description(source: str | os.PathLike[str] | Mapping[str, Any]) -> Description:
+def read_job_spec(source: str | os.PathLike[str] | Mapping[str, Any]) -> JobSpec:
     """Check a YAML file or a dict. An empty value leaves the choice to the batch system."""
     given = source if isinstance(source, Mapping) else _read_yaml(Path(source))
     options = {_plain(name): value for name, value in given.items() if value not in (None, "")}
@@ -45,7 +45,7 @@ def read_description(source: str | os.PathLike[str] | Mapping[str, Any]) -> Desc
     if reserved := sorted(options.keys() & _RESERVED):
         raise ValueError(f"distml sets the worker jobs' {reserved[0]} itself; leave it out")
     interface, logs = options.pop("interface", None), options.pop("log_directory", None)
-    return Description(system, n_jobs, interface, logs, options)
+    return JobSpec(system, n_jobs, interface, logs, options)
 
 
 def _check_size(options: dict[str, Any]) -> None:

@@ -1,0 +1,57 @@
+"""How far a test error can be trusted, also where rows come in clusters that err together.
+
+A *unit* is what was sampled independently: a group such as a speaker, a sequence, or a row.
+"""
+
+import numpy as np
+from scipy.special import bdtr, betaincinv, chdtrc, stdtrit
+
+from distml.core.labels import encode_groups
+from distml.data.dataset import Dataset
+
+# Fewer groups say too little of their spread, so the sequences within them are taken.
+_ENOUGH_GROUPS = 10
+
+
+def units_of(data: Dataset) -> np.ndarray | None:
+    """Return each row's unit, or None if rows are not known to belong together."""
+    units = encode_groups(data.groups, np.shape(data.X)[0])
+    count = 1 if units is None else units.max() + 1
+    if data.lengths is not None and count < min(_ENOUGH_GROUPS, len(data.lengths)):
+        lengths = np.asarray(data.lengths, np.intp)
+        units = np.repeat(
+            np.arange(np.count_nonzero(lengths), dtype=np.int32), lengths[lengths > 0]
+        )
+    return units if units is not None and units.any() else None
+
+
+def error_interval(is_wrong: np.ndarray, units: np.ndarray | None) -> tuple[float, float]:
+    """Return Clopper and Pearson's 95% interval, on as many independent rows as these are worth."""
+    error = is_wrong.mean()
+    count = len(is_wrong) if units is None else _effective_rows(is_wrong, units)
+    wrong, right = count * error, count * (1 - error)
+    low = betaincinv(wrong, right + 1, 0.025) if wrong else 0.0
+    high = betaincinv(wrong + 1, right, 0.975) if right else 1.0
+    return float(low), float(high)
+
+
+def _effective_rows(is_wrong: np.ndarray, units: np.ndarray) -> float:
+    """Korn and Graubard's count: from the error's variance among units, less for few units."""
+    sizes, n_rows, error = np.bincount(units), len(units), is_wrong.mean()
+    excess = np.bincount(units[is_wrong], minlength=len(sizes)) - error * sizes
+    variance = len(sizes) / (len(sizes) - 1) * np.square(excess).sum() / n_rows**2
+    count = min(n_rows, error * (1 - error) / variance) if variance else n_rows
+    return count * (stdtrit(n_rows - 1, 0.975) / stdtrit(len(sizes) - 1, 0.975)) ** 2
+
+
+def paired_p_value(mended: np.ndarray, broken: np.ndarray, units: np.ndarray | None) -> float:
+    """Test whether two models differ, given the rows that only the one or the other gets right.
+
+    McNemar's exact test must find a difference, and so must its form on the units' net gains.
+    """
+    gains, losses = int(mended.sum()), int(broken.sum())
+    p_value = min(1.0, 2 * float(bdtr(min(gains, losses), gains + losses, 0.5)))
+    if units is None or gains == losses:
+        return p_value
+    net = np.bincount(units, mended.astype(np.int8) - broken)
+    return max(p_value, float(chdtrc(1, net.sum() ** 2 / np.square(net).sum())))
