@@ -88,6 +88,8 @@ PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {
     "find_impostors": "learners.neighbors.margins",
     "evaluate": "app.workflow.evaluation",
     "Evaluation": "app.workflow.evaluation",
+    "evaluate_retrieval": "app.workflow.retrieval",
+    "RetrievalScores": "learners.retrieval",
     "write_report": "app.report.page",
     "phone_error_rate": "learners.gaussian.hmm.phone_errors",
     "open_cluster": "runtime.clusters",

@@ -20,6 +20,15 @@ _LISTED_CONFUSIONS = 15
 
 
 def evaluate(arguments: Namespace) -> Result:
+    if arguments.retrieval:
+        from distml.app.cli.retrieval import retrieval
+
+        return retrieval(arguments)
+    for name in ("gallery", "gallery_label", "metric", "recall_at"):
+        if getattr(arguments, name):
+            raise ValueError(f"--{name.replace('_', '-')} needs --retrieval")
+    if not arguments.data:
+        raise ValueError("give a model and then the labelled rows, or --retrieval for rows alone")
     with model_and_data(arguments, needs_label=True) as (model, data):
         summary = evaluation.evaluate(model, data).summary()
     lines = [*_errors(summary), "", *_per_class(summary), "", *_confusion(summary)]
@@ -39,13 +48,17 @@ def report(arguments: Namespace) -> Result:
             baseline=_baseline(arguments, model),
             notes=load_notes(arguments.model),
             title=data_title(arguments),
+            only_retrieval=arguments.retrieval,
         )
-    against = (
-        f", against the baseline's {facts['baseline_error']:.2%}"
-        if "baseline_error" in facts
-        else ""
-    )
-    lines = [f"error {facts['error']:.2%}{against}", f"wrote {arguments.output}"]
+    lines = []
+    for key, plain, line, against in (
+        ("error", "baseline_error", "error", "the baseline's"),
+        ("map_at_r", "cosine_map_at_r", "MAP@R", "plain cosine's"),
+    ):
+        if key in facts:
+            rest = f", against {against} {facts[plain]:.2%}" if plain in facts else ""
+            lines.append(f"{line} {facts[key]:.2%}{rest}")
+    lines.append(f"wrote {arguments.output}")
     return Result(facts | {"output": arguments.output}, lines)
 
 

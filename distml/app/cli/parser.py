@@ -79,14 +79,32 @@ def _train_learner(name: str, parser: Parser) -> None:
 
 
 def _evaluate(parser: Parser) -> None:
-    _model_and_data(parser, "labelled test rows")
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model file; with --retrieval it may be left out")
+    add("data", nargs="+", metavar="DATA", help="labelled test rows").required = False
+    add = parser.add_argument_group("retrieval").add_argument
+    add("--retrieval", action="store_true", help="score how well rows of a class find each other")
+    add("--gallery", action="append", metavar="DATA", help="search these rows, not the queries")
+    add("--gallery-label", metavar="NAME", help="the gallery's labels (default: as --label)")
+    metrics = ("euclidean", "cosine", "inner_product")
+    add("--metric", choices=metrics, help="default: the model's, or cosine if there is none")
+    add("--recall-at", type=_counts, metavar="K,K", help="default: 1,5,10,100")
     _finish(parser, "evaluate:evaluate")
+
+
+def _counts(text: str) -> list[int]:
+    if not all(part.strip().isdecimal() and int(part) for part in text.split(",")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 1,5,10")
+    return list(map(int, text.split(",")))
 
 
 def _report(parser: Parser) -> None:
     _model_and_data(parser, "labelled test rows")
     parser.add_argument("-o", "--output", required=True, metavar="PAGE", help="the page to write")
     parser.add_argument("--baseline", metavar="MODEL", help="compare with this model instead")
+    parser.add_argument(
+        "--retrieval", action="store_true", help="show only retrieval, as for new classes"
+    )
     _finish(parser, "evaluate:report")
 
 

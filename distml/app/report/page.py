@@ -5,6 +5,7 @@ from typing import Any
 import jinja2
 
 from distml.app.report import charts, findings
+from distml.app.report.retrieval import retrieval_section
 from distml.app.workflow.baselines import baseline_title, implied_baseline
 from distml.app.workflow.evaluation import Evaluation, commonest_mistakes, evaluate
 from distml.app.workflow.steps import (
@@ -29,13 +30,14 @@ def write_report(
     baseline: Any = None,
     notes: dict[str, Any] | None = None,
     title: str = "test data",
+    only_retrieval: bool = False,
 ) -> dict[str, Any]:
     """Write one HTML page, with no scripts and no links, on how a model does on labelled rows.
 
     Parameters
     ----------
     model : estimator
-        A fitted classifier, ours or scikit-learn's, or a `Pipeline` that ends in one.
+        A fitted classifier or transformer, ours or scikit-learn's, alone or ending a `Pipeline`.
     data : Dataset
         Rows that the model was not trained on, with their labels.
     baseline : estimator, optional
@@ -44,31 +46,56 @@ def write_report(
         How the model was made, as `save` takes them.
     title : str
         The name of the data.
+    only_retrieval : bool
+        Whether to leave out classification, as for classes that training never saw.
 
     Returns
     -------
     dict
         The "error" and its "interval", and the "baseline_error" if there is a baseline.
+        If the model has a distance, also "map_at_r" and "cosine_map_at_r".
     """
     given, data = data, matched(model, data)
+    steps, retrieval = steps_of(model), retrieval_section(model, data)
+    if not only_retrieval and hasattr(steps[-1], "predict"):
+        content, facts = _classification(model, baseline, data, given)
+    elif retrieval is None:
+        raise ValueError("retrieval needs a model with a distance, and rows that share a class")
+    else:
+        content, facts = {"summary": None, "name": _name(model), "steps": describe_steps(steps)}, {}
+    if retrieval:
+        facts["map_at_r"] = retrieval["model"].map_at_r
+        facts["cosine_map_at_r"] = retrieval["cosine"].map_at_r
+    training = dict(notes or {})
+    content |= {"versions": training.pop("versions", {}), "training": training, "title": title}
+    page = _template().render(content, retrieval=retrieval)
+    with replacing(path) as unfinished:
+        unfinished.write_text(page, encoding="utf-8", errors="replace")
+    return facts
+
+
+def _classification(
+    model: Any, baseline: Any, data: Dataset, given: Dataset
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the page's content on errors, and its main figures."""
     baseline = implied_baseline(model) if baseline is None else baseline
     result, plain = evaluate(model, data), None
     if baseline is not None:  # without names of its own, it has the model's columns
         plain = evaluate(baseline, data if column_names(baseline) is None else given)
     content = _errors(model, result, baseline, plain) | _insides(model, data.X, result)
-    training = dict(notes or {})
-    content |= {"versions": training.pop("versions", {}), "training": training, "title": title}
-    with replacing(path) as unfinished:
-        unfinished.write_text(_template().render(content), encoding="utf-8", errors="replace")
     facts = {"error": result.error, "interval": list(result.interval)}
-    return facts if plain is None else facts | {"baseline_error": plain.error}
+    return content, facts if plain is None else facts | {"baseline_error": plain.error}
+
+
+def _name(model: Any) -> str:
+    learner = [step for step in steps_of(model) if not is_preparation(step)]
+    return " + ".join(type(step).__name__ for step in learner or steps_of(model))
 
 
 def _errors(
     model: Any, result: Evaluation, baseline: Any, plain: Evaluation | None
 ) -> dict[str, Any]:
-    learner = [step for step in steps_of(model) if not is_preparation(step)]
-    name = " + ".join(type(step).__name__ for step in learner)
+    name = _name(model)
     compared = {name: result}
     if plain is not None:
         compared[baseline_title(baseline)] = plain

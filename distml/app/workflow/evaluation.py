@@ -141,12 +141,13 @@ def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
     found, truth = classes_and_codes(y, len(predicted))
     check_classes(len(found), "the test data")
     known = as_text(classes)
-    names = _respelled(as_text(found), known)
+    names = respelled(as_text(found), known)
     unseen = sorted(set(names) - set(known))
     if len(unseen) == len(set(names)):
         raise ValueError(
             f"no label is among the model's classes: the data has {listed(names, 5)} and the model "
-            f"{listed(known, 5)}; is --label the right column?"
+            f"{listed(known, 5)}; is --label the right column? New classes can be scored with "
+            "--retrieval"
         )
     if unseen:
         logger.warning(
@@ -158,7 +159,7 @@ def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
     return Evaluation(known + unseen, true[truth], given[answered])
 
 
-def _respelled(names: list[str], known: list[str]) -> list[str]:
+def respelled(names: list[str], known: list[str]) -> list[str]:
     """Take 6 for the model's 6.0000, or Cat for its cat, unless the model tells them apart."""
     by_meaning = {_meaning(name): name for name in known}
     if len(by_meaning) < len(known):
