@@ -6,7 +6,7 @@ from timing import race
 
 import distml
 from distml.learners.metric.oasis.triplets import Triplets
-from distml.learners.metric.oasis.update import unit_rows
+from distml.learners.preprocessing.normalizer import unit_rows
 
 N_TRIPLETS, C, MARGIN = 1_000_000, 0.1, 1.0
 

@@ -3,6 +3,7 @@
 The first call needs `apt-cache`, and the packages onnxruntime, tokenizers and huggingface_hub.
 """
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -15,9 +16,12 @@ MODEL, BATCH = "Xenova/all-MiniLM-L6-v2", 128
 def package_embeddings():
     """Return about 63,000 shuffled float32 rows of 384 columns and length 1."""
     if not CACHE.exists():
-        listing = subprocess.check_output(["apt-cache", "search", "."], text=True)
+        listing = subprocess.check_output(["apt-cache", "dumpavail"], text=True)
         CACHE.parent.mkdir(parents=True, exist_ok=True)
-        rows = embed(sorted(listing.splitlines(), key=len))
+        names, lines = (
+            re.findall(f"(?m)^{key}: (.*)", listing) for key in ("Package", "Description")
+        )
+        rows = embed([f"{name}: {line}" for name, line in zip(names, lines, strict=True)])
         np.save(CACHE, np.random.default_rng(0).permutation(rows))
     return np.load(CACHE)
 
@@ -28,7 +32,7 @@ def embed(texts):
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer.padding = None
     options = SessionOptions()
     options.intra_op_num_threads = 1
     session = InferenceSession(hf_hub_download(MODEL, "onnx/model_quantized.onnx"), options)

@@ -23,11 +23,13 @@ class Entry(NamedTuple):
 ESTIMATORS = {
     "StandardScaler": Entry("learners.preprocessing.scaler"),
     "PCA": Entry("learners.preprocessing.pca"),
+    "Normalizer": Entry("learners.preprocessing.normalizer"),
     "NearestNeighbors": Entry("learners.neighbors.nearest"),
+    "KNeighborsTransformer": Entry("learners.neighbors.transformer"),
     "KNeighborsClassifier": Entry(
         "learners.neighbors.classifier",
         "knn",
-        "Euclidean nearest neighbours",
+        "a vote of the nearest neighbours",
         title="Euclidean neighbours",
     ),
     "LMNN": Entry("learners.metric.lmnn.estimator"),

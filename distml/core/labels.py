@@ -10,14 +10,19 @@ from distml.core.limits import check_classes
 from distml.core.names import as_text
 from distml.core.stored import State, Stored
 from distml.core.tags import TakesSparse
-from distml.core.vectors import as_vector, factorized, is_text
+from distml.core.vectors import as_vector, concatenated, factorized, is_text
 
 # Predictions have the type of the classes, so one longer name would pad every row.
 _MOST_PADDED_BYTES = 128
 
 
-def encode_labels(y: Any, n_rows: int, *, min_classes: int = 2) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes, and each row's index among them."""
+def encode_labels(
+    y: Any, n_rows: int, *, min_classes: int = 2, any_number: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes, and each row's index among them.
+
+    A learner that holds nothing for each class can take `any_number`, such as product ids.
+    """
     classes, codes = classes_and_codes(y, n_rows)
     if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
         row = np.argmax((classes != np.round(classes))[codes])
@@ -27,8 +32,20 @@ def encode_labels(y: Any, n_rows: int, *, min_classes: int = 2) -> tuple[np.ndar
         raise ValueError(
             f"y needs at least {min_classes} classes, but {n_rows} rows have {len(classes)} class"
         )
-    check_classes(len(classes), "y")
+    if not any_number:
+        check_classes(len(classes), "y")
     return _unpadded(classes), codes
+
+
+def merged_classes(earlier: np.ndarray, added: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the sorted classes of two sets, and the codes that each set's own get among them."""
+    if is_text(earlier) != is_text(added):
+        raise ValueError(f"y has labels like {added[0]!r}, but the model's are like {earlier[0]!r}")
+    if is_text(earlier) and isinstance(earlier[0], bytes) != isinstance(added[0], bytes):
+        are_bytes = isinstance(earlier[0], bytes)
+        added = np.array([name.encode() if are_bytes else name for name in as_text(added)], object)
+    classes, codes = factorized(concatenated([earlier, added]))
+    return _unpadded(classes), codes[: len(earlier)], codes[len(earlier) :]
 
 
 def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:

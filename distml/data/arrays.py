@@ -5,6 +5,7 @@ import weakref
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from distml.core.masks import nan_filled
 from distml.data.rows import Rows
@@ -33,6 +34,13 @@ def to_dask(rows: Rows) -> Any:
     _origins[id(array)] = (array.name, rows)
     weakref.finalize(array, _origins.pop, id(array))
     return array
+
+
+def ragged_to_dask(rows: Rows, n_chunks: int, tail: tuple[int, ...], dtype: DTypeLike) -> Any:
+    """Join rows that are each an array of shape (any, *tail), in at least so many chunks."""
+    spans = max(rows.natural_spans(), even_spans(len(rows), n_chunks), key=len)
+    parts = [Call(np.concatenate, rows.span(*span)) for span in spans]
+    return parts_to_dask(parts, (np.nan,) * len(parts), tail, np.dtype(dtype))
 
 
 def parts_to_dask(

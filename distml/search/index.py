@@ -108,13 +108,17 @@ def index_for(
     metric: str = "euclidean",
 ) -> Index:
     """Suit an index to queries that each meet a share of the rows, and find about `n_hits`."""
-    effort, longest = search_effort(rows.shape, n_queries, n_hits, share, metric), None
-    if metric == "inner_product":
-        longest = Table(rows).reduce(_longest, combine=max) or 1.0
+    effort = search_effort(rows.shape, n_queries, n_hits, share, metric)
+    longest = longest_row(rows) if metric == "inner_product" else None
     sample = rows.sample(effort.sample_rows)
     with single_blas_thread():
         screen = fit_screen(sample, effort, n_hits / len(rows), METRICS.index(metric), longest)
     return replace(build_index(rows, codes, screen, groups), share=share)
+
+
+def longest_row(rows: Rows) -> float:
+    """Return the greatest length of a row, or 1 if all are zero."""
+    return Table(rows).reduce(_longest, combine=max) or 1.0
 
 
 def _longest(block: np.ndarray) -> float:

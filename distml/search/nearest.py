@@ -1,11 +1,14 @@
 """Exact k nearest neighbours, with a group of queries a task and the rows streamed past it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import getitem
+from typing import Any
 
 import numpy as np
 
 from distml.data.rows import Rows
 from distml.data.table import Table
+from distml.runtime.parts import Call, Shared
 from distml.search.index import Index, index_for
 from distml.search.screen.codes import Screen
 from distml.search.screen.nearest import NEIGHBOR, NO_ROW, nearest
@@ -14,7 +17,7 @@ from distml.search.searcher import Searcher
 
 Blocks = Iterable[tuple[np.ndarray, Searchable]]
 
-# A query's reach only shrinks as it goes, so it lets more rows through than it ends up with.
+# A query's radius only shrinks as it goes, so it lets more rows through than it ends up with.
 HITS_PER_NEIGHBOR = 4
 
 
@@ -29,12 +32,14 @@ def search_index(index: Index, queries: Rows, k: int) -> Rows:
     return index.map(Table(queries), _nearest, k, tail=(k,), dtype=NEIGHBOR)
 
 
-def search_own(rows: Rows, k: int, codes: np.ndarray | None = None) -> Rows:
+def search_own(
+    rows: Rows, k: int, codes: np.ndarray | None = None, *, metric: str = "euclidean"
+) -> Rows:
     """Lazily find each row's k nearest other rows: given `codes`, those of its own class."""
     if codes is None:
         require_enough(k, len(rows) - 1)
     share = 1.0 if codes is None else float(np.sum((np.bincount(codes) / len(rows)) ** 2))
-    index = index_for(rows, codes, len(rows), HITS_PER_NEIGHBOR * k, share)
+    index = index_for(rows, codes, len(rows), HITS_PER_NEIGHBOR * k, share, metric=metric)
     labels = np.zeros(len(rows), np.int32) if codes is None else codes
     queries = Table(rows, labels, Rows.arange(len(rows)))
     return index.map(queries, _nearest_others, k, tail=(k,), dtype=NEIGHBOR)
@@ -74,6 +79,22 @@ def search_block(
     if first_own_row is not None:
         own_rows = first_own_row + np.arange(len(block))
     return nearest([make_queries(block, labels, screen)], own_rows, blocks, k)
+
+
+def as_distances(metric: str, squared_distances: Any) -> Any:
+    """Return the distances that users see, which are scikit-learn's or minus the product."""
+    if metric == "euclidean":
+        return np.sqrt(squared_distances)
+    return squared_distances * (0.5 if metric == "cosine" else 1)
+
+
+def distances_and_rows(found: Rows, distances: Callable[[Any], Any]) -> tuple[Rows, Rows]:
+    """Split records into two results that share each search."""
+    spans, tail = found.natural_spans(), found.shape[1:]
+    searches = [Shared(np.asarray, found.span(*span)) for span in spans]
+    lengths = [Call(distances, Call(getitem, part, "squared_distance")) for part in searches]
+    rows = [Call(getitem, part, "row") for part in searches]
+    return Rows.from_parts(lengths, spans, tail, float), Rows.from_parts(rows, spans, tail, int)
 
 
 def require_enough(k: int, n_candidates: int) -> None:

@@ -31,20 +31,22 @@ def reused_index(
     codes: np.ndarray | None,
     n_queries: int,
     n_hits: float,
+    metric: str,
 ) -> Index:
     """Return an index of `points`, which are a model's `rows` mapped by the arrays in `mapping`.
 
     It lasts as long as the rows do, and is built again once all its queries so far repay more care.
     """
     if not isinstance(rows.source, InMemory):
-        return index_for(points, codes, n_queries, n_hits)
+        return index_for(points, codes, n_queries, n_hits, metric=metric)
     last = _kept.get(rows)
     if last and not all(map(np.array_equal, mapping, last.mapping)):
         last = None
     n_queries += last.n_queries if last else 0
-    purpose = (search_effort(points.shape, n_queries, n_hits), codes is None, len(points.spans))
+    effort = search_effort(points.shape, n_queries, n_hits, metric=metric)
+    purpose = (effort, metric, codes is None, len(points.spans))
     if last is None or last.purpose != purpose:
-        index = index_for(points, codes, n_queries, n_hits)
+        index = index_for(points, codes, n_queries, n_hits, metric=metric)
         if not index.is_held:
             return index
         last = _Kept(index.built(), purpose, [np.array(array) for array in mapping], n_queries)

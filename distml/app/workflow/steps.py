@@ -18,6 +18,7 @@ from distml.core.names import as_text
 from distml.data.dataset import Dataset
 from distml.data.inputs import as_rows, in_fitted_order, query_rows
 from distml.data.rows import Rows
+from distml.learners.neighbors.classifier import KNeighborsClassifier
 from distml.learners.neighbors.nearest import NearestNeighbors
 from distml.learners.preprocessing.linear import project
 
@@ -114,7 +115,7 @@ def embed(steps: Sequence[Any], rows: Rows) -> Rows | None:
         return through(steps, rows)
     if np.ndim(getattr(last, "components_", 0)) == 2:
         return project(through(before, rows), last.components_, dtype=np.float64)
-    is_euclidean = isinstance(last, NearestNeighbors)
+    is_euclidean = isinstance(last, NearestNeighbors | KNeighborsClassifier)
     return through(before, rows) if before and is_euclidean else None
 
 

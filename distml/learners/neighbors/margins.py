@@ -1,5 +1,6 @@
 """Target neighbours, and the impostors that come within their margin."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,22 +9,16 @@ from distml.core.errors import warn_caller
 from distml.core.labels import encode_labels
 from distml.core.masks import unmasked
 from distml.core.options import check_count, check_number
-from distml.data.arrays import parts_to_dask
-from distml.data.gather import gather
+from distml.data.arrays import ragged_to_dask
 from distml.data.inputs import as_rows
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.kernels.jit import kernel
 from distml.kernels.rowwise import squared_distance
 from distml.runtime.blas import single_blas_thread
-from distml.runtime.compute import compute
-from distml.runtime.partitions import even_spans
-from distml.runtime.parts import Call, Stream
 from distml.search.index import index_for
-from distml.search.nearest import Blocks, nearest_classmates
-from distml.search.screen.codes import Screen
-from distml.search.screen.nearest import NO_ROW
-from distml.search.screen.panels import make_queries
-from distml.search.screen.within import within
+from distml.search.nearest import NO_ROW, nearest_classmates
+from distml.search.searcher import Searcher
 
 # About how many rows, of any class, lie within a margin.
 HITS_PER_TARGET = 10
@@ -39,7 +34,7 @@ def target_neighbors(X: Any, y: Any, n_neighbors: int = 3) -> np.ndarray:
     and one warning names all such classes.
     """
     rows = as_rows(X)
-    classes, codes = encode_labels(y, len(rows), min_classes=1)
+    classes, codes = encode_labels(y, len(rows), min_classes=1, any_number=True)
     with single_blas_thread():
         return choose_targets(rows.cached(), classes, codes, n_neighbors)
 
@@ -55,25 +50,21 @@ def find_impostors(
     """
     check_number("margin", margin, zero_allowed=True)
     rows = as_rows(X)
-    classes, codes = encode_labels(y, len(rows))
+    classes, codes = encode_labels(y, len(rows), any_number=True)
     with single_blas_thread():
         cached = rows.cached()
         targets = resolve_targets(targets, cached, classes, codes, n_neighbors)
     index = index_for(cached, codes, len(rows), HITS_PER_TARGET * targets.shape[1])
-    blocks, screen = Stream(index.blocks), index.screen
 
-    def pairs_of(anchors: np.ndarray) -> Call:
-        members, places = neighborhood(anchors, targets[anchors])
-        arguments = (places, anchors, codes[anchors], blocks, screen, margin)
-        return Call(_impostor_pairs, gather(cached, members), *arguments)
+    def pairs_of(points: Rows, numbers: np.ndarray) -> Rows:
+        anchors = Table(points, numbers, codes[numbers], targets[numbers])
+        return index.map(anchors, _impostor_pairs, margin, tail=(), dtype=object)
 
     # Where classes overlap, the pairs and not the work decide how many rows a chunk can take.
     probes = np.arange(0, len(rows), 1 + len(rows) // _PROBE_ROWS)
-    n_pairs = compute([Call(len, pairs_of(probes))])[0] * len(rows) // len(probes)
-    small_enough = even_spans(len(rows), 1 + n_pairs // _CHUNK_PAIRS)
-    spans = max(index.query_spans(len(rows)), small_enough, key=len)
-    parts = [pairs_of(np.arange(*span)) for span in spans]
-    return parts_to_dask(parts, (np.nan,) * len(parts), (2,), np.dtype(np.int64))
+    n_pairs = sum(map(len, pairs_of(cached.select(probes), probes).to_numpy()))
+    n_chunks = 1 + n_pairs * len(rows) // len(probes) // _CHUNK_PAIRS
+    return ragged_to_dask(pairs_of(cached, np.arange(len(rows))), n_chunks, (2,), np.int64)
 
 
 def choose_targets(rows: Rows, classes: np.ndarray, codes: np.ndarray, k: int) -> np.ndarray:
@@ -126,40 +117,37 @@ def neighborhood(anchors: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, 
     return members, np.where(targets == NO_ROW, NO_ROW, places).astype(np.int32)
 
 
-@kernel
 def target_distances(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return squared distances from the first points to their targets: -inf where there is none."""
     distances = np.full(targets.shape, -np.inf)
+    _measure(points, targets.astype(np.int64), distances)
+    return distances
+
+
+@kernel
+def _measure(points: np.ndarray, targets: np.ndarray, distances: np.ndarray) -> None:
     for anchor in range(len(targets)):
-        for place, target in enumerate(targets[anchor]):
+        for place in range(targets.shape[1]):
+            target = targets[anchor, place]
             if target != NO_ROW:
                 distances[anchor, place] = squared_distance(points, anchor, points, target)
-    return distances
 
 
 def _impostor_pairs(
     points: np.ndarray,
-    targets: np.ndarray,
     anchors: np.ndarray,
     labels: np.ndarray,
-    blocks: Blocks,
-    screen: Screen,
+    targets: np.ndarray,
+    searcher: Searcher,
     margin: float,
 ) -> np.ndarray:
-    radii = np.nextafter(target_distances(points, targets).max(axis=1) + margin, -np.inf)
-    queries = make_queries(points[: len(anchors)], labels, screen)
-
+    """Return for each anchor an array of its (anchor, impostor) pairs."""
+    members, places = neighborhood(anchors, targets)
+    farthest = target_distances(searcher.take(members), places).max(axis=1)
+    batches = searcher.within(points, np.nextafter(farthest + margin, -np.inf), labels)
     # One number a pair sorts many times faster than two.
-    keys = [np.empty(0, np.int64)]
-    for rows, panels in blocks:
-        for pairs in within(queries, radii, rows, panels):
-            keys.append((anchors << 32 | panels.first_row)[pairs.queries] + pairs.rows)
-    return _unpacked(np.sort(np.concatenate(keys)))
-
-
-@kernel
-def _unpacked(keys: np.ndarray) -> np.ndarray:
-    pairs = np.empty((len(keys), 2), np.int64)
-    for index, key in enumerate(keys):
-        pairs[index, 0], pairs[index, 1] = key >> 32, key & 0xFFFFFFFF
-    return pairs
+    keys = np.concatenate([anchors[:0], *(anchors[b.queries] << 32 | b.rows for b in batches)])
+    keys.sort()
+    pairs = np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
+    edges = [*keys.searchsorted(anchors << 32).tolist(), len(keys)]
+    return np.fromiter((pairs[start:stop] for start, stop in pairwise(edges)), object)

@@ -1,34 +1,49 @@
-"""The exact nearest neighbour search, as an estimator."""
+"""The exact neighbour search, as an estimator."""
 
-from dataclasses import dataclass
-from operator import getitem
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from distml.core.options import check_count
+from distml.core.options import check_choice, check_count
 from distml.core.stored import Stored
 from distml.core.tags import TakesSparse
 from distml.data.arrays import is_dask_array, to_dask
 from distml.data.inputs import fitting, query_rows
+from distml.data.owned import appended, in_one_piece, owned
 from distml.data.rows import Rows
-from distml.data.sources import InMemory
-from distml.runtime.parts import Call, Shared
-from distml.runtime.settings import fits
-from distml.search.index import Index
-from distml.search.nearest import HITS_PER_NEIGHBOR, search_index, search_own
+from distml.learners.neighbors.graphs import MODES, graph_of
+from distml.search.index import METRICS, Index
+from distml.search.nearest import (
+    HITS_PER_NEIGHBOR,
+    as_distances,
+    distances_and_rows,
+    search_index,
+    search_own,
+)
+from distml.search.radius import HITS_PER_RADIUS, check_radius, search_radius
 from distml.search.reuse import reused_index
+
+__all__ = ["NearestNeighbors", "Searching", "owned"]
 
 
 class Searching(TakesSparse):
-    """Neighbour queries against the training rows `rows_`."""
+    """Neighbour queries against the training rows `rows_`, by `metric` once they are embedded."""
 
     n_neighbors: int
+    metric: str = "euclidean"
     rows_: Rows
 
     _stored = Stored("rows_")
+
+    @property
+    def n_samples_fit_(self) -> int:
+        """How many rows are searched."""
+        return len(self.rows_)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -38,17 +53,35 @@ class Searching(TakesSparse):
         Without `X`, each fitted row is a query and is not its own neighbour. For a dask array
         the results are lazy: compute the two together, and the search runs once.
         """
-        found = self._search(X, n_neighbors)
+        found, distances = self._search(X, n_neighbors), self._distances()
+        both: tuple[Any, Any]
         if isinstance(X, Rows):
-            both = _split(found)
+            both = distances_and_rows(found, distances)
         else:
             records = to_dask(found) if is_dask_array(X) else found.to_numpy()
-            both = np.sqrt(records["squared_distance"]), records["row"].copy()
+            both = distances(records["squared_distance"]), records["row"].copy()
         return both if return_distance else both[1]
 
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return a CSR matrix of shape (n_queries, n_samples_fit_), each row's nearest first.
+
+        It holds ones, or with `mode="distance"` the distances. A dask array gives a lazy one.
+        """
+        check_choice("mode", mode, MODES)
+        return graph_of(self._search(X, n_neighbors), X, len(self.rows_), mode, self._distances())
+
     def _embed(self, rows: Rows) -> Rows:
-        """Map rows to where the distance is Euclidean."""
+        """Map rows to where `metric` applies."""
         return rows
+
+    def _embed_queries(self, queries: Rows) -> Rows:
+        return self._embed(queries)
+
+    def _distances(self) -> Callable[[Any], Any]:
+        """Return the function that makes the distances that users see of squared ones."""
+        return partial(as_distances, self.metric)
 
     def _mapping(self) -> tuple[Any, ...]:
         """Return the arrays that decide where the training rows are searched."""
@@ -57,7 +90,8 @@ class Searching(TakesSparse):
     def _index(
         self, points: Rows, n_queries: int, n_hits: float, codes: np.ndarray | None = None
     ) -> Index:
-        return reused_index(self.rows_, points, self._mapping(), codes, n_queries, n_hits)
+        mapping = self._mapping()
+        return reused_index(self.rows_, points, mapping, codes, n_queries, n_hits, self.metric)
 
     def _search(self, X: Any, k: int | None = None) -> Rows:
         check_is_fitted(self)
@@ -66,19 +100,43 @@ class Searching(TakesSparse):
         return self._find(self._training_rows(), None if X is None else query_rows(self, X), k)
 
     def _training_rows(self) -> Rows:
+        check_choice("metric", self.metric, METRICS)
         self.rows_.verify()
+        self.rows_ = in_one_piece(self.rows_)
         return self.rows_ if self.rows_.in_place else self.rows_.cached()
 
     def _find(self, rows: Rows, queries: Rows | None, k: int) -> Rows:
         if queries is None:
-            return search_own(self._embed(rows), k)
+            return search_own(self._embed(rows), k, metric=self.metric)
         index = self._index(self._embed(rows), len(queries), HITS_PER_NEIGHBOR * k)
-        return search_index(index, self._embed(queries), k)
+        return search_index(index, self._embed_queries(queries), k)
+
+
+class Unlabelled(Searching):
+    """A search that is fitted by taking rows."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Take the rows to search."""
+        self._check_options()
+        with fitting(self, X) as rows:
+            self.rows_ = owned(rows)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows to search. Their indices follow those of the earlier ones."""
+        if not hasattr(self, "rows_"):
+            return self.fit(X)
+        self.rows_ = appended(self.rows_, query_rows(self, X))
+        return self
+
+    def _check_options(self) -> None:
+        check_count("n_neighbors", self.n_neighbors)
+        check_choice("metric", self.metric, METRICS)
 
 
 @dataclass(eq=False, repr=False)
-class NearestNeighbors(Searching, BaseEstimator):
-    """Exact Euclidean neighbours, in order of (float64 distance, row).
+class NearestNeighbors(Unlabelled, BaseEstimator):
+    """Exact neighbours, in order of (float64 distance, row).
 
     The model copies its rows if they fit the memory budget. Otherwise it refers to their source,
     and raises if that is a file and has changed.
@@ -87,41 +145,71 @@ class NearestNeighbors(Searching, BaseEstimator):
     ----------
     n_neighbors : int
         How many neighbours to find.
+    radius : float
+        How far `radius_neighbors` looks.
+    metric : {"euclidean", "cosine", "inner_product"}
+        The cosine distance is 1 minus the cosine, and is 1 between a zero row and any row. The
+        distance by inner product is minus the product.
     """
 
     n_neighbors: int = 3
+    _: KW_ONLY
+    radius: float = 1.0
+    metric: str = "euclidean"
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Take the rows to search."""
-        check_count("n_neighbors", self.n_neighbors)
-        with fitting(self, X) as rows:
-            self.rows_ = owned(rows)
-        return self
+    _stored = Stored(earlier={"radius": 1.0, "metric": "euclidean"})
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Return distances and row indices, each an array of arrays, with one for each query.
+
+        Rows at the radius itself count. They come nearest first, whatever `sort_results` says.
+        Without `X`, each fitted row is a query and is not its own neighbour. For a dask array
+        the results are lazy.
+        """
+        found = self._search_radius(X, radius)
+        parts = (_each_distances, self._distances()), (_each_rows,)
+        if is_dask_array(X):
+            lists = to_dask(found)
+            both = [lists.map_blocks(*part, meta=np.empty(0, object)) for part in parts]
+        else:
+            lists = found.to_numpy()
+            both = [function(lists, *arguments) for function, *arguments in parts]
+        return tuple(both) if return_distance else both[1]
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Return the result of `radius_neighbors` as `kneighbors_graph` returns its own."""
+        check_choice("mode", mode, MODES)
+        found = self._search_radius(X, radius)
+        return graph_of(found, X, len(self.rows_), mode, self._distances())
+
+    def _search_radius(self, X: Any, radius: float | None) -> Rows:
+        check_is_fitted(self)
+        rows, radius = self._training_rows(), self.radius if radius is None else radius
+        check_radius(radius, self.metric)
+        queries = rows if X is None else query_rows(self, X)
+        index = self._index(rows, len(queries), HITS_PER_RADIUS)
+        return search_radius(index, queries, radius, are_own=X is None)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_radius(self.radius, self.metric)
 
 
-def _split(found: Rows) -> tuple[Any, Any]:
-    """Return distances and indices that share each search."""
-    spans, tail = found.natural_spans(), found.shape[1:]
-    searches = [Shared(np.asarray, found.span(*span)) for span in spans]
-    distances = [Call(np.sqrt, Call(getitem, part, "squared_distance")) for part in searches]
-    indices = [Call(getitem, part, "row") for part in searches]
-    return Rows.from_parts(distances, spans, tail, float), Rows.from_parts(
-        indices, spans, tail, int
-    )
+def _each_distances(lists: np.ndarray, distances: Callable[[Any], Any]) -> np.ndarray:
+    return np.fromiter((distances(found["squared_distance"]) for found in lists), object)
 
 
-def owned(rows: Rows, cached: Rows | None = None) -> Rows:
-    """Return checked rows that a model can keep, as they need no cluster and no scratch folder.
-
-    `cached` is the same rows, if they have been read already.
-    """
-    if fits(rows.nbytes):
-        array = (rows if cached is None else cached).to_numpy()
-        return Rows.from_array(array.copy() if isinstance(rows.source, InMemory) else array)
-    if cached is None:
-        rows.map(_nothing, tail=(0,), dtype=rows.dtype).to_numpy()  # reading checks them
-    return rows
-
-
-def _nothing(block: np.ndarray) -> np.ndarray:
-    return np.empty((len(block), 0), block.dtype)
+def _each_rows(lists: np.ndarray) -> np.ndarray:
+    return np.fromiter((found["row"].copy() for found in lists), object)

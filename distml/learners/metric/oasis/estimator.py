@@ -1,5 +1,6 @@
 """The OASIS estimator."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -12,29 +13,30 @@ from sklearn.utils import check_random_state
 from distml.core.labels import encode_labels
 from distml.core.options import check_count, check_number
 from distml.core.stored import Stored
-from distml.data.gather import gather
 from distml.data.inputs import deliver, fitting, query_rows
-from distml.data.passes import sum_over
+from distml.data.owned import owned
 from distml.data.rows import Rows
 from distml.learners.metric.oasis.step_size import best_budget
 from distml.learners.metric.oasis.triplets import Triplets
-from distml.learners.metric.oasis.update import for_learning, learn, prepared, unit_rows
+from distml.learners.metric.oasis.update import learn
 from distml.learners.neighbors.classifier import Voting
-from distml.learners.neighbors.nearest import owned
+from distml.learners.preprocessing.normalizer import unit_rows
 from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.capacity import require_memory
-from distml.runtime.compute import compute
-from distml.runtime.parts import Call
-from distml.search.nearest import HITS_PER_NEIGHBOR, search_index
+from distml.runtime.jobs import side_by_side
+from distml.search.index import longest_row
 
 _ROUND_TRIPLETS = 2**18
 _ROUND_VALUES = 2**24
 _TRIPLETS_PER_ROW = 10
 
+# Beyond this, dot products can overflow float32.
+_LARGEST_VALUE = 1e15
+
 
 @dataclass(frozen=True, kw_only=True)
-class _Progress(RoundState):
+class _Learned(RoundState):
     matrix: np.ndarray
     n_seen: int
 
@@ -88,7 +90,7 @@ class OASIS(Voting, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn W from the identity. X, of shape (n_rows, n_features), is then what is searched."""
         with fitting(self, X) as rows:
-            self.classes_, self.codes_ = encode_labels(y, len(rows))
+            self.classes_, self.codes_ = encode_labels(y, len(rows), any_number=True)
             if len(self.classes_) == len(rows):
                 raise ValueError(
                     f"a triplet needs two rows of one class, but all {len(rows)} differ"
@@ -105,24 +107,23 @@ class OASIS(Voting, BaseEstimator):
                 self._start(rows.shape[1])
         rows = query_rows(self, X)
         with single_blas_thread():
-            self._learn(rows, encode_labels(y, len(rows))[1])
+            self._learn(rows, encode_labels(y, len(rows), any_number=True)[1])
         return self
 
     def index(self, X: Any, y: Any) -> Self:
         """Make these rows the ones that are searched, and leave W as it is."""
         rows = query_rows(self, X)
-        self.classes_, self.codes_ = encode_labels(y, len(rows), min_classes=1)
+        self.classes_, self.codes_ = encode_labels(y, len(rows), min_classes=1, any_number=True)
         self.rows_ = owned(rows)
         return self
 
     def most_similar(self, X: Any, n_neighbors: int | None = None) -> tuple[Any, Any]:
         """Return similarities, falling, and row indices, each of shape (n_queries, n_neighbors)."""
         distances, indices = self.kneighbors(X, n_neighbors)
-        radius = self._radius(self._training_rows())
         queries = query_rows(self, X).map(
             _image_lengths, self.matrix_, self.normalize, tail=(1,), dtype=float
         )
-        return (1 - distances**2 / 2) * radius * deliver(queries, X), indices
+        return (1 - distances**2 / 2) * self._longest() * deliver(queries, X), indices
 
     def _start(self, n_columns: int) -> None:
         advice = "reduce them first with PCA (--pca)"
@@ -138,12 +139,12 @@ class OASIS(Voting, BaseEstimator):
         check_count("n_triplets", count)
         seed = check_random_state(self.random_state).randint(2**31)
         rows = rows.map(
-            for_learning, self.normalize, tail=rows.shape[1:], dtype=np.float32
+            _for_learning, self.normalize, tail=rows.shape[1:], dtype=np.float32
         ).cached()
         self.C_: float = self._step_size(rows, codes, count, seed)
         state = run_rounds(
             partial(self._advance, rows, Triplets(codes), seed, self.n_iter_ + count),
-            _Progress(matrix=self.matrix_, n_seen=self.n_iter_),
+            _Learned(matrix=self.matrix_, n_seen=self.n_iter_),
             name="OASIS",
             identity=(self, rows, codes, seed, self.C_),
         )
@@ -158,8 +159,8 @@ class OASIS(Voting, BaseEstimator):
         return best_budget(rows, codes, float(self.margin), seed) / count
 
     def _advance(
-        self, rows: Rows, source: Triplets, seed: int, end: int, state: _Progress
-    ) -> _Progress:
+        self, rows: Rows, source: Triplets, seed: int, end: int, state: _Learned
+    ) -> _Learned:
         count = min(end - state.n_seen, _ROUND_TRIPLETS)
         if len(rows) * rows.shape[1] > _ROUND_VALUES:  # a round holds the rows that it draws
             count = min(count, _ROUND_VALUES // (3 * rows.shape[1]))
@@ -170,8 +171,8 @@ class OASIS(Voting, BaseEstimator):
             is_drawn[triplets] = True
             drawn, places = np.flatnonzero(is_drawn), np.empty(len(rows), np.int64)
             places[drawn] = np.arange(len(drawn))
-            steps = (gather(rows, drawn), places[triplets], self.C_, float(self.margin))
-            matrix, loss = compute([Call(learn, matrix, *steps)])[0]
+            steps = (rows.select(drawn), places[triplets], self.C_, float(self.margin))
+            matrix, loss = side_by_side(learn, [(matrix, *steps)])[0]
         n_seen = state.n_seen + count
         history = (*state.history, {"objective": loss / count, "triplets": n_seen})
         reason = "n_triplets" if n_seen == end else None
@@ -184,34 +185,45 @@ class OASIS(Voting, BaseEstimator):
             )
         return super()._training_rows()
 
+    @property
+    def metric(self) -> str:  # type: ignore[override]
+        """How `a' W` is compared with the rows."""
+        return "cosine" if self.normalize else "inner_product"
+
+    def _embed_queries(self, queries: Rows) -> Rows:
+        return queries.map(_directions, self.matrix_, tail=queries.shape[1:], dtype=float)
+
     def _find(self, rows: Rows, queries: Rows | None, k: int) -> Rows:
-        """One more column puts rows on a sphere, where the largest product is the nearest row."""
         if queries is None:
             raise ValueError("similarities depend on direction here, so kneighbors needs queries")
-        tail = (rows.shape[1] + 1,)
-        points = rows.map(_on_sphere, self._radius(rows), self.normalize, tail=tail, dtype=float)
-        directions = queries.map(_directions, self.matrix_, tail=tail, dtype=float)
-        return search_index(self._index(points, len(queries), HITS_PER_NEIGHBOR * k), directions, k)
+        return super()._find(rows, queries, k)
 
-    def _mapping(self) -> tuple[Any, ...]:
-        return (self.normalize,)
+    def _distances(self) -> Callable[[Any], Any]:
+        """Those on the sphere that the longest row just reaches."""
+        return np.sqrt if self.normalize else partial(_chords, self._longest())
 
-    def _radius(self, rows: Rows) -> float:
-        return 1.0 if self.normalize else sum_over(rows, _longest, combine=max) or 1.0
+    def _longest(self) -> float:
+        return 1.0 if self.normalize else longest_row(self._training_rows())
 
 
-def _longest(block: np.ndarray) -> float:
-    return float(np.linalg.norm(block.astype(np.float64), axis=1).max())
-
-
-def _on_sphere(block: np.ndarray, radius: float, normalize: bool) -> np.ndarray:
-    rows = prepared(block, normalize) / radius
-    return np.column_stack([rows, np.sqrt(np.maximum(1 - np.einsum("ij,ij->i", rows, rows), 0))])
+def _chords(longest: float, negated_products: Any) -> Any:
+    return np.sqrt(np.maximum(2 + 2 * negated_products / longest, 0))
 
 
 def _directions(block: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return np.column_stack([unit_rows(block @ matrix), np.zeros(len(block))])
+    return unit_rows(block @ matrix)
 
 
 def _image_lengths(block: np.ndarray, matrix: np.ndarray, normalize: bool) -> np.ndarray:
-    return np.linalg.norm(prepared(block, normalize) @ matrix, axis=1, keepdims=True)
+    rows = block.astype(np.float64)
+    return np.linalg.norm((unit_rows(rows) if normalize else rows) @ matrix, axis=1, keepdims=True)
+
+
+def _for_learning(block: np.ndarray, normalize: bool) -> np.ndarray:
+    """Return rows in float32, whose rounding is far below the noise of the draws."""
+    if not normalize and (size := np.abs(block).max()) > _LARGEST_VALUE:
+        raise ValueError(
+            f"X has a value of size {size:g}, and the limit with normalize=False is "
+            f"{_LARGEST_VALUE:g}; scale the rows down"
+        )
+    return (unit_rows(block) if normalize else block).astype(np.float32)

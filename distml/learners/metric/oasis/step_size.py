@@ -9,12 +9,10 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from distml.core.span import in_span
-from distml.data.gather import gather
 from distml.data.rows import Rows
 from distml.learners.metric.oasis.triplets import Triplets
 from distml.learners.metric.oasis.update import learn
-from distml.runtime.compute import compute
-from distml.runtime.parts import Call
+from distml.runtime.jobs import side_by_side
 
 _BUDGETS = 3.0 ** np.arange(10)
 _SAMPLE_ROWS, _SAMPLE_VALUES = 10_000, 2**23
@@ -28,7 +26,7 @@ def best_budget(rows: Rows, codes: np.ndarray, margin: float, seed: int) -> floa
     random = np.random.default_rng(seed)
     count = min(len(rows), _SAMPLE_ROWS, _SAMPLE_VALUES // rows.shape[1])
     chosen = random.choice(len(rows), count, replace=False)
-    sample, labels = compute([gather(rows, chosen)])[0], codes[chosen]
+    sample, labels = rows.take(chosen), codes[chosen]
     n_queries = min(_MOST_QUERIES, -(-count // 5))
     triplets = n_queries + Triplets(labels[n_queries:]).draw(
         min(_MOST_TRIPLETS, 10 * count), random
@@ -39,7 +37,7 @@ def best_budget(rows: Rows, codes: np.ndarray, margin: float, seed: int) -> floa
     if count < sample.shape[1]:  # updates stay in the rows' span, which has fewer dimensions
         sample = in_span(sample)
     trial = (sample, labels, n_queries, triplets, margin)
-    scores = compute([Call(_precision, *trial, budget / len(triplets)) for budget in budgets])
+    scores = side_by_side(_precision, [(*trial, budget / len(triplets)) for budget in budgets])
     return float(budgets[np.argmax(scores)])
 
 

@@ -12,32 +12,6 @@ from distml.kernels.rowwise import prefetch_row
 _BATCH = 96
 _LOOKAHEAD = 4
 
-# Beyond this, dot products can overflow float32.
-_LARGEST_VALUE = 1e15
-
-
-def unit_rows(block: np.ndarray) -> np.ndarray:
-    """Scale rows to length 1, in float64. A row of zeros stays as it is."""
-    rows = block.astype(np.float64)
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    rows /= np.where(lengths, lengths, 1)[:, None]
-    return rows
-
-
-def prepared(block: np.ndarray, normalize: bool) -> np.ndarray:
-    """Return rows as the similarity sees them."""
-    return unit_rows(block) if normalize else block.astype(np.float64)
-
-
-def for_learning(block: np.ndarray, normalize: bool) -> np.ndarray:
-    """Return prepared rows in float32, whose rounding is far below the noise of the draws."""
-    if not normalize and (size := np.abs(block).max()) > _LARGEST_VALUE:
-        raise ValueError(
-            f"X has a value of size {size:g}, and the limit with normalize=False is "
-            f"{_LARGEST_VALUE:g}; scale the rows down"
-        )
-    return prepared(block, normalize).astype(np.float32)
-
 
 @kernel
 def learn(
