@@ -21,10 +21,15 @@ from distml.data.rows import Rows
 from distml.data.sources import Source
 from distml.data.sparse import columns_of, sparse_matrix, sparse_rows
 from distml.runtime.blas import single_blas_thread
+from distml.runtime.jobs import on_threads
+from distml.runtime.partitions import even_spans
 from distml.runtime.parts import Call, Part
 
 # Beyond this, sums overflow float32. Such a value is usually a stand-in for a missing one.
 _LARGEST = 1e30
+
+# So many stay in the cache, between finding their least and their greatest.
+_CHECKED_VALUES = 2**18
 
 
 @contextmanager
@@ -113,7 +118,13 @@ def _rows_in_memory(X: Any, estimator: BaseEstimator | None) -> Rows:
         X = nan_filled(X)
     array = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
     rows = checked_rows(Rows.from_array(array))
-    return Rows.from_array(finite_floats(array, 0)) if array.dtype == rows.dtype else rows
+    if array.dtype != rows.dtype:
+        return rows
+    spans = even_spans(len(array), array.size // _CHECKED_VALUES or 1)
+    if len(spans) == 1:
+        return Rows.from_array(finite_floats(array, 0))
+    on_threads(lambda start, stop: _require_finite(array[start:stop], start), spans, array.size)
+    return Rows.from_array(np.require(array, requirements=["C", "A"]))
 
 
 def checked_rows(rows: Rows) -> Rows:
@@ -137,6 +148,11 @@ def _check_stored(matrix: Any) -> None:
 
 def finite_floats(block: np.ndarray, first_row: int) -> np.ndarray:
     """Convert a block to floats, and raise at its first NaN, infinity or absurdly large value."""
+    _require_finite(block, first_row)
+    return np.require(block, _float_type(block.dtype), ["C", "A"])
+
+
+def _require_finite(block: np.ndarray, first_row: int) -> None:
     if (
         block.dtype.kind == "f"
         and not -_LARGEST <= float(block.min()) <= float(block.max()) <= _LARGEST
@@ -148,7 +164,6 @@ def finite_floats(block: np.ndarray, first_row: int) -> np.ndarray:
             f"X has {value} at row {first_row + row}, column {column} (from 0); "
             f"values must be numbers of at most {_LARGEST:g} in size"
         )
-    return np.require(block, _float_type(block.dtype), ["C", "A"])
 
 
 class _Checked(NamedTuple):

@@ -158,6 +158,9 @@ class Rows(Deferred):
         """Lazily pick the rows at some increasing indices, reading only the blocks with any."""
         if isinstance(self.source, InMemory):
             return replace(Rows.from_array(self.source.array[indices]), guards=self.guards)
+        if hasattr(self.source, "select"):  # sparse rows stay sparse
+            shape = len(indices), *self.shape[1:]
+            return replace(self, source=self.source.select(indices), shape=shape, names=None)
         edges = np.unique(np.searchsorted(indices, self.leaf_edges or self.edges)).tolist()
         picks = [Picked(self.source, indices[first:last]) for first, last in pairwise(edges)]
         shape, lineage = (len(indices), *self.shape[1:]), Lineage.of([self], Picked, [indices])

@@ -11,12 +11,17 @@ from distml.core.limits import check_shape
 from distml.data.rows import Rows
 from distml.runtime.parts import Call, Part
 
+_FEWEST_TELLING_COLUMNS = 200
+
 
 class Sparse(NamedTuple):
     matrix: csr_array
 
     def span(self, start: int, stop: int) -> Part:
         return Call(csr_array.toarray, _sparse_span(self.matrix, start, stop))
+
+    def select(self, indices: np.ndarray) -> "Sparse":
+        return Sparse(self.matrix[indices])
 
 
 class _Product(NamedTuple):
@@ -61,6 +66,22 @@ def columns_of(rows: Rows, columns: Sequence[int] | None) -> Rows:
     if (matrix := sparse_matrix(rows)) is None:
         return rows.take_columns(columns)
     return replace(sparse_rows(matrix[:, columns]), guards=rows.guards)
+
+
+def telling_columns(rows: Rows) -> np.ndarray | None:
+    """Of wide sparse rows, return the fullest columns and those with the greatest values.
+
+    They are few enough to make dense, and any column that could own a scale is among them.
+    """
+    if (matrix := sparse_matrix(rows)) is None:
+        return None
+    count = max(_FEWEST_TELLING_COLUMNS, 4 * matrix.nnz // len(rows))
+    if rows.shape[1] <= 2 * count:
+        return None
+    greatest = np.zeros(rows.shape[1], rows.dtype)
+    np.maximum.at(greatest, matrix.indices, np.abs(matrix.data))
+    measures = greatest, np.bincount(matrix.indices, minlength=rows.shape[1])
+    return np.union1d(*(np.argsort(-measure, kind="stable")[:count] for measure in measures))
 
 
 def sparse_product(matrix: csr_array, factor: np.ndarray, shift: np.ndarray, dtype: Any) -> Rows:

@@ -24,6 +24,7 @@ from distml.core.gaps import (
 )
 from distml.data.passes import sum_over
 from distml.data.rows import Rows
+from distml.data.sparse import columns_of, telling_columns
 
 _FEWEST_ROWS, _SAMPLE_ROWS, _NAMED_ROWS = 12, 255, 10
 
@@ -113,6 +114,13 @@ def find_wild_values(rows: Rows, codes: np.ndarray) -> WildValues:
     """Find the wild values, and say nothing."""
     if len(rows) < _FEWEST_ROWS:
         return WildValues()
+    if (telling := telling_columns(rows)) is None:
+        return _wild_values(rows, codes)
+    wild, fences = _wild_values(columns_of(rows, telling.tolist()), codes)
+    return WildValues(wild, fences._replace(columns=telling[fences.columns]))
+
+
+def _wild_values(rows: Rows, codes: np.ndarray) -> WildValues:
     medians, gaps, spread = _column_gaps(rows)
     if not gaps:
         return WildValues()

@@ -7,7 +7,9 @@ from llvmlite.binding import add_symbol
 from numba import types
 from numba.extending import get_cython_function_address
 
-from distml.kernels.jit import kernel
+from distml.kernels.jit import inner_kernel, kernel
+from distml.kernels.lanes import lane_count, load, multiply_add, spread, store
+from distml.kernels.simd import zeros_on_cache_lines
 
 # NumPy cannot add a product to a matrix in place, and SciPy's wrapper of BLAS holds the GIL.
 add_symbol("distml_dsyrk", get_cython_function_address("scipy.linalg.cython_blas", "dsyrk"))
@@ -18,6 +20,39 @@ _LETTERS = np.frombuffer(b"LN", np.uint8)
 _ONE = np.ones(1)
 
 _MIRROR_SIDE = 32
+
+# Up to this width, BLAS spends longer packing a strip than a tile of registers loses by not.
+MOST_NARROW_COLUMNS = 256
+_TILE_ROWS, _LINE_VALUES, _MOST_LANES = 6, 8, 32
+
+
+def padded(n_rows: int, n_columns: int) -> np.ndarray:
+    """Return zeros with room for the tiles of `add_narrow_products` to overhang."""
+    width = -(-n_columns // _LINE_VALUES) * _LINE_VALUES + _MOST_LANES
+    return zeros_on_cache_lines((n_rows + _TILE_ROWS, width), np.float64)
+
+
+@inner_kernel
+def add_narrow_products(strip: np.ndarray, n_rows: int, n_columns: int, sums: np.ndarray) -> None:
+    """As `add_products`, for the corners of `padded` arrays. It also writes below the diagonal."""
+    for a in range(0, n_columns, _TILE_ROWS):
+        for b in range(a // _LINE_VALUES * _LINE_VALUES, n_columns, lane_count(strip)):
+            s0, s1, s2 = load(sums, a, b), load(sums, a + 1, b), load(sums, a + 2, b)
+            s3, s4, s5 = load(sums, a + 3, b), load(sums, a + 4, b), load(sums, a + 5, b)
+            for row in range(n_rows):
+                left, right = strip[row, a:], load(strip, row, b)
+                s0 = multiply_add(spread(left[0]), right, s0)
+                s1 = multiply_add(spread(left[1]), right, s1)
+                s2 = multiply_add(spread(left[2]), right, s2)
+                s3 = multiply_add(spread(left[3]), right, s3)
+                s4 = multiply_add(spread(left[4]), right, s4)
+                s5 = multiply_add(spread(left[5]), right, s5)
+            store(sums, a, b, s0)
+            store(sums, a + 1, b, s1)
+            store(sums, a + 2, b, s2)
+            store(sums, a + 3, b, s3)
+            store(sums, a + 4, b, s4)
+            store(sums, a + 5, b, s5)
 
 
 @kernel

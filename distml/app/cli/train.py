@@ -3,7 +3,6 @@
 import logging
 import time
 from argparse import Namespace
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,7 +71,7 @@ def _prepared(steps: list[Any], data: Dataset, arguments: Namespace) -> Rows:
     is_worth_holding = not data.X.in_place and fits(data.X.nbytes)  # decompress it once
     rows = data.X.cached() if is_worth_holding else data.X
     ordinary = ordinary_rows(rows, codes, type(steps[0]).__name__)
-    fit_steps(steps, ordinary.rows, replace(data, y=ordinary.codes))
+    fit_steps(steps, ordinary.rows, Dataset(ordinary.rows, ordinary.codes))
     if not len(ordinary.set_aside):  # else all go on, and so keep their numbers
         rows = ordinary.rows
     if isinstance(pca := steps[-1], PCA):

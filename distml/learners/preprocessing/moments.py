@@ -1,7 +1,7 @@
 """Means and scatter in one pass, of all the rows or of each class.
 
-Rows join the running sums a strip at a time (Chan, Golub and LeVeque), in float64 and measured
-from the running mean, so a large offset costs no precision.
+A leaf sums in float64, measured from the mean of its first few rows, so a large offset costs no
+precision. Leaves are merged as Chan, Golub and LeVeque describe.
 """
 
 from typing import NamedTuple
@@ -11,11 +11,18 @@ import numpy as np
 from distml.core.grouping import group_by
 from distml.data.rows import Rows
 from distml.data.table import Table
-from distml.kernels.jit import kernel
-from distml.kernels.symmetric import add_products, mirror
+from distml.kernels.jit import inner_kernel, kernel
+from distml.kernels.rowwise import prefetch_row
+from distml.kernels.symmetric import (
+    MOST_NARROW_COLUMNS,
+    add_narrow_products,
+    add_products,
+    mirror,
+    padded,
+)
 
-# A strip stays in the cache, unless BLAS needs more rows than that to reach its speed.
-_STRIP_VALUES, _FEWEST_ROWS_FOR_BLAS = 2**14, 256
+# A strip stays in the first cache, unless BLAS needs more rows than that to reach its speed.
+_STRIP_ROWS, _BLAS_STRIP_ROWS = 32, 256
 
 # Centring a value takes as long as its products with this many columns.
 _CENTRING_COLUMNS = 100
@@ -69,66 +76,96 @@ def _listed(
     block: np.ndarray, starts: np.ndarray, members: np.ndarray, shape: tuple[int, int, int]
 ) -> ClassMoments:
     n_classes, height, n_columns = shape
-    sums = ClassMoments(np.zeros(n_classes, int), np.zeros((n_classes, n_columns)), np.zeros(shape))
-    strip_rows = max(_STRIP_VALUES // n_columns, 8 if height == 1 else _FEWEST_ROWS_FOR_BLAS)
-    _add_block(block, starts, members, np.empty((min(strip_rows, len(block)), n_columns)), *sums)
+    means, sums, scatters = np.zeros((n_classes, n_columns)), np.empty(n_columns), np.zeros(shape)
+    if height == 1 or n_columns > MOST_NARROW_COLUMNS:
+        strip, tiles = (
+            np.empty((_STRIP_ROWS if height == 1 else _BLAS_STRIP_ROWS, n_columns)),
+            np.empty((0, 0)),
+        )
+    else:
+        strip, tiles = padded(_STRIP_ROWS, n_columns), padded(n_columns, n_columns)
+    _add_classes(block, starts, members, strip, tiles, sums, means, scatters)
     if height > 1:
-        mirror(sums.scatters)
-    return sums
+        mirror(scatters)
+    return ClassMoments(np.diff(starts).astype(int), means, scatters)
 
 
 @kernel
-def _add_block(
+def _add_classes(
     block: np.ndarray,
     starts: np.ndarray,
     members: np.ndarray,
-    buffer: np.ndarray,
-    counts: np.ndarray,
+    strip: np.ndarray,
+    tiles: np.ndarray,
+    sums: np.ndarray,
     means: np.ndarray,
     scatters: np.ndarray,
 ) -> None:
-    for code in range(len(counts)):
-        for first in range(starts[code], starts[code + 1], len(buffer)):
-            picked = members[first : min(first + len(buffer), starts[code + 1])]
-            strip = buffer[: len(picked)]
-            _centre(block, picked, counts[code], means[code], strip)
-            counts[code] += len(picked)
-            if scatters.shape[1] == 1:
-                _add_squares(strip, scatters[code, 0])
+    height = _STRIP_ROWS if len(tiles) else len(strip)
+    for code in range(len(means)):
+        own, mean, scatter = members[starts[code] : starts[code + 1]], means[code], scatters[code]
+        if len(own) == 0:
+            continue
+        _find_origin(block, own[:height], mean, strip, sums)
+        for first in range(0, len(own), height):
+            picked = own[first : first + height]
+            _centre(block, picked, mean, strip, sums)
+            if len(tiles):
+                for row in own[first + height : first + 2 * height]:
+                    prefetch_row(block, row)
+                add_narrow_products(strip, len(picked), len(mean), tiles)
+            elif len(scatter) == 1:
+                _add_squares(strip, len(picked), scatter)
             else:
-                add_products(strip, scatters[code])
+                add_products(strip[: len(picked)], scatter)
+        _move_to_mean(len(own), sums, tiles, mean, scatter)
 
 
-@kernel
-def _centre(
-    block: np.ndarray, picked: np.ndarray, n_before: int, mean: np.ndarray, strip: np.ndarray
+@inner_kernel
+def _find_origin(
+    block: np.ndarray, picked: np.ndarray, origin: np.ndarray, strip: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Move `mean` to take in some rows, and fill `strip` so that `strip' strip` is the new scatter.
+    """Take the mean by way of the first row, so that a constant column's scatter is exactly 0."""
+    for column in range(len(origin)):
+        origin[column], sums[column] = block[picked[0], column], 0
+    _centre(block, picked, origin, strip, sums)
+    for column in range(len(origin)):
+        origin[column], sums[column] = origin[column] + sums[column] / len(picked), 0
 
-    That is their own scatter plus a term for the gap between the two means, which comes from
-    stopping short of their own mean.
-    """
-    gap, n_after = np.zeros(len(mean)), n_before + len(picked)
-    if n_before == 0:  # so that the scatter of a constant column is exactly zero
-        for column in range(len(mean)):
-            mean[column] = block[picked[0], column]
-    for slot, row in enumerate(picked):
-        for column in range(len(mean)):
-            strip[slot, column] = deviation = block[row, column] - mean[column]
-            gap[column] += deviation
-    for column in range(len(mean)):
-        mean[column] += gap[column] / n_after
-        gap[column] *= (1 - np.sqrt(n_before / n_after)) / len(picked)
+
+@inner_kernel
+def _centre(
+    block: np.ndarray, picked: np.ndarray, origin: np.ndarray, strip: np.ndarray, sums: np.ndarray
+) -> None:
     for slot in range(len(picked)):
-        for column in range(len(mean)):
-            strip[slot, column] -= gap[column]
+        row = picked[slot]
+        for column in range(len(origin)):
+            strip[slot, column] = deviation = block[row, column] - origin[column]
+            sums[column] += deviation
 
 
-@kernel
-def _add_squares(strip: np.ndarray, sums: np.ndarray) -> None:
-    for row in range(len(strip)):
-        for column in range(len(sums)):
-            sums[column] += strip[row, column] * strip[row, column]
+@inner_kernel
+def _add_squares(strip: np.ndarray, n_rows: int, sums: np.ndarray) -> None:
+    for row in range(n_rows):
+        for column in range(sums.shape[1]):
+            sums[0, column] += strip[row, column] * strip[row, column]
+
+
+@inner_kernel
+def _move_to_mean(
+    n_rows: int, sums: np.ndarray, tiles: np.ndarray, origin: np.ndarray, scatter: np.ndarray
+) -> None:
+    """Turn an origin into the mean, and products about it into the scatter. Empty the tiles."""
+    for a in range(len(origin)):
+        gap = sums[a] / n_rows
+        origin[a] += gap
+        if len(scatter) == 1:
+            scatter[0, a] -= gap * sums[a]
+            continue
+        for b in range(a, len(origin)):
+            scatter[a, b] -= gap * sums[b]
+        for b in range(a, len(origin) if len(tiles) else 0):
+            scatter[a, b], tiles[a, b] = scatter[a, b] + tiles[a, b], 0
 
 
 def _merged(left: ClassMoments, right: ClassMoments) -> ClassMoments:

@@ -1,19 +1,23 @@
 """Exact principal components."""
 
+import math
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
+from scipy.sparse import csr_array
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.rows import Rows
+from distml.data.sparse import sparse_matrix, sparse_product
 from distml.learners.preprocessing.base import Preprocessor
 from distml.learners.preprocessing.linear import project
 from distml.learners.preprocessing.moments import moments
+from distml.learners.preprocessing.sparse_axes import Centred, column_means
 from distml.runtime.capacity import require_memory
 from distml.runtime.products import products
 
@@ -23,10 +27,16 @@ _FEW_EIGENVECTORS = 1 / 5
 # Axes from inner products are orthogonal to the rounding error over their share of the scatter.
 _FAINT_SCATTER = 1e-5
 
+# With more of the values stored, dense blocks are quicker.
+_MOST_DENSITY = 1 / 10
+_FEWEST_LANCZOS_SIZE = 1000
+
 
 @dataclass(eq=False, repr=False)
 class PCA(ClassNamePrefixFeaturesOutMixin, Preprocessor):
     """Project rows on their leading principal axes, found in one pass.
+
+    Sparse rows are taken as they are, without being made dense.
 
     Parameters
     ----------
@@ -53,7 +63,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Preprocessor):
         """Find the axes of X, of shape (n_rows, n_features)."""
         with fitting(self, X) as rows:
             self._check_n_components(*rows.shape)
-            _require_memory(*rows.shape)
+            _require_memory(rows, self.n_components)
             self.mean_, scatters, axes, total = principal_axes(rows, self.n_components)
         axes *= np.where(axes.max(axis=1) >= -axes.min(axis=1), 1, -1)[:, None]
         self.components_ = axes
@@ -64,7 +74,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Preprocessor):
 
     def transform(self, X: Any) -> Any:
         """Return projected rows, of shape (n_rows, n_components); lazily for a dask array."""
-        return deliver(project(query_rows(self, X), self.components_, self.mean_), X)
+        rows = query_rows(self, X)
+        if (matrix := _very_sparse(rows)) is None:
+            return deliver(project(rows, self.components_, self.mean_), X)
+        sparse, _, rest = Centred.of(matrix, self.mean_)
+        shift = -self.components_ @ rest
+        return deliver(sparse_product(sparse, self.components_.T, shift, rows.dtype), X)
 
     @property
     def _n_features_out(self) -> int:
@@ -80,12 +95,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Preprocessor):
             )
 
 
-def _require_memory(n_rows: int, n_columns: int) -> None:
+def _require_memory(rows: Rows, wanted: Any) -> None:
+    n_rows, n_columns = rows.shape
+    size, is_sparse = min(rows.shape), _very_sparse(rows) is not None
+    n_axes = wanted if is_sparse and isinstance(wanted, Integral) else size
+    n_products = 0 if is_sparse and _suits_lanczos(size, wanted) else size
     require_memory(
         f"PCA of {n_rows:,} rows and {n_columns:,} columns",
-        "use fewer columns, a sample of the rows, or more memory",
-        driver=32 * min(n_rows, n_columns) * n_columns,
-        task=0 if n_rows < n_columns else 24 * n_columns**2,
+        "ask for a few components by their number"
+        if is_sparse
+        else "use fewer columns, a sample of the rows, or more memory",
+        driver=32 * max(n_axes * n_columns, n_products * size),
+        task=0 if is_sparse or n_rows < n_columns else 24 * n_columns**2,
     )
 
 
@@ -100,6 +121,8 @@ class PrincipalAxes(NamedTuple):
 
 def principal_axes(rows: Rows, wanted: float | None = None) -> PrincipalAxes:
     """Return the leading axes: a count of them, enough for a share of the variance, or all."""
+    if (matrix := _very_sparse(rows)) is not None:
+        return _sparse_axes(matrix, wanted)
     if len(rows) >= rows.shape[1]:
         _, mean, scatter = moments(rows)
         return PrincipalAxes(mean, *_leading_eigenvectors(scatter, wanted))
@@ -109,6 +132,29 @@ def principal_axes(rows: Rows, wanted: float | None = None) -> PrincipalAxes:
     scatters, mixes, total = _leading_eigenvectors(products(deviations, deviations.T), wanted)
     axes = products(mixes, deviations)
     return PrincipalAxes(mean, scatters, _orthonormal(axes, scatters), total)
+
+
+def _very_sparse(rows: Rows) -> csr_array | None:
+    matrix = sparse_matrix(rows)
+    is_sparse = matrix is not None and matrix.nnz <= _MOST_DENSITY * math.prod(rows.shape)
+    return matrix if is_sparse else None
+
+
+def _suits_lanczos(size: int, wanted: Any) -> bool:
+    is_few = wanted is not None and 1 <= wanted <= _FEW_EIGENVECTORS * size
+    return is_few and size >= _FEWEST_LANCZOS_SIZE
+
+
+def _sparse_axes(matrix: csr_array, wanted: Any) -> PrincipalAxes:
+    mean, is_tall = column_means(matrix), matrix.shape[0] >= matrix.shape[1]
+    centred = Centred.of(matrix, mean)
+    tall = centred if is_tall else centred.T
+    if _suits_lanczos(min(matrix.shape), wanted):
+        scatters, vectors, total = tall.leading_eigenvectors(wanted)
+    else:
+        scatters, vectors, total = _leading_eigenvectors(tall.gram(), wanted)
+    axes = vectors if is_tall else _orthonormal(tall.times(vectors.T).T.copy(), scatters)
+    return PrincipalAxes(mean, scatters, axes, total)
 
 
 def _orthonormal(axes: np.ndarray, scatters: np.ndarray) -> np.ndarray:
