@@ -21,12 +21,8 @@ _SMALLEST_SIDE, _LARGEST_SIDE = 384, 1024
 
 _ORIGIN_SAMPLE = 31
 
-# An exponential and the passes around it take as long as this many operations in BLAS.
-_FLOPS_PER_EXPONENTIAL = 50
-
-# A task reads all the points, which only some hundreds of queries repay. So in cutting work into
-# tasks, no query counts for more than this.
-MOST_FLOPS_PER_ROW = 4e6
+# A call reads all the points, which only hundreds of queries repay, and should take a millisecond.
+_FEWEST_QUERIES, _LEAF_PAIRS = 256, 2**20
 
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
 
@@ -140,9 +136,9 @@ def kernel_sums(points: Points, queries: Points, terms: Terms) -> np.ndarray:
     return sums
 
 
-def kernel_flops(n_points: int, n_columns: int) -> float:
-    """Estimate the work of one query's kernel values."""
-    return n_points * (2.0 * n_columns + _FLOPS_PER_EXPONENTIAL)
+def queries_per_call(n_points: int) -> int:
+    """Return the fewest queries that repay a call which compares them with so many points."""
+    return max(_FEWEST_QUERIES, _LEAF_PAIRS // n_points)
 
 
 def strips(length: int, size: int) -> Iterator[slice]:

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from dask.sizeof import sizeof
 
 from distml.runtime import costs
+from distml.runtime.partitions import even_spans
 from distml.runtime.parts import Call, Deferred, Stream, as_part
 from distml.runtime.passes import collect
 from distml.runtime.placement import Pass
+from distml.runtime.settings import thread_count
+
+Item = TypeVar("Item")
 
 
 def side_by_side(function: Callable[..., Any], jobs: Iterable[Sequence[Any]]) -> list[Any]:
@@ -28,6 +32,11 @@ def on_threads(function: Callable[..., Any], jobs: Iterable[Sequence[Any]], size
     """
     work = _as_pass(function, list(jobs), size)
     return _values(replace(work, guess=None, stays_here=True))
+
+
+def in_groups(items: list[Item]) -> list[list[Item]]:
+    """Cut items into one run for each thread, for jobs that can share a costly set-up."""
+    return [items[start:stop] for start, stop in even_spans(len(items), thread_count())]
 
 
 def _as_pass(function: Callable[..., Any], jobs: list[Sequence[Any]], size: int) -> Pass:

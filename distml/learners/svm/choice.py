@@ -16,8 +16,7 @@ from distml.learners.svm.outputs import by_class
 from distml.learners.svm.pools import Settings, gram_of
 from distml.learners.svm.solver import solve
 from distml.optim.rounds import RoundState, run_rounds
-from distml.runtime.compute import compute
-from distml.runtime.parts import Call
+from distml.runtime.jobs import side_by_side
 
 _SAMPLE_ROWS, _SAMPLE_CLASSES, _FOLDS = 2000, 50, 4
 
@@ -100,8 +99,10 @@ class Judge(NamedTuple):
         """Try every recipe with every shape."""
 
         def advance(_: _State) -> _State:
-            tasks = [Call(_fold_errors, self, r, fold) for r in recipes for fold in range(_FOLDS)]
-            errors = np.reshape(compute(tasks), (len(recipes), _FOLDS, -1)).sum(axis=1)
+            jobs = [(self, r, fold) for r in recipes for fold in range(_FOLDS)]
+            errors = np.reshape(side_by_side(_fold_errors, jobs), (len(recipes), _FOLDS, -1)).sum(
+                axis=1
+            )
             history = ({"objective": float(errors.min())},)
             return _State(errors=errors, history=history, stop_reason="converged")
 

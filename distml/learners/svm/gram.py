@@ -11,16 +11,13 @@ from distml.kernels.dense import (
     Terms,
     add_rows,
     kernel_between,
-    kernel_flops,
     kernel_sums,
     strips,
 )
 from distml.kernels.jit import kernel
 from distml.learners.svm.smo import MOST_ROWS
 from distml.runtime.buffers import new_buffer, release
-from distml.runtime.compute import compute_here
-from distml.runtime.partitions import even_spans
-from distml.runtime.parts import Call
+from distml.runtime.jobs import on_threads
 
 # With fewer columns, computing kernel values again is as quick as keeping a row and fetching it,
 # or as picking them out of kept rows.
@@ -32,8 +29,8 @@ _COLUMNS_PER_STORE = 100
 # A machine usually computes about this many rows of the kernel, counting repeats.
 _TYPICAL_ROWS_USED = 5000
 
-# Tasks here stay on threads, which are quick to start, so they may be short.
-_TASK_FLOPS, _TASK_POINTS = 5e8, 1024
+# The least that repays a job on another thread: in products, and in the columns of its result.
+_JOB_PRODUCTS, _JOB_POINTS = 2**27, 1024
 
 _STRIP_ROWS = 384
 
@@ -132,16 +129,17 @@ def _kernel(left: Points, right: Points) -> np.ndarray:
 
 
 def _shared_out(function: Callable, left: Points, right: Points, *more: Any) -> np.ndarray:
-    """Apply a function that gives a column for each right point, in tasks if the work repays it.
+    """Apply a function that gives a column for each right point, in jobs if the work repays it.
 
     They run side by side only where the solver itself is no task.
     """
-    n_points = len(right.norms)
-    task_points = max(_TASK_POINTS, _TASK_FLOPS / kernel_flops(*left.coordinates.shape))
-    if not (n_pairs := int(n_points / task_points / 2)):
+    size, n_points = left.coordinates.size, len(right.norms)
+    n_pairs = min(n_points // _JOB_POINTS, n_points * size // _JOB_PRODUCTS) // 2
+    if not n_pairs:
         return function(left, right, *more)
-    parts = [right.take(slice(*span)) for span in even_spans(n_points, 2 * n_pairs)]
-    return np.hstack(compute_here([Call(function, left, part, *more) for part in parts]))
+    parts = strips(n_points, math.ceil(n_points / (2 * n_pairs)))
+    jobs = [(left, right.take(part), *more) for part in parts]
+    return np.hstack(on_threads(function, jobs, n_points * size))
 
 
 @kernel

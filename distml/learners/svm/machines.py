@@ -1,7 +1,6 @@
 """What both SVM estimators share: costs, the fitted machines, and prediction."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,12 +13,11 @@ from distml.core.stored import Stored
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
 from distml.data.wild import Fences, Ordinary
-from distml.kernels.dense import MOST_FLOPS_PER_ROW, Metric
+from distml.kernels.dense import Metric, queries_per_call
 from distml.learners.svm.outputs import Predictor, decision_values, winners
 from distml.learners.svm.pools import Settings, joined
 from distml.learners.svm.training import train
 from distml.runtime.blas import single_blas_thread
-from distml.runtime.partitions import task_spans
 
 # Made at a model's first prediction, and kept apart so that they are never saved or pickled.
 _predictors: WeakKeyDictionary["KernelMachines", Predictor] = WeakKeyDictionary()
@@ -81,12 +79,9 @@ class KernelMachines(Classifier, BaseEstimator):
                 _predictors[self] = Predictor.of(
                     self.support_vectors_, self.dual_coef_, self.intercept_, self._metrics
                 )
-        predictor = _predictors[self]
-        widest = (len(rows), max(rows.shape[1], len(self.intercept_)))
-        flops = min(predictor.flops_per_row, MOST_FLOPS_PER_ROW)
-        spans = list(chain.from_iterable(task_spans(widest, flops)))
+        leaf_rows = queries_per_call(len(self.support_vectors_))
         rows = Fences(*self._fences).impute(rows)
-        return rows.map(function, predictor, *arguments, spans=spans, **result)
+        return rows.map(function, _predictors[self], *arguments, leaf_rows=leaf_rows, **result)
 
     def _settings(self) -> Settings:
         check_number("tol", self.tol)
@@ -107,7 +102,7 @@ class KernelMachines(Classifier, BaseEstimator):
         machines = train(data.rows, data.codes, bounds, self._metrics, self._settings())
         _predictors.pop(self, None)
         support, _, self.dual_coef_, self.intercept_ = joined(machines)
-        self.support_vectors_ = data.rows.select(support).to_numpy()
+        self.support_vectors_ = data.rows.take(support)
         self.support_ = _original_numbers(support, data.set_aside)
         self.set_aside_, self._fences = data.set_aside, tuple(data.fences)
 

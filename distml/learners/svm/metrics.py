@@ -7,13 +7,11 @@ import numpy as np
 from sklearn.base import clone
 
 from distml.core.sampling import stratified_sample
-from distml.data.gather import gather
 from distml.data.rows import Rows
 from distml.learners.svm.training import classes_per_round
 from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.capacity import require_memory
-from distml.runtime.compute import compute
-from distml.runtime.parts import Call
+from distml.runtime.jobs import side_by_side
 from distml.runtime.settings import fits
 
 # A map of unscaled rows (one factor a column, or a matrix), and its learner's `history_`.
@@ -73,15 +71,15 @@ def class_maps(
         task=16 * n_rows * rows.shape[1],
     )
 
-    def learning(code: int) -> Call:
+    def job(code: int) -> tuple[Rows, np.ndarray]:
         sides = (codes == code).astype(np.int32)
         # A rare class would get too few rows if it only had its share.
         sample = stratified_sample(sides, max_rows, np.random.RandomState(seed), n_rows // 8)
-        return Call(Recipe.learn, recipe, gather(rows, sample), sides[sample])
+        return rows.select(sample), sides[sample]
 
     def advance(state: _State) -> _State:
         batch = range(len(state.maps), n_classes)[: classes_per_round()]
-        maps = (*state.maps, *compute([learning(code) for code in batch]))
+        maps = (*state.maps, *side_by_side(recipe.learn, map(job, batch)))
         n_left = n_classes - len(maps)
         history = (*state.history, {"classes left": n_left})
         return _State(maps=maps, history=history, stop_reason=None if n_left else "converged")

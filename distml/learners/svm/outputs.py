@@ -10,7 +10,6 @@ from distml.kernels.dense import (
     Points,
     Terms,
     central_point,
-    kernel_flops,
     kernel_sums,
 )
 
@@ -58,7 +57,6 @@ class Predictor(NamedTuple):
     exact: tuple[Expansion, ...]
     rough: tuple[Expansion, ...]
     doubt: float
-    flops_per_row: float
 
     @classmethod
     def of(
@@ -78,7 +76,6 @@ class Predictor(NamedTuple):
             tuple(exact),
             tuple(expansion.rounded(_SCREEN_TOLERANCE) for expansion in exact),
             _SAFETY * max(expansion.float32_error() for expansion in exact),
-            sum(kernel_flops(*expansion.points.coordinates.shape) for expansion in exact),
         )
 
 

@@ -10,7 +10,7 @@ from distml.learners.svm.gram import Gram
 from distml.learners.svm.outputs import Expansion
 from distml.learners.svm.solver import Machine, solve
 
-_POOL_PER_SUPPORT_VECTOR = 4
+_POOL_PER_SUPPORT_VECTOR = 2
 
 
 class Settings(NamedTuple):

@@ -7,16 +7,17 @@ a task share its kernel.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distml.data.gather import gather
-from distml.data.passes import sum_over
+from distml.data.lookup import Lookup
 from distml.data.rows import Rows
-from distml.kernels.dense import MOST_FLOPS_PER_ROW, Metric, kernel_flops
+from distml.data.table import Table
+from distml.kernels.dense import Metric, queries_per_call
 from distml.learners.svm.gram import is_worth_filling
 from distml.learners.svm.pools import (
     Check,
@@ -29,23 +30,18 @@ from distml.learners.svm.pools import (
 )
 from distml.learners.svm.solver import Machine, spread_rows
 from distml.optim.rounds import RoundState, run_rounds
-from distml.runtime.compute import compute
-from distml.runtime.partitions import even_spans, task_count
-from distml.runtime.parts import Call
+from distml.runtime.jobs import in_groups, side_by_side
 from distml.runtime.settings import active_client, setting, thread_count
 
-# Tasks are cut for this many support vectors a class, as cuts may depend on the shape alone.
-_TYPICAL_SUPPORT = 1000
-
-# Below this many rows, a round trip to the driver costs more than a smaller pool saves.
-_SMALLEST_POOL = 2**13
+# A first pool has about so many values, if each row counts as a little wider for its exponentials.
+# With fewer rows than the least, more sweeps would cost more than the smaller pools save.
+_POOL_VALUES, _COLUMNS_PER_EXPONENTIAL, _SMALLEST_POOL = 3 * 2**17, 25, 2**11
 
 # Later rounds only add rows, so that they cannot go round in circles.
 _FORGETFUL_ROUNDS = 8
 
 # Enough for an even load. A pool holds memory for the whole round, and a shared kernel does not.
 _POOLS_PER_THREAD, _SHARERS_PER_THREAD = 32, 512
-_TASKS_PER_THREAD = 8
 
 # So many classes advance in step and share a sweep's kernel values. Fixed, as it sets the bits.
 _TEAM_SIZE = 16
@@ -93,9 +89,8 @@ class _Trainer:
     settings: Settings
 
     def __post_init__(self) -> None:
-        shape, n_machines = self.rows.shape, len(self.bounds)
-        self.flops_per_class = kernel_flops(_TYPICAL_SUPPORT, shape[1])
-        self.is_filled = self._fills(len(self.rows), n_machines // len(self.metrics))
+        self.table, self.lookup = Table(self.rows, self.codes), Lookup(self.rows)
+        self.is_filled = self._fills(len(self.rows), len(self.bounds) // len(self.metrics))
         self.pool_size = self._pool_size()
         self.team_size = _TEAM_SIZE if len(self.metrics) == 1 else 1
 
@@ -115,9 +110,9 @@ class _Trainer:
         return _State(started=started, history=history, stop_reason=None if n_left else "converged")
 
     def _pool_size(self) -> int:
-        """A first pool is all the rows if they are few, and otherwise about a sweep task's."""
-        n_rows, n_columns = shape = self.rows.shape
-        size = max(n_rows // task_count(shape, self.flops_per_class), _SMALLEST_POOL)
+        """A first pool is all the rows if they are few, and otherwise a share of them."""
+        n_rows, n_columns = self.rows.shape
+        size = max(_POOL_VALUES // (n_columns + _COLUMNS_PER_EXPONENTIAL), _SMALLEST_POOL)
         if self.is_filled or 2 * size >= n_rows:
             size = n_rows
         room = self.settings.kernel_bytes // (4 * n_columns)
@@ -135,13 +130,13 @@ class _Trainer:
         return Problem(self.bounds[machines], metric, self.settings)
 
     def _solve_together(self, batch: list[int]) -> dict[int, _Stage]:
-        """Solve on all the rows. Filling a kernel is dear, so then each core gets one task."""
-        worthwhile = task_count((len(batch),), len(self.rows) * self.flops_per_class)
-        count = min(worthwhile, thread_count() * (1 if self.is_filled else _TASKS_PER_THREAD))
-        problems = [self._problem(batch[slice(*span)]) for span in even_spans(len(batch), count)]
-        rows = self.rows.span(0, len(self.rows))
-        solved = _solved([Call(solve_pool, rows, self.codes, p, self.is_filled) for p in problems])
-        machines = [machine for group in solved for machine in group]
+        """Solve on all the rows. Filling a kernel is dear, so then each core gets one job."""
+        groups = in_groups(batch) if self.is_filled else [[index] for index in batch]
+        jobs = [(self.rows, self.codes, self._problem(group), self.is_filled) for group in groups]
+        if len(jobs) == 1 and not active_client():  # outside a job, its kernel can use the threads
+            machines = solve_pool(self.rows.to_numpy(), *jobs[0][1:])
+        else:
+            machines = list(chain.from_iterable(side_by_side(solve_pool, jobs)))
         return {i: _Stage(_FINISHED, machine) for i, machine in zip(batch, machines, strict=True)}
 
     def _first(self, index: int) -> _Stage:
@@ -149,8 +144,12 @@ class _Trainer:
 
     def _renew(self, batch: dict[int, _Stage]) -> dict[int, _Stage]:
         """Solve each class on its pool, and sweep for its next one."""
-        tasks = [self._solving(self._problem([index]), last) for index, last in batch.items()]
-        solved = dict(zip(batch, _solved(tasks), strict=True))
+        jobs = [self._job(index, last) for index, last in batch.items()]
+        if len(jobs) == 1 and not active_client():
+            solutions = [_solve_one(self.rows.take, *jobs[0])]
+        else:
+            solutions = side_by_side(_solve_one, [(self.lookup, *job) for job in jobs])
+        solved = dict(zip(batch, solutions, strict=True))
         unproven = [index for index, last in batch.items() if len(last.pool) < len(self.rows)]
         checks = [
             Check.of(self._problem(team), [solved[index] for index in team])
@@ -162,19 +161,13 @@ class _Trainer:
             for index, last in batch.items()
         }
 
-    def _solving(self, problem: Problem, last: _Stage) -> Call:
-        rows, filled = gather(self.rows, last.pool), self._fills(len(last.pool), 1)
-        return Call(_solve_one, rows, self.codes[last.pool], problem, filled, last)
+    def _job(self, index: int, last: _Stage) -> tuple[np.ndarray, Problem, bool, _Stage]:
+        return self.codes[last.pool], self._problem([index]), self._fills(len(last.pool), 1), last
 
     def _sweep(self, checks: list[Check]) -> tuple[Lowest, ...]:
-        return sum_over(
-            self.rows,
-            lowest_margins,
-            checks,
-            self.pool_size,
-            along=[self.codes],
-            flops_per_row=min(len(self.bounds) * self.flops_per_class, MOST_FLOPS_PER_ROW),
-            combine=merge_lowest,
+        leaf_rows = 2 * queries_per_call(sum(len(c.expansion.points.norms) for c in checks))
+        return self.table.reduce(
+            lowest_margins, checks, self.pool_size, leaf_rows=leaf_rows, combine=merge_lowest
         )
 
     def _after(self, last: _Stage, machine: Machine, lowest: Lowest | None) -> _Stage:
@@ -186,19 +179,15 @@ class _Trainer:
         return _Stage(np.union1d(kept, lowest.indices), machine, last.n_rounds + 1)
 
 
-def _solved(tasks: list[Call]) -> list[Any]:
-    """Run tasks whose first argument is rows. A lone one runs here, so that it can use threads."""
-    if len(tasks) > 1 or active_client():
-        return compute(tasks)
-    rows, *rest = tasks[0].arguments
-    return [tasks[0].function(*compute([rows]), *rest)]
-
-
 def _solve_one(
-    rows: np.ndarray, codes: np.ndarray, problem: Problem, filled: bool, last: _Stage
+    take: Callable[[np.ndarray], np.ndarray],
+    codes: np.ndarray,
+    problem: Problem,
+    filled: bool,
+    last: _Stage,
 ) -> tuple[Machine, np.ndarray]:
     """Return the pool's machine, with its support numbered among all rows, and its vectors."""
-    start = last.machine
+    rows, start = take(last.pool), last.machine
     if start is not None:
         start = start._replace(support=np.searchsorted(last.pool, start.support))
     (machine,) = solve_pool(rows, codes, problem, filled, start)

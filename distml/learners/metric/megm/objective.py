@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from distml.data.passes import sum_over
 from distml.data.rows import Rows
-from distml.kernels.dense import MOST_FLOPS_PER_ROW, central_point, embed, kernel_flops
+from distml.data.table import Table
+from distml.kernels.dense import central_point, embed
 from distml.learners.metric.megm.votes import Voters, gradient, vote_errors, vote_slopes
 from distml.optim.lbfgs import Objective
 
@@ -26,9 +26,9 @@ class LeaveOneOut:
         self._origin = central_point(voters)
         self._voters = voters - self._origin
         self._rounded_voters = self._voters.astype(np.float32)
-        self._rows, self._codes, self._voter_codes = rows, codes, codes[voting]
-        self._positions = np.full(len(rows), -1, np.int32)
-        self._positions[voting] = np.arange(len(voting))
+        positions = np.full(len(rows), -1, np.int32)
+        positions[voting] = np.arange(len(voting))
+        self._table, self._voter_codes = Table(rows, codes, positions), codes[voting]
 
     def __call__(self, components: np.ndarray, precise: bool = False) -> tuple[float, np.ndarray]:
         """Return E and dE/dA. Unless `precise`, tiles may be float32."""
@@ -60,17 +60,7 @@ class LeaveOneOut:
         return Voters.under(components, self._voters, self._origin, self._voter_codes)
 
     def _sum(self, function: Callable[..., Any], voters: Voters, *more: Any) -> Any:
-        (n_voters, n_columns), n_values = voters.rows.shape, voters.components.size
-        flops = 2 * kernel_flops(n_voters, n_columns) + 8 * n_values
-        return sum_over(
-            self._rows,
-            function,
-            voters,
-            *more,
-            along=[self._codes, self._positions],
-            flops_per_row=min(flops, MOST_FLOPS_PER_ROW),
-            term_bytes=8 * n_values,
-        )
+        return self._table.reduce(function, voters, *more, leaf_rows=128)
 
 
 def typical_squared_distance(points: np.ndarray) -> float:
