@@ -73,7 +73,7 @@ def test_train_screens_and_reduces_libsvm_without_a_dense_copy(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     widths, span = set(), Sparse.span
     monkeypatch.setattr(Sparse, "span", lambda s, *a: widths.add(s.matrix.shape[1]) or span(s, *a))
-    matrix, y = scipy.sparse.lil_matrix(np.ceil(counts((200, 1000), 0.02) / 10)), np.arange(200) % 2
+    matrix, y = scipy.sparse.lil_matrix((counts((200, 1000), 0.02) / 10).ceil()), np.arange(200) % 2
     matrix[7, 900] = -99999
     dump_svmlight_file(matrix, y, "train.svm")
     assert main(["train", "knn", "train.svm", "--pca", "5", "-k", "1", "-o", "model.h5"]) == 0
