@@ -86,11 +86,8 @@ def retrieval_scores(
             f"none of the {len(codes):,} queries has another row of its class to find; "
             "is --label the right column?"
         )
-    n_hits = HITS_PER_NEIGHBOR * max(n_classmates.mean(), _FEWEST_NEIGHBORS)
-    index = index_for(gallery, gallery_codes, len(queries), n_hits, metric=metric)
     own_rows = np.full(len(codes), -1) if own_rows is None else own_rows
-    table = Table(queries, codes, own_rows, n_classmates)
-    lazy = index.map(table, _rankings, gallery_codes, tail=(), dtype=_RANKING)
+    lazy = _ranked(queries, codes, own_rows, n_classmates, gallery, gallery_codes, metric)
     rankings = np.concatenate(list(tracked(lazy.blocks(), "retrieve", len(lazy), len)))
     rankings = rankings[n_classmates > 0]
     ranks = rankings["first_rank"]
@@ -103,6 +100,34 @@ def retrieval_scores(
         n_queries=len(rankings),
         metric=metric,
     )
+
+
+def average_precisions(
+    rows: Rows, codes: np.ndarray, groups: np.ndarray, metric: str
+) -> np.ndarray:
+    """Return each row's term of MAP@R among the rows of other groups, or NaN if R is 0."""
+    pairs = groups.astype(np.int64) * (codes.max() + 1) + codes
+    _, own, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+    n_classmates = np.bincount(codes)[codes] - counts[own]
+    lazy = _ranked(rows, codes, groups, n_classmates, rows, codes, metric, groups)
+    return np.where(n_classmates > 0, lazy.to_numpy()["average_precision"], np.nan)
+
+
+def _ranked(
+    queries: Rows,
+    codes: np.ndarray,
+    own: np.ndarray,
+    n_classmates: np.ndarray,
+    gallery: Rows,
+    gallery_codes: np.ndarray,
+    metric: str,
+    groups: np.ndarray | None = None,
+) -> Rows:
+    """Lazily rank a gallery. No query finds its `own` row, or its group if there are `groups`."""
+    n_hits = HITS_PER_NEIGHBOR * max(n_classmates.mean(), _FEWEST_NEIGHBORS)
+    index = index_for(gallery, gallery_codes, len(queries), n_hits, groups=groups, metric=metric)
+    table = Table(queries, codes, own, n_classmates)
+    return index.map(table, _rankings, gallery_codes, tail=(), dtype=_RANKING)
 
 
 def _rankings(

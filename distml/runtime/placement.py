@@ -17,6 +17,7 @@ from dask.task_spec import TaskRef
 from distml.core.options import check_choice
 from distml.runtime import costs
 from distml.runtime.compute import await_workers, compute_here, fetch
+from distml.runtime.deadline import check_deadline
 from distml.runtime.partitions import Span
 from distml.runtime.parts import Call, Held, Part, Stream, inputs_of
 from distml.runtime.roster import roster_of
@@ -99,6 +100,7 @@ def plan(work: Pass, *, keeps: bool = False) -> Plan:
 
     `keeps` says that the results stay where they are made.
     """
+    check_deadline()
     seconds = _timings.get((work.name, work.size), work.guess)
     if work.stays_here or (client := active_client()) is None:
         return _plan_here(work, seconds, local_thread_count())

@@ -78,6 +78,7 @@ def _errors(summary: dict[str, Any]) -> Iterator[str]:
         f"error {summary['error']:.2%} ({summary['wrong']:,} of {summary['rows']:,} rows; "
         f"95% interval {low:.2%} to {high:.2%})"
     )
+    yield f"balanced error {summary['balanced_error']:.2%}, macro-F1 {summary['macro_f1']:.2%}"
     if "error_39" in summary:
         yield f"48-way error {summary['error_48']:.2%}, 39-way error {summary['error_39']:.2%}"
     for key, name in (("phone_error", ""), ("phone_error_39", "39-way ")):

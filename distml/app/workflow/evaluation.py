@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from distml.app.speech.phones import fold_to_39, is_timit
+from distml.app.workflow.losses import balanced_losses, f1_losses
 from distml.app.workflow.steps import apply, matched, steps_of, taken_by
 from distml.app.workflow.uncertainty import error_interval, units_of
 from distml.core.labels import classes_and_codes
@@ -57,6 +58,16 @@ class Evaluation:
         """The 95% interval of the error. Without `units` it is Clopper and Pearson's exact one."""
         return error_interval(self.is_wrong, self.units)
 
+    @property
+    def balanced_error(self) -> float:
+        """The mean of the classes' errors, in which a rare class counts as much as a common one."""
+        return float(balanced_losses(self.truth, self.predicted, np.ones(len(self.truth))).mean())
+
+    @property
+    def macro_f1(self) -> float:
+        """The mean F1 score of the classes that are true or predicted. More is better."""
+        return 1 - float(f1_losses(self.truth, self.predicted, np.ones(len(self.truth))).mean())
+
     def confusion(self) -> np.ndarray:
         """Count the rows of each true class (down) by their predicted class (across)."""
         size = len(self.classes)
@@ -91,6 +102,8 @@ class Evaluation:
         return {
             "error": self.error,
             "interval": list(self.interval),
+            "balanced_error": self.balanced_error,
+            "macro_f1": self.macro_f1,
             "rows": len(self.truth),
             "wrong": int(self.is_wrong.sum()),
             **self.timit_errors(),

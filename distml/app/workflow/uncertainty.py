@@ -27,21 +27,35 @@ def units_of(data: Dataset) -> np.ndarray | None:
 
 def error_interval(is_wrong: np.ndarray, units: np.ndarray | None) -> tuple[float, float]:
     """Return Clopper and Pearson's 95% interval, on as many independent rows as these are worth."""
-    error = is_wrong.mean()
-    count = len(is_wrong) if units is None else _effective_rows(is_wrong, units)
-    wrong, right = count * error, count * (1 - error)
-    low = betaincinv(wrong, right + 1, 0.025) if wrong else 0.0
-    high = betaincinv(wrong + 1, right, 0.975) if right else 1.0
+    count = len(is_wrong) if units is None else effective_rows(is_wrong, units)
+    return share_interval(is_wrong.mean(), count)
+
+
+def share_interval(share: float, count: float, risk: float = 0.05) -> tuple[float, float]:
+    """Return the interval of a share of `count` rows, which misses the truth with this risk."""
+    wrong, right = count * share, count * (1 - share)
+    low = betaincinv(wrong, right + 1, risk / 2) if wrong else 0.0
+    high = betaincinv(wrong + 1, right, 1 - risk / 2) if right else 1.0
     return float(low), float(high)
 
 
-def _effective_rows(is_wrong: np.ndarray, units: np.ndarray) -> float:
-    """Korn and Graubard's count: from the error's variance among units, less for few units."""
-    sizes, n_rows, error = np.bincount(units), len(units), is_wrong.mean()
-    excess = np.bincount(units[is_wrong], minlength=len(sizes)) - error * sizes
-    variance = len(sizes) / (len(sizes) - 1) * np.square(excess).sum() / n_rows**2
+def effective_rows(losses: np.ndarray, units: np.ndarray, risk: float = 0.05) -> float:
+    """Korn and Graubard's count: from the error's variance among units, less for few units.
+
+    If no row errs, or all do, nothing says that a unit's rows are worth more than one.
+    """
+    n_rows, n_units, error = len(units), units.max() + 1, losses.mean()
+    if not 0 < error < 1 or n_units == 1:
+        return n_units
+    variance = variance_of_mean(losses, units)
     count = min(n_rows, error * (1 - error) / variance) if variance else n_rows
-    return count * (stdtrit(n_rows - 1, 0.975) / stdtrit(len(sizes) - 1, 0.975)) ** 2
+    return count * (stdtrit(n_rows - 1, 1 - risk / 2) / stdtrit(n_units - 1, 1 - risk / 2)) ** 2
+
+
+def variance_of_mean(values: np.ndarray, units: np.ndarray) -> float:
+    """Estimate it from the sums of the units, which are numbered from 0 without gaps."""
+    excess = np.bincount(units, values - values.mean())
+    return len(excess) / max(len(excess) - 1, 1) * np.square(excess).sum() / len(values) ** 2
 
 
 def paired_p_value(mended: np.ndarray, broken: np.ndarray, units: np.ndarray | None) -> float:
