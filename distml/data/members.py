@@ -3,12 +3,13 @@
 import logging
 import math
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from distml.core.names import is_label_name, plain
+from distml.core.vectors import factorized
 from distml.data.layout import Layout
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Member(NamedTuple):
 
 
 Members = Mapping[str, Member]
+Reader = Callable[[str], np.ndarray]
 
 
 def choose_features(members: Members, wanted: str | None) -> list[str]:
@@ -63,7 +65,7 @@ def choose_features(members: Members, wanted: str | None) -> list[str]:
     )
 
 
-def choose_vectors(members: Members, features: str, layout: Layout) -> dict[str, str]:
+def choose_vectors(members: Members, features: str, layout: Layout, read: Reader) -> dict[str, str]:
     """Return the names of the arrays that go with the features, by their field of a `Dataset`."""
     folder = posixpath.dirname(features)
     chosen = {
@@ -75,7 +77,7 @@ def choose_vectors(members: Members, features: str, layout: Layout) -> dict[str,
             if not (found := [path for path in paths if path in members]):
                 raise ValueError(f"there is no dataset {wanted!r}; it has {listing(members)}")
             chosen[field] = found[0]
-    if "y" not in chosen and (label := _find_label(members, features, chosen, layout)):
+    if "y" not in chosen and (label := _find_label(members, features, chosen, layout, read)):
         chosen["y"] = label
     return {field: _readable(members, name) for field, name in chosen.items()}
 
@@ -87,7 +89,7 @@ def _readable(members: Members, name: str) -> str:
 
 
 def _find_label(
-    members: Members, features: str, taken: dict[str, str], layout: Layout
+    members: Members, features: str, taken: dict[str, str], layout: Layout, read: Reader
 ) -> str | None:
     folder, n_rows = posixpath.dirname(features), members[features].shape[:1]
     for usual in (layout.expected and layout.expected.label, "y"):
@@ -106,13 +108,20 @@ def _find_label(
         return named[0]
     if not layout.needs_label:
         return None
-    if len(fitting) != 1:
+    if len(fitting) != 1 or not _looks_like_labels(read(fitting[0])):
         raise ValueError(
             f"cannot tell which dataset has a label for each of the {n_rows[0]:,} rows; "
             f"give --label, from {listing(members)}"
         )
     logger.warning("taking the dataset %r as the labels; --label chooses another", fitting[0])
     return fitting[0]
+
+
+def _looks_like_labels(values: np.ndarray) -> bool:
+    """Weights and measurements have fractions, and names and counters hardly repeat."""
+    values = np.asarray(values)  # any masked ones are reported later
+    has_fractions = values.dtype.kind == "f" and (values % 1 > 0).any()
+    return not has_fractions and len(factorized(values)[0]) <= len(values) / 2
 
 
 def listing(members: Members) -> str:

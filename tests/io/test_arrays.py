@@ -78,6 +78,7 @@ CASES = {
     "4.mat": (with_labels(lambda p: scipy.io.savemat(p, {"X": X}, format="4")), FILE),
     "4.nc": (lambda p: labelled().to_netcdf(p, engine="netcdf4"), KIND),
     "3.nc": (lambda p: labelled().to_netcdf(p, format="NETCDF3_CLASSIC"), KIND),
+    "3.nc.gz": (lambda p: p.write_bytes(gzip.compress(labelled().to_netcdf(engine="scipy"))), KIND),
     "turned.nc": (lambda p: labelled().transpose().to_netcdf(p), KIND),
     "xarray.zarr": (lambda p: labelled().transpose().to_zarr(p), KIND),
     "2.zarr": (lambda p: zarr_group(p, zarr_format=2), {}),

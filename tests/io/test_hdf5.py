@@ -285,6 +285,13 @@ def test_candidates_are_listed_where_the_choice_is_not_obvious(read):
     assert_array_equal(read("data.h5", features="a", label="second").y, Y + 1)
 
 
+@pytest.mark.parametrize("vector", [np.arange(40), Y / 2, np.arange(40).astype("S")])
+def test_a_lone_vector_is_the_labels_only_if_it_looks_like_them(read, vector):
+    assert_array_equal(read(written(X=X, gnd=Y)).y, Y)
+    with pytest.raises(ValueError, match=r"give --label, from X \(40, 6\), other"):
+        read(written(X=X, other=vector))
+
+
 def test_files_of_other_programs(read, real_data):
     folder = real_data / "hdf5"
     for name, options, features, label in [

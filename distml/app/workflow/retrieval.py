@@ -1,7 +1,7 @@
 """Retrieval scores of any model that has a distance."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,6 @@ from distml.data.inputs import as_rows, checked_rows
 from distml.data.layout import Expected, Layout
 from distml.data.rows import Rows
 from distml.data.sparse import columns_of
-from distml.learners.metric.oasis.estimator import OASIS
-from distml.learners.preprocessing.linear import project
 from distml.learners.retrieval import KS, RetrievalScores, retrieval_scores
 from distml.search.index import METRICS
 
@@ -27,15 +25,15 @@ logger = logging.getLogger(__name__)
 
 
 class Space(NamedTuple):
-    """Rows as a model compares them. A `query_map` applies to them only as queries."""
+    """Rows as a model compares them. `as_queries` maps them further, if direction matters."""
 
     gallery: Rows
     metric: str
-    query_map: np.ndarray | None = None
+    as_queries: Callable[[Rows], Rows] | None = None
 
     def queries(self, indices: np.ndarray | None = None) -> Rows:
         rows = self.gallery if indices is None else self.gallery.select(indices)
-        return rows if self.query_map is None else project(rows, self.query_map, dtype=float)
+        return rows if self.as_queries is None else self.as_queries(rows)
 
     def cached(self) -> "Space":
         return self._replace(gallery=self.gallery.cached())
@@ -111,16 +109,15 @@ def space_of(model: Any, rows: Rows) -> Space | None:
     if model is None:
         return Space(rows, "cosine")
     *before, last = steps = steps_of(model)
-    if isinstance(last, OASIS):
-        metric = "cosine" if last.normalize else "inner_product"
-        return Space(through(before, rows), metric, last.matrix_.T)
     # The `metric` of another library's transformer is that of its input.
     is_search, own = hasattr(last, "kneighbors"), getattr(last, "metric", None)
     metric = getattr(last, "effective_metric_", own) if is_search or entry_of(last) else None
     if metric not in (None, *METRICS):
         return None
-    is_plain_search = is_search and not hasattr(last, "components_")
-    mapped = through(before, rows) if is_plain_search else embed(steps, rows)
+    if is_search and not hasattr(last, "components_"):
+        as_queries = getattr(last, "_embed_queries", None)
+        return Space(checked_rows(through(before, rows)), metric or "euclidean", as_queries)
+    mapped = embed(steps, rows)
     return None if mapped is None else Space(checked_rows(mapped), metric or "euclidean")
 
 

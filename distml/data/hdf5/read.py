@@ -99,7 +99,10 @@ def list_members(file: h5py.File) -> dict[str, Member]:
 def _member(dataset: h5py.Dataset) -> Member:
     if matlab.is_text(dataset):
         return matlab.text_member(dataset)
-    return Member(shape_of(dataset), dataset.dtype)
+    try:
+        return Member(shape_of(dataset), dataset.dtype)
+    except TypeError:
+        return Member(fault="of a type that h5py cannot read")
 
 
 def _is_table(members: dict[str, Member], layout: Layout) -> bool:
@@ -114,10 +117,11 @@ def _read_file(path: Path, layout: Layout) -> Dataset:
         features = choose_features(members, layout.features)[0]
         if features not in ("X", layout.features):
             logger.info("the features are the dataset %r", features)
-        if members[features].dtype.kind == "U":
-            raise ValueError(f"features must be numbers, but {features!r} is text")
+        if (dtype := members[features].dtype).kind not in "biuf":
+            kind = "text" if dtype.kind in "SU" else dtype
+            raise ValueError(f"features must be real numbers, but {features!r} holds {kind}")
         rows = dataset_rows(file[features])
-        names = choose_vectors(members, features, layout)
+        names = choose_vectors(members, features, layout, lambda name: read_vector(file[name]))
         vectors: dict[str, Any] = {field: read_vector(file[name]) for field, name in names.items()}
         label_name = file.attrs.get("label_name")
         schema = (

@@ -1,6 +1,7 @@
 """AnnData, as .h5ad or as Zarr: a matrix of cells, with their labels in the table `obs`."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -35,7 +36,8 @@ def _load(path: Path, layout: Layout) -> Iterator[Contents]:
         if "encoding-type" in file.attrs:
             yield annotated(file, _File(Stamp.of(path)), layout)
             return
-    whole = _anndata().read_h5ad(path)  # before version 0.8, only the whole can be read
+    with warnings.catch_warnings(action="ignore"):  # of how it modernises parts that are not used
+        whole = _anndata().read_h5ad(path)  # files before version 0.8 can only be read whole
     matrices = {"X": whole.X, "raw/X": whole.raw and whole.raw.X}
     for part in ("layers", "obsm"):
         matrices |= {f"{part}/{name}": matrix for name, matrix in getattr(whole, part).items()}

@@ -69,7 +69,7 @@ def choose(arrays: Mapping[str, Any], layout: Layout) -> Contents:
         return Contents({posixpath.basename(each): arrays[each] for each in names}, None)
     if members[name].dtype.names or is_matrix_column(layout, members):
         return Contents(arrays[name], None)
-    chosen = choose_vectors(members, name, layout)
+    chosen = choose_vectors(members, name, layout, lambda name: _values(arrays[name]))
     vectors = {field: arrays[each] for field, each in chosen.items()}
     return Contents(arrays[name], vectors, layout.label)
 
@@ -205,10 +205,14 @@ def _described(contents: Contents, from_files: dict[str, Any], layout: Layout) -
             continue
         if not Member(tuple(array.shape), array.dtype).is_vector:
             raise ValueError(f"{field} must be one column, but has shape {tuple(array.shape)}")
-        values = array.toarray() if issparse(array) else array[:]
+        values = _values(array)
         if field != "y" or layout.needs_label or not np.ma.is_masked(values):
-            vectors[field] = as_vector(values.ravel(), field)
+            vectors[field] = as_vector(values, field)
     return Dataset(stand_in, **vectors, label_name=contents.label_name)
+
+
+def _values(vector: Any) -> np.ndarray:
+    return (vector.toarray() if issparse(vector) else vector[:]).ravel()
 
 
 def _table_pieces(table: Any, layout: Layout) -> Iterator[Piece]:

@@ -137,7 +137,7 @@ def _read(opened: Opener, name: str, size: tuple[int, int] | None, gray: bool) -
                 title = f"{name}[{page + 1}]" if len(pages) > 1 else name
                 yield _Image(name, title, _pixels(image, size, gray))
     except Image.UnidentifiedImageError:
-        raise ValueError(f"{name} is damaged, or is no image") from None
+        raise ValueError(f"{name} is damaged, or is no image that Pillow can read") from None
     except (OSError, ValueError, SyntaxError, Warning, Image.DecompressionBombError) as error:
         raise ValueError(f"{name}: {error}") from None
 

@@ -1,5 +1,6 @@
 """netCDF, read by netCDF4, which unpacks values and masks the missing ones."""
 
+import io
 import mmap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,7 @@ from distml.core.extras import import_extra
 from distml.data.hdf5.datasets import packing_of
 from distml.data.importers.containers import Contents, read_shards
 from distml.data.importers.dimensions import choose_variables
+from distml.data.importers.streams import open_bytes
 from distml.data.layout import Layout
 
 
@@ -49,15 +51,19 @@ class _Variable:
 def _load(path: Path, layout: Layout) -> Iterator[Contents]:
     netcdf = import_extra("netCDF4", "netcdf", "reading netCDF")
     with ExitStack() as closing:
-        memory = None
-        if not h5py.is_hdf5(path):  # a classic file that is cut short gives zeros, unless mapped
-            file = closing.enter_context(path.open("rb"))
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        # A classic file that is cut short gives zeros, unless it is read from memory.
+        memory = None if h5py.is_hdf5(path) else _content(closing.enter_context(open_bytes(path)))
         try:
             root = closing.enter_context(netcdf.Dataset(path, memory=memory))
             yield choose_variables(dict(_variables(root, "")), layout)
         except (RuntimeError, PermissionError) as error:
             raise ValueError(f"it is cut short or damaged; netCDF says: {error}") from error
+
+
+def _content(file: Any) -> Any:
+    if isinstance(file, io.BufferedReader):
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return file.read()  # it is compressed
 
 
 def _variables(group: Any, folder: str) -> Iterator[tuple[str, _Variable]]:
