@@ -260,9 +260,12 @@ def test_a_text_file_of_labels_serves_all_shards(shards, read, name, write, labe
     assert read("x_*.npy", label=name).y[::2].tolist() == labels.tolist()
 
 
-def test_a_line_too_many_is_no_header(shards, read):
+def test_text_that_is_not_just_labels_is_refused(shards, read):
     np.savetxt("y.txt", [9, *Y.repeat(2)], "%d")
     with pytest.raises(ValueError, match="25 entries, for the 24 rows"):
+        read("x_*.npy", label="y.txt")
+    Path("y.txt").write_text("".join(f"{row}.jpg {row % 3}\n" for row in range(24)))
+    with pytest.raises(ValueError, match="have a name and a label"):
         read("x_*.npy", label="y.txt")
 
 

@@ -98,7 +98,16 @@ def _cells(path: Path, n_rows: int, layout: Layout) -> list[str]:
         lines = file.read().rstrip().split("\n")
     header, cells = lines[0], [line.strip() for line in lines]
     if {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}:
-        cells = _column(list(csv.reader(lines, delimiter=max(",;\t", key=header.count))))
+        cells = _column(
+            list(
+                csv.reader((f"{line}\n" for line in lines), delimiter=max(",;\t", key=header.count))
+            )
+        )
+    elif _has_two_columns(cells):
+        raise ValueError(
+            f"lines like {cells[-1]!r} have a name and a label; keep only the labels, or save it "
+            "as .csv with a column named 'label'"
+        )
     if _has_header(cells, n_rows):
         logger.info("the first line of %s, %r, is taken as its header", path.name, cells[0])
         cells = cells[1:]
@@ -107,13 +116,23 @@ def _cells(path: Path, n_rows: int, layout: Layout) -> list[str]:
     return cells
 
 
+def _has_two_columns(lines: list[str]) -> bool:
+    """No line repeats, but their last words do, and are numbers or follow a comma or a tab."""
+    if len(set(lines)) < len(lines):
+        return False
+    ends = [re.search(r"[,;\t]([^,;\t]+)$| (\d+)$", line) for line in lines[1:]]
+    return all(ends) and 0 < 2 * len({end and end[0] for end in ends}) <= len(lines)
+
+
 def _has_header(cells: list[str], n_rows: int) -> bool:
     """A line too many is a header only if it is unlike the rest, or labels would be shifted."""
     if cells.count(cells[0]) > 1:
         return False
     if is_label_name(cells[0].lstrip("# ")) and len(cells[0]) > 1:
         return True
-    is_unlike = _is_number(cells[0]) != _is_number(cells[-1])
+    if not _is_number(cells[0]) and len(cells) > 2 and all(map(_is_number, set(cells[1:]))):
+        return True
+    is_unlike = _is_number(cells[0]) and not _is_number(cells[-1])  # as pandas' header "0" is
     is_rare_word = not _is_number(cells[0]) and 2 * len(set(cells)) <= len(cells)
     return len(cells) == n_rows + 1 and (is_unlike or is_rare_word)
 
