@@ -22,6 +22,7 @@ class Entry(NamedTuple):
 # These are also the only classes of ours that a model file may name.
 ESTIMATORS = {
     "StandardScaler": Entry("learners.preprocessing.scaler"),
+    "TableEncoder": Entry("learners.preprocessing.encoder"),
     "PCA": Entry("learners.preprocessing.pca"),
     "Normalizer": Entry("learners.preprocessing.normalizer"),
     "NearestNeighbors": Entry("learners.neighbors.nearest"),

@@ -1,5 +1,6 @@
 """Model files: self-contained HDF5 with a format version, which anyone's may safely be opened."""
 
+import json
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ import sklearn
 from sklearn.base import BaseEstimator
 
 from distml import __version__
+from distml.core.names import as_text
+from distml.core.vectors import as_vector, compact, is_text
 from distml.data.hdf5.chunks import filters_of
 from distml.data.hdf5.files import new_hdf5, open_hdf5
 from distml.data.hdf5.tree import read_tree, write_tree
@@ -21,11 +24,21 @@ from distml.data.paths import PathLike
 
 FORMAT_VERSION = 2
 _FORMAT = b"distml model"
-_KINDS: dict[str, Any] = {"/": BaseEstimator, "baseline": BaseEstimator | None, "notes": dict}
+_KINDS: dict[str, Any] = {
+    "/": BaseEstimator,
+    "baseline": BaseEstimator | None,
+    "notes": dict,
+    "ids": dict | None,
+}
 
 
 def save(
-    model: Any, path: PathLike, *, baseline: Any = None, notes: dict[str, Any] | None = None
+    model: Any,
+    path: PathLike,
+    *,
+    baseline: Any = None,
+    notes: dict[str, Any] | None = None,
+    ids: Any = None,
 ) -> None:
     """Write one of our estimators, or a `Pipeline` of them, atomically.
 
@@ -39,6 +52,8 @@ def save(
         A fitted model of the same columns, which `distml report` shows beside this one.
     notes : dict, optional
         Plain values that say how the model was made, which `distml info` shows.
+    ids : array of shape (n_rows,), optional
+        The training rows' names, which `distml neighbors` answers with.
     """
     libraries = {module.__name__: module.__version__ for module in (np, scipy, sklearn, dask, h5py)}
     versions = {"distml": __version__, "python": platform.python_version(), **libraries}
@@ -48,6 +63,15 @@ def save(
         write_tree(file, model)
         write_tree(file.create_group("baseline"), baseline)
         write_tree(file.create_group("notes"), {**(notes or {}), "versions": versions})
+        if ids is not None:
+            write_tree(file.create_group("ids"), _packed(as_vector(ids, "ids")))
+
+
+def _packed(ids: np.ndarray) -> dict[str, np.ndarray]:
+    """Many words are far quicker to store as bytes than as entries of the tree."""
+    if not is_text(ids):
+        return {"numbers": ids}
+    return {"text": np.frombuffer(json.dumps(as_text(ids)).encode(), np.uint8)}
 
 
 def load(path: PathLike) -> Any:
@@ -77,6 +101,15 @@ def load_notes(path: PathLike) -> dict[str, Any]:
     return _read(path, "notes")[0]
 
 
+def load_ids(path: PathLike) -> np.ndarray | None:
+    """Read the training rows' names that were saved with a model, or None."""
+    packed = _read(path, "ids")[0] or {}
+    with _damage_reported(path):
+        if "text" in packed:
+            return compact(json.loads(packed["text"].tobytes()))
+        return packed.get("numbers")
+
+
 def is_model_file(path: PathLike) -> bool:
     """Tell a model file from any other file or folder."""
     if not h5py.is_hdf5(path):
@@ -104,7 +137,7 @@ def _read(path: PathLike, *names: str) -> list[Any]:
             )
         with _damage_reported(path):
             _require_self_contained(file)
-            values = [read_tree(file[name]) for name in names]
+            values = [read_tree(file[name]) if name in file else None for name in names]
             for name, value in zip(names, values, strict=True):
                 if not isinstance(value, _KINDS[name]):
                     raise ValueError(f"it holds a {type(value).__name__} under {name!r}")

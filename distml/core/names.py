@@ -19,7 +19,7 @@ def look_of(text: str) -> str:
 @lru_cache(2**14)  # each of a wide table's names is asked about several times
 def plain(name: str) -> str:
     """Leave out what people do not count as part of a name: case, and how words are joined."""
-    return re.sub(r"[\s_-]+", "", look_of(name))
+    return re.sub(r"^# |[\s_-]+", "", look_of(name))  # numpy.savetxt puts # before the first
 
 
 def is_label_name(name: str) -> bool:

@@ -1,10 +1,11 @@
 """What a data file holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from distml.core.names import as_text
 from distml.data.schema import Schema
 
 # The fields that grow with the rows, and so are joined when pieces follow one another.
@@ -54,3 +55,8 @@ class Dataset:
                 raise ValueError(f"{name} has {len(values)} entries, but X has shape {shape}")
         if self.lengths is not None and np.sum(self.lengths) != shape[0]:
             raise ValueError(f"lengths add up to {np.sum(self.lengths)}, but X has {shape[0]} rows")
+
+    def described(self, rows: Any) -> Any:
+        """Give `Rows` of these features their names and their schema."""
+        names = None if self.feature_names is None else tuple(as_text(self.feature_names))
+        return replace(rows, names=names, schema=self.schema or Schema())

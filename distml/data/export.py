@@ -25,7 +25,8 @@ Headings = Mapping[str, Sequence[str]]
 def write_table(path: PathLike | None, blocks: Iterable[Block], headings: Headings) -> None:
     """Write by the path's extension, or as CSV to standard output.
 
-    HDF5 gets a dataset for each name. The others get columns, which `headings` may name.
+    HDF5 gets a dataset for each name. The others get columns, which `headings` may name. In
+    Parquet, a matrix whose heading is one string is one column of float32 lists.
     """
     if path is None:
         sys.stdout.writelines(str(text, "utf-8") for text in _lines(",", blocks, headings))
@@ -92,14 +93,17 @@ def _lines(delimiter: str, blocks: Iterable[Block], headings: Headings) -> Itera
     return map_ahead(spell, enumerate(blocks))
 
 
-def _columns(block: Block, headings: Headings) -> Iterator[tuple[str, np.ndarray]]:
+def _columns(block: Block, headings: Headings) -> Iterator[tuple[str, Any]]:
     taken: set[str] = set()
     for name, values in block.items():
         if is_text(values) and isinstance(values.flat[0], bytes):
-            values = np.array(as_text(values), object)
-        columns = values.reshape(len(values), -1).T
+            values = np.array(as_text(values.ravel()), object).reshape(values.shape)
+        columns: Any = values.reshape(len(values), -1).T
         numbered = [f"{name}_{number}" for number in range(1, len(columns) + 1)]
         titles = headings.get(name, numbered if values.ndim == 2 else [name])
+        if isinstance(titles, str):
+            flat = pa.array(values.astype(np.float32).ravel())
+            titles, columns = [titles], [pa.FixedSizeListArray.from_arrays(flat, len(columns))]
         for title, column in zip(titles, columns, strict=True):
             while title in taken:
                 title += "_"

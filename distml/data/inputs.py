@@ -133,6 +133,10 @@ def checked_rows(rows: Rows) -> Rows:
         raise ValueError(f"X must have at least one row and one column, but has shape {rows.shape}")
     if rows.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {rows.dtype}")
+    if rows.schema and rows.schema.codings:
+        column = min(rows.schema.codings)
+        title = repr(rows.names[column]) if rows.names else f"{column} (from 0)"
+        raise ValueError(f"column {title} of X is not of numbers; start with a TableEncoder")
     if (matrix := sparse_matrix(rows)) is not None:
         _check_stored(matrix)
         return rows

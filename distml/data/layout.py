@@ -1,6 +1,6 @@
 """How a data file is to be read, where the file itself does not say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from distml.data.schema import Schema
@@ -20,12 +20,15 @@ class Format(NamedTuple):
 
 
 _COLUMNS = ("features", "label", "groups", "id", "sequences", "drop")
+_TABLE = (*_COLUMNS, "categories", "missing", "date_format")
 _DIALECT = ("delimiter", "decimal", "skip_rows", "header", "encoding")
 
 FORMATS = {
     "hdf5": Format("hdf5:read_in_pieces", _COLUMNS, opener="hdf5:open_in_place"),
-    "csv": Format("text.reader:read_csv", (*_COLUMNS, *_DIALECT)),
-    "parquet": Format("typed:read_parquet", _COLUMNS),
+    "csv": Format("text.reader:read_csv", (*_TABLE, *_DIALECT), reads_shards=True),
+    "parquet": Format("parquet:read_parquet", _TABLE, "parquet:open_in_place", reads_shards=True),
+    "arrow": Format("typed:read_arrow", _TABLE),
+    "arff": Format("arff:read_arff", (*_TABLE, "encoding")),
     "npy": Format("arrays:read_array", _COLUMNS[1:], reads_shards=True),
     "npz": Format("arrays:read_npz", _COLUMNS, "arrays:open_npz", reads_shards=True),
     "idx": Format("arrays:read_array", _COLUMNS[1:], reads_shards=True),
@@ -46,13 +49,20 @@ CORPORA = ("timit", "speech")
 
 @dataclass(frozen=True)
 class Expected:
-    """The columns that a model was trained on, and the ones that were set aside then."""
+    """The columns that a model was trained on, or else those of the files before this one.
+
+    A model takes gaps only if its `schema` has any. With `knows_counters`, none of its features
+    only numbers the rows.
+    """
 
     n_features: int
     feature_names: tuple[str, ...] | None = None
     label: str | None = None
     drop: tuple[str, ...] = ()
-    schema: Schema | None = None
+    schema: Schema = field(default_factory=Schema)
+    classes: tuple[str, ...] = ()
+    is_model: bool = True
+    knows_counters: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +74,8 @@ class Layout:
     format : str
         One of `FORMATS`. By default the file's first bytes and its name tell.
     features : str
-        The dataset of rows, or the group that holds it, in an HDF5 or .npz file.
+        The dataset of rows, or the group that holds it, in an HDF5 or .npz file. In a table, the
+        columns to use, with commas between them.
     label, groups, id : str
         The column or dataset of labels, of groups and of the rows' names. A column is a name, or
         a number from 1. For .npy and IDX, `label` may be a second file.
@@ -72,6 +83,10 @@ class Layout:
         A column of a table. A new sequence starts wherever its value changes.
     drop : tuple of str
         Columns to leave out.
+    categories, missing : tuple of str
+        Columns to read as categories whatever they hold, and further words that mark a gap.
+    date_format : str
+        Of dates that are text, as `strptime` takes it.
     delimiter, decimal, skip_rows, header, encoding
         The dialect of a text table.
     resize, gray
@@ -91,6 +106,9 @@ class Layout:
     id: str | None = None
     sequences: str | None = None
     drop: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    date_format: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
     skip_rows: int | None = None
@@ -101,3 +119,15 @@ class Layout:
     needs_label: bool = True
     may_have_label: bool = False
     expected: Expected | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("drop", "categories", "missing"):  # in Python, one word needs no list
+            given = getattr(self, name) or ()
+            words = [given] if isinstance(given, str | int | float) else given
+            object.__setattr__(self, name, tuple(map(str, words)))
+
+    @property
+    def gap_words(self) -> tuple[str, ...]:
+        """Return the marks of a gap that were named, now or in training."""
+        before = self.expected.schema.missing if self.expected else ()
+        return tuple(dict.fromkeys([*before, *self.missing]))

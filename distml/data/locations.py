@@ -34,6 +34,13 @@ def file_system(location: Location) -> tuple[Any, str]:
     return system, path
 
 
+def is_folder(location: Location) -> bool:
+    if not is_url(location):
+        return location.is_dir()
+    system, path = file_system(location)
+    return system.isdir(path)
+
+
 def files_in(folder: Location) -> list[Location]:
     """List a folder's files at any depth, in order, less hidden ones and those like _SUCCESS."""
     system, root = file_system(folder)

@@ -41,7 +41,7 @@ def expand(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
     paths = []
     for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
         literal = Path(pattern).expanduser()
-        matches = [literal] if literal.exists() else glob.glob(str(literal))  # noqa: PTH207
+        matches = [str(literal)] if literal.exists() else glob.glob(str(literal))  # noqa: PTH207
         if not matches:
             raise FileNotFoundError(f"no such file: {pattern}")
         paths += [Path(match).resolve() for match in sorted(matches, key=natural_order)]
@@ -57,7 +57,7 @@ def natural_order(name: object) -> list[Any]:
 
 
 @contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
+def blamed_on(path: Any) -> Iterator[None]:
     """Name the file in whatever its reader raises."""
     try:
         yield

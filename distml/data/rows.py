@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from distml.data.leaves import Leaves, Mapped
+from distml.data.schema import Schema
 from distml.data.sources import Block, Counting, InMemory, Picked, Source, Stacked, stack
 from distml.runtime.cache import Kept, fits_the_pool
 from distml.runtime.compute import shares_memory
@@ -78,6 +79,7 @@ class Rows(Deferred):
     leaf_edges: Sequence[int] | None = field(default=None, repr=False)
     lineage: Lineage = field(default=Lineage(), repr=False)
     is_cached: bool = False
+    schema: Schema | None = field(default=None, repr=False)
 
     @classmethod
     def from_array(cls, array: np.ndarray) -> "Rows":

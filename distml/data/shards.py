@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -11,6 +12,7 @@ import scipy.sparse
 from distml.core.vectors import concatenated, is_text
 from distml.data.dataset import VECTORS, Dataset
 from distml.data.rows import Rows
+from distml.data.schema import joined_schema
 from distml.data.sources import Stacked
 from distml.data.sparse import sparse_matrix, sparse_rows
 
@@ -26,7 +28,8 @@ def join_shards(paths: Sequence[Any], files: list[Dataset]) -> Dataset:
         for name in VECTORS
         if getattr(files[0], name) is not None
     }
-    return replace(files[0], X=_stack([file.X for file in files]), **joined)
+    schema = reduce(joined_schema, [file.schema for file in files])
+    return replace(files[0], X=_stack([file.X for file in files]), schema=schema, **joined)
 
 
 def _require_same_layout(path: Any, file: Dataset, other_path: Any, other: Dataset) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -37,6 +38,9 @@ def write_images(folder="images", extension="png"):
 def files():
     TABLE.to_csv("t.csv.gz", index=False)
     TABLE.to_parquet("t.parquet")
+    TABLE.to_feather("t.arrow")
+    with pa.ipc.new_stream("stream.arrow", (table := pa.table(TABLE)).schema) as stream:
+        stream.write(table)
     TABLE.astype({"label": "category"}).set_axis([9, *range(11)]).to_parquet("index.parquet")
     pd.DataFrame({"embedding": list(X), "label": Y}).to_parquet("lists.parquet")
     np.save("x.npy", X.reshape(12, 2, 3))
@@ -58,6 +62,8 @@ def files():
 CASES = {
     "t.csv.gz": {},
     "t.parquet": {},
+    "t.arrow": {},
+    "stream.arrow": {},
     "index.parquet": {},
     "lists.parquet": {},
     "x.npy": {"label": "y.npy"},
@@ -129,12 +135,6 @@ def test_a_changed_byte_is_never_a_traceback(files, name):
 
 def test_columns_of_a_matrix_are_dropped_by_number(files, read):
     assert_array_equal(read("t.npz", drop=("1", "6")).X, X[:, 1:5])
-
-
-def test_a_missing_value_in_parquet_is_named(read):
-    TABLE.assign(c=[*range(11), None]).to_parquet("t.parquet")
-    with pytest.raises(ValueError, match=r"row 12, column 3 \('c'\)"):
-        read("t.parquet")
 
 
 def test_pickles_are_never_loaded(read):

@@ -5,9 +5,12 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from distml.data.export import write_table
+from distml.data.formulas import inert, unescaped
 
 VALUES = np.random.default_rng(0).normal(size=(5, 2))
 WORDS = np.array(["007", "NA", 'a "b", c;d', "é\nè", "x"])
@@ -47,6 +50,12 @@ def test_hdf5_has_a_dataset_for_each_result():
         assert_array_equal(file["X"], VALUES)
         assert file["word"].asstr()[()].tolist() == WORDS.tolist()
         assert file["feature_names"].asstr()[()].tolist() == ["p", "q"]
+
+
+@given(st.text("'-=1a "))
+def test_escaping_is_undone_exactly(text):
+    assert unescaped(inert(text)) == text
+    assert not inert(text).lstrip().startswith("=")
 
 
 def test_a_spreadsheet_runs_none_of_the_users_text():

@@ -27,12 +27,10 @@ NAMES = ("length", "width", "count")
 HEADER, BODY = CLEAN.split("\n", 1)
 
 
-@pytest.fixture(autouse=True, params=["csv", "shortcut"])
+@pytest.fixture(autouse=True, params=["arrow", "python"])
 def either_parser(request, monkeypatch):
-    monkeypatch.setattr(
-        "distml.data.importers.text.reader._SMALL_BYTES",
-        0 if request.param == "shortcut" else 2**30,
-    )
+    if request.param == "python":
+        monkeypatch.setattr("distml.data.importers.text.reader._by_arrow", lambda *_: None)
 
 
 def each_cell(change, text=CLEAN):
@@ -70,6 +68,10 @@ SAME_TABLE = {
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "minus sign": CLEAN.replace("-0.25", "\N{MINUS SIGN}0.25"),
     "thousands": CLEAN.replace("1200", '"1,200.0"'),
+    "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "savetxt": "# Flowers of 2024, 3 of 4 kinds\n# " + CLEAN,
+    "comments": "# 1 2 3\n# four,words,with,commas\n" + CLEAN,
+    "money and shares": CLEAN.replace("1200", '"$1,200.00"').replace("-0.25", "-25%"),
     "pandas index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
 }
 
@@ -90,7 +92,7 @@ def test_each_way_of_saving_gives_the_clean_rows(read, monkeypatch, variant, blo
     ("content", "message", "settled_by"),
     [
         (CLEAN.encode("cp1252"), "line 5 is not UTF-8.*--encoding", {"encoding": "cp1252"}),
-        (CLEAN.encode("utf-16"), "line 1 is not UTF-8.*--encoding", {"encoding": "utf-16"}),
+        (CLEAN.encode("utf-16-le"), "not UTF-8.*--encoding", {"encoding": "utf-16-le"}),
         ("2024,12,31\n" + CLEAN, "line 1 has 3 cells.*--skip-rows 1", {"skip_rows": 1}),
         (CLEAN.replace("1200", '"1,200"'), "line 3, column 3.*--decimal", {"decimal": "."}),
         (CLEAN.replace("width", "2019"), "line 1.*--header or --no-header", {"header": True}),
@@ -113,8 +115,7 @@ def test_the_option_that_a_message_names_settles_it(read, content, message, sett
     [
         ("1,2,a", "line 906 has 3 cells, but the table has 4"),
         ("1,2,3,a,b", "line 906 has 5 cells, but the table has 4"),
-        ("1,,3,a", r"line 906, column 2 \('width'\): the cell is empty.*--drop"),
-        ("1,2,NaN,a", r"line 906, column 3 \('count'\): 'NaN' is not a finite number"),
+        ("1,2,3o,a", r"line 906, column 3 \('count'\): '3o' is not a finite number"),
         ("1,2,1e999,a", "line 906, column 3.*not a finite number"),
         ("1,2,1_0,a", "line 906, column 3.*not a finite number"),
         ("1,2,3, ", r"line 906, column 4 \('kind'\): the label is missing"),
@@ -135,11 +136,11 @@ def test_a_fault_far_down_is_reported_by_line(read, monkeypatch, row, message, n
     [
         ("", "no rows"),
         (HEADER, "a header but no rows"),
-        ("5.1,NA,3,a\n" + BODY, "line 1.*--header or --no-header"),
+        ("5.1,wide,3,a\n" + BODY, "line 1.*--header or --no-header"),
         ("5.1,3,a\n" + BODY, "line 1 has 3 cells"),
-        (HEADER + "\nNA,NA,NA,a\n" + BODY, "line 2, column 1"),
+        (HEADER + "\ncm,cm,n,a\n" + BODY, "line 2, column 1"),
         ("0,1,2,3,4\n" + "7,5,3,2,1\n" * 5, "--header or --no-header"),
-        ("a,b,label\nx,1,p\ny,2,q\n", r"column 1 \('a'\) is text.*--drop a"),
+        ("land,1990,1995,2000,2005,2010,2015\n" + "a,1,5,3,4,5,6\nb,1,5,3,4,5,6\n", "--header"),
         ("a,a,label\n1,1,p\n1,2,q\n", "columns 1 and 2 are both named 'a'"),
         ('a,label\n"1,5",p\n"2,5",p\n3,5,q\n', "line 4 has 3 cells"),
         ("a,b\n1.5,2.5\n", "which column has the labels"),
@@ -239,3 +240,30 @@ def test_whatever_the_csv_module_writes_comes_back(read, rows, delimiter, quotin
         writer.writerows([["a", "b", "label"], *rows, *([] if is_tidy else [["", ""]])])
     data = read("table.csv", decimal=".")
     assert [(*x, y) for x, y in zip(data.X.tolist(), data.y, strict=True)] == rows
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+def test_numpy_savetxt_keeps_its_header(read, delimiter):
+    rows = np.array([[0.5, 2, 1], [1.5, 3, 0], [2.5, 7, 1]])
+    header = "Taken in 2024\n" + delimiter.join(["a", "b", "label"])
+    np.savetxt("t.txt", rows, "%g", delimiter, header=header)
+    data = read("t.txt")
+    assert (data.feature_names.tolist(), data.y.tolist()) == (["a", "b"], [1, 0, 1])
+    assert_array_equal(data.X, rows[:, :2])
+
+
+def test_labels_in_single_quotes_come_back_as_typed(read):
+    assert read(saved("x,label\n1,'-1'\n2,'1'\n3,'+'\n")).y.tolist() == ["'-1'", "'1'", "'+'"]
+
+
+def test_gaps_and_categories_that_start_far_down_are_read(read, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
+    text = "x,late,word,label\n" + "1.5,,NA,a\n" * 900 + "?,2.5,red,b\n ?,NaN, blue ,b\n"
+    data = read(saved(text))
+    assert_array_equal(data.X[-3:], [[1.5, np.nan, np.nan], [np.nan, 2.5, 0], [np.nan, np.nan, 1]])
+    assert data.schema.codings == {2: ("category", ("red", "blue"), "")}
+
+
+def test_a_table_of_words_needs_no_header(read):
+    data = read(saved("low,red,a\nlow,blue,b\nhigh,red,a\n"), label="3")
+    assert data.X.tolist() == [[0, 0], [0, 1], [1, 0]]

@@ -17,7 +17,7 @@ from distml.core.names import as_text
 from distml.core.vectors import factorized
 from distml.data.hdf5.files import open_hdf5
 from distml.data.hdf5.read import list_members
-from distml.data.importers.formats import open_data
+from distml.data.importers.formats import check_options, open_data
 from distml.data.importers.signatures import format_of
 from distml.data.layout import Layout
 from distml.data.locations import locate
@@ -71,6 +71,7 @@ def _describe_data(path: PathLike, layout: Layout) -> dict[str, Any]:
     Where it is not clear how to read the rows, return why, and the datasets of an HDF5 file.
     """
     path = locate(path)[0]
+    check_options([path], layout)
     facts: dict[str, Any] = {"kind": "data", "format": format_of(path, layout)}
     if facts["format"] == "hdf5":
         with open_hdf5(path) as file, blamed_on(path):
@@ -92,6 +93,10 @@ def _describe_rows(path: PathLike, layout: Layout) -> dict[str, Any]:
     facts = {"rows": n_rows, "columns": n_columns, "type": str(data.X.dtype)}
     if data.feature_names is not None:
         facts["feature_names"] = as_text(data.feature_names)
+    titles = {"category": "categories", "date": "dates", "empty": "empty", "unused": "free text"}
+    for index, coding in sorted(data.schema.codings.items()) if data.schema else ():
+        name = index + 1 if data.feature_names is None else facts["feature_names"][index]
+        facts.setdefault(titles[coding.kind], []).append(name)
     if data.label_name is not None:
         facts["label"] = data.label_name
     if data.groups is not None:

@@ -1,28 +1,63 @@
 """The files that a command reads: its data, and the model that is applied to it."""
 
+import inspect
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from distml.app.cli.paths import check_paths, layout_of
 from distml.app.cli.runtime import running
 from distml.app.model_files import load_with_notes
-from distml.app.workflow.steps import column_names, steps_of
+from distml.app.workflow.steps import column_names, steps_of, through
+from distml.core.names import as_text
 from distml.data.dataset import Dataset
 from distml.data.importers.formats import open_data
-from distml.data.inputs import checked_rows
+from distml.data.inputs import as_rows, checked_rows
 from distml.data.layout import Expected, Layout
+from distml.data.schema import Schema
+from distml.data.sources import InMemory
+from distml.data.table import Table
+from distml.learners.preprocessing.encoder import TableEncoder
+
+
+@contextmanager
+def labelled_data(paths: Sequence[str], layout: Layout) -> Iterator[Dataset]:
+    """Yield data as it is in its files, and raise if it lacks labels that are needed."""
+    with open_data(paths, layout) as data:
+        if layout.needs_label and data.y is None:
+            raise ValueError(f"{paths[0]} has no labels; say where they are with --label")
+        yield data
 
 
 @contextmanager
 def checked_data(paths: Sequence[str], layout: Layout) -> Iterator[Dataset]:
-    """Yield data whose rows raise at a NaN or an infinity as they are read."""
-    with open_data(paths, layout) as data:
-        if layout.needs_label and data.y is None:
-            raise ValueError(f"{paths[0]} has no labels; say where they are with --label")
-        yield replace(data, X=checked_rows(data.X))
+    """Yield rows that raise at a NaN as they are read, unless they go to a model's encoder."""
+    with labelled_data(paths, layout) as data:
+        rows = data.described(data.X)
+        is_encoded = layout.expected and layout.expected.schema.has_gaps
+        yield replace(data, X=replace(rows if is_encoded else checked_rows(rows), names=None))
+
+
+def encoded(data: Dataset, *, standardize: bool = False) -> tuple[list[Any], Dataset]:
+    """Return a fitted encoder if a table needs one, and the data as plain numbers."""
+    rows, schema = data.X, data.schema or Schema()
+    if schema.has_gaps and not rows.in_place:
+        rows = rows.cached()  # so that looking for gaps costs no second decoding
+    if schema.codings or (schema.has_gaps and Table(rows).reduce(_count_gaps)):
+        encoder = TableEncoder(standardize=standardize or "auto")
+        rows = data.described(rows)
+        return [encoder.fit(rows)], replace(data, X=through([encoder], rows), feature_names=None)
+    if isinstance(rows.source, InMemory):  # checked at once, so that a learner needs no copy
+        return [], replace(data, X=replace(as_rows(rows.source.array), guards=rows.guards))
+    return [], replace(data, X=checked_rows(rows))
+
+
+def _count_gaps(block: np.ndarray) -> int:
+    return int(np.isnan(block).sum())
 
 
 @contextmanager
@@ -36,19 +71,56 @@ def model_and_data(arguments: Namespace, *, needs_label: bool) -> Iterator[tuple
             yield model, data
 
 
+def reading_notes(layout: Layout, data: Dataset) -> dict[str, Any]:
+    """Return what `layout_for` needs to read more data of the same kind."""
+    schema = data.schema or Schema()
+    notes = {
+        "label": data.label_name,
+        "drop": [*layout.drop, *filter(None, [layout.groups, layout.id, layout.sequences])],
+        **schema.sources,
+        "other_columns": {str(index + 1): role for index, role in schema.roles.items()},
+        "missing": list(schema.missing),
+        "resize": layout.resize,
+        "gray": layout.gray,
+    }
+    return {name: value for name, value in notes.items() if value}
+
+
 def layout_for(
     model: Any, notes: dict[str, Any], arguments: Namespace, needs_label: bool
 ) -> Layout:
     """Read data for a model as its training data was read."""
-    first = steps_of(model)[0]
+    first, last = steps_of(model)[0], steps_of(model)[-1]
     if not hasattr(first, "n_features_in_"):
         raise ValueError(f"the model in {arguments.model} was saved before it was fitted")
     names = column_names(model)
+    takes_lengths = "lengths" in inspect.signature(getattr(last, "predict", last.fit)).parameters
+    wanted = ["ids", *["groups"] * needs_label, *["sequences"] * takes_lengths]
+    schema = replace(
+        first.schema()
+        if isinstance(first, TableEncoder)
+        else Schema(missing=tuple(notes.get("missing", ()))),
+        roles=_roles(notes, wanted),
+        sources={field: notes[field] for field in wanted if field in notes},
+    )
     expected = Expected(
         first.n_features_in_,
         None if names is None else tuple(names),
         notes.get("label"),
         tuple(notes.get("drop", ())),
+        schema,
+        tuple(as_text(getattr(last, "classes_", ()))),
+        knows_counters="other_columns" in notes,
     )
     images = {name: notes[name] for name in ("resize", "gray") if name in notes}
     return layout_of(arguments, needs_label=needs_label, expected=expected, **images)
+
+
+def _roles(notes: dict[str, Any], wanted: list[str]) -> dict[int, str]:
+    """Return the training table's other columns. Some files have only the numbers in options."""
+    roles = notes.get("other_columns")
+    if roles is None:
+        roles = dict.fromkeys(notes.get("drop", ()), "dropped") | {notes.get("label", ""): "y"}
+        if not all(key.isdecimal() for key in roles):
+            return {}
+    return {int(k) - 1: role if role in ("y", *wanted) else "dropped" for k, role in roles.items()}

@@ -118,6 +118,8 @@ def _predict(parser: Parser) -> None:
 def _transform(parser: Parser) -> None:
     _model_and_data(parser, "the rows to map")
     _table_output(parser)
+    text = "write the rows as one Parquet column of float32 lists, with this name"
+    parser.add_argument("--list-column", metavar="NAME", help=text)
     _finish(parser, "apply:transform")
 
 
@@ -126,6 +128,7 @@ def _neighbors(parser: Parser) -> None:
     _table_output(parser)
     add = parser.add_argument
     add("-k", "--n-neighbors", type=int, metavar="K", help="how many (default: the model's)")
+    add("--query-features", metavar="NAME", help="the queries' own --features, if that differs")
     _finish(parser, "apply:neighbors")
 
 
@@ -192,13 +195,18 @@ def _add_layout_flags(parser: Parser, formats: tuple[str, ...]) -> None:
     flag(
         "--features",
         metavar="NAME",
-        help="the dataset or group in HDF5 or .npz; a folder of images",
+        help="the columns to use, as in a,b,c; the dataset or group of arrays; a folder of images",
     )
     flag("--label", metavar="NAME", help="the column, dataset or file of labels")
     flag("--groups", metavar="NAME", help="the column or dataset of groups, such as speakers")
     flag("--id", metavar="NAME", help="a column that names the rows, copied to the output")
     flag("--sequences", metavar="NAME", help="a column that changes where a new sequence starts")
     flag("--drop", action="append", metavar="COLUMNS", help="leave out these, as in a,b,c")
+    flag("--categories", action="append", metavar="COLUMNS", help="take these as categories")
+    flag(
+        "--missing", action="append", metavar="WORDS", help="further marks of a gap, as in n.d.,-99"
+    )
+    flag("--date-format", metavar="FORMAT", help="of dates that could mean two days: %%d/%%m/%%Y")
     flag("--delimiter", metavar="CHAR", help="between cells: a character, tab or space")
     flag("--decimal", choices=".,", metavar="CHAR", help="the decimal mark: . or ,")
     flag("--skip-rows", type=int, metavar="N", help="lines above the header or the first row")

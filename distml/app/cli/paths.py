@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from distml.data.hdf5.files import is_hdf5
+from distml.data.importers.formats import check_options
 from distml.data.layout import Layout
 from distml.data.locations import locate
 from distml.data.paths import check_output
@@ -14,7 +15,8 @@ from distml.data.paths import check_output
 def layout_of(arguments: Namespace, **options: Any) -> Layout:
     """Collect the flags that say how to read data. They win over `options`."""
     flags = {field.name: getattr(arguments, field.name, None) for field in fields(Layout)}
-    flags["drop"] = tuple(name for names in arguments.drop or () for name in names.split(","))
+    for option in ("drop", "categories", "missing"):
+        flags[option] = tuple(word for words in flags[option] or () for word in words.split(","))
     return Layout(**options | {name: value for name, value in flags.items() if value is not None})
 
 
@@ -23,10 +25,12 @@ def data_title(arguments: Namespace) -> str:
     return ", ".join(Path(path).name for path in arguments.data)
 
 
-def check_paths(arguments: Namespace) -> None:
-    """Raise before any work is done if an input is missing or the output cannot be written."""
+def check_paths(arguments: Namespace, *more_data: str) -> None:
+    """Raise before any work is done at a missing input, an idle option or an unwritable output."""
     others = [getattr(arguments, name, None) for name in ("model", "baseline", "label")]
-    inputs = [*locate(arguments.data), *filter(None, others)]
+    data = locate([*arguments.data, *more_data])
+    check_options(data, layout_of(arguments))
+    inputs = [*data, *filter(None, others)]
     if getattr(arguments, "output", None):
         check_output(arguments.output, inputs)
         _keep_other_kind(arguments.output, is_model="learner" in arguments)

@@ -11,7 +11,9 @@ from distml.app.cli.runtime import running
 from distml.app.model_files import is_model_file, load_with_notes
 from distml.app.workflow.retrieval import evaluate_retrieval, titled
 from distml.core.names import as_text
+from distml.data.importers.formats import check_options
 from distml.data.layout import Expected
+from distml.data.locations import locate
 from distml.learners.retrieval import KS
 
 
@@ -25,6 +27,7 @@ def retrieval(arguments: Namespace) -> Result:
         else:
             model, paths = None, [arguments.model, *(arguments.data or ())]
             layout = layout_of(arguments)
+        check_options(locate([*paths, *(arguments.gallery or ())]), layout_of(arguments))
         data, gallery = opened.enter_context(checked_data(paths, layout)), None
         if arguments.gallery:
             names = None if data.feature_names is None else tuple(as_text(data.feature_names))

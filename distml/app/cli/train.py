@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from distml.app.cli.inputs import checked_data
+from distml.app.cli.inputs import encoded, labelled_data, reading_notes
 from distml.app.cli.learners import build_learner
 from distml.app.cli.messages import Result
 from distml.app.cli.paths import check_paths, data_title, layout_of, require_hdf5_name
@@ -18,7 +18,6 @@ from distml.app.workflow.steps import fit_steps, joined, through
 from distml.core.labels import encode_labels
 from distml.core.names import as_text
 from distml.data.dataset import Dataset
-from distml.data.layout import Layout
 from distml.data.rows import Rows
 from distml.data.wild import ordinary_rows
 from distml.learners.preprocessing.pca import PCA
@@ -36,19 +35,22 @@ def train(arguments: Namespace) -> Result:
     check_paths(arguments)
     require_hdf5_name(arguments.output)
     layout, learner = layout_of(arguments), build_learner(arguments)
-    with running(arguments), checked_data(arguments.data, layout) as data:
-        if isinstance(k := getattr(learner[-1], "n_neighbors", 0), int) and k > len(data.X):
-            raise ValueError(f"-k is {k}, but there are only {len(data.X)} rows")
-        preparation = _preparation(arguments, data.X.shape)
+    with running(arguments), labelled_data(arguments.data, layout) as table:
+        if isinstance(k := getattr(learner[-1], "n_neighbors", 0), int) and k > len(table.X):
+            raise ValueError(f"-k is {k}, but there are only {len(table.X)} rows")
+        encoder, data = encoded(table, standardize=arguments.standardize)
+        preparation = _preparation(arguments, data.X.shape, bool(encoder))
         rows = _prepared(preparation, data, arguments) if preparation else data.X
         fit_steps(learner, rows, data)
         baseline = None
         if not arguments.no_baseline and (plain := baseline_to_fit(learner)):
             fit_steps(plain, rows, data)
-            baseline = _model([*preparation, *plain], data)
-        facts = _facts(arguments, data, learner) | {"seconds": _since(started)}
-        model = _model([*preparation, *learner], data)
-        save(model, arguments.output, baseline=baseline, notes=_notes(facts, layout, data))
+            baseline = _model([*encoder, *preparation, *plain], table)
+        facts = _facts(arguments, table, learner) | {"seconds": _since(started)}
+        model = _model([*encoder, *preparation, *learner], table)
+        notes = facts | reading_notes(layout, table)
+        ids = table.ids if hasattr(learner[-1], "kneighbors") else None
+        save(model, arguments.output, baseline=baseline, notes=notes, ids=ids)
     line = "trained {learner} on {rows:,} rows, {columns:,} columns and {classes} classes"
     return Result(
         facts | {"model": arguments.output},
@@ -56,8 +58,8 @@ def train(arguments: Namespace) -> Result:
     )
 
 
-def _preparation(arguments: Namespace, shape: tuple[int, ...]) -> list[Any]:
-    steps: list[Any] = [StandardScaler()] if arguments.standardize else []
+def _preparation(arguments: Namespace, shape: tuple[int, ...], is_encoded: bool) -> list[Any]:
+    steps: list[Any] = [StandardScaler()] if arguments.standardize and not is_encoded else []
     wanted = _KEPT_VARIANCE if arguments.pca is None and shape[1] > _WIDE_COLUMNS else arguments.pca
     if wanted:
         _check_pca(wanted, min(shape))
@@ -112,18 +114,6 @@ def _facts(arguments: Namespace, data: Dataset, learner: list[Any]) -> dict[str,
         if np.isscalar(value := getattr(learner[0], f"{name}_", None)):
             facts[name] = np.asarray(value).item()
     return facts
-
-
-def _notes(facts: dict[str, Any], layout: Layout, data: Dataset) -> dict[str, Any]:
-    """What later commands need to read more data of the same kind."""
-    aside = [*layout.drop, *filter(None, [layout.groups, layout.id, layout.sequences])]
-    reading = {
-        "label": data.label_name,
-        "drop": aside,
-        "resize": layout.resize,
-        "gray": layout.gray,
-    }
-    return facts | {name: value for name, value in reading.items() if value}
 
 
 def _since(started: float) -> float:

@@ -15,6 +15,7 @@ from distml.data.dataset import Dataset
 from distml.data.rows import Rows
 from distml.learners.metric.base import LinearMetric
 from distml.learners.neighbors.classifier import KNeighborsClassifier
+from distml.learners.preprocessing.encoder import TableEncoder
 from distml.learners.preprocessing.pca import PCA
 from distml.learners.preprocessing.scaler import StandardScaler
 
@@ -98,6 +99,12 @@ def relevance(model: Any, sample: np.ndarray) -> Relevance | None:
     """Weigh the columns by the metric, or else by what shuffling each one does to predictions."""
     steps = steps_of(model)
     names = _column_names(steps[0], sample.shape[1])
+    if isinstance(steps[0], TableEncoder) and all(map(_is_linear, steps[1:])):
+        # A user's column weighs as much as all that were made of it.
+        encoded = through(steps[:1], Rows.from_array(sample)).to_numpy()
+        shares = _squared_stretch(steps[1:], encoded.shape[1]) * encoded.var(axis=0, dtype=float)
+        shares = np.bincount([column for column, _ in steps[0].outputs_], shares, len(names))
+        return Relevance(names, shares / (shares.sum() or 1.0), "metric")
     if all(map(_is_linear, steps)):
         shares = _squared_stretch(steps, len(names)) * sample.var(axis=0, dtype=np.float64)
         return Relevance(names, shares / (shares.sum() or 1.0), "metric")

@@ -20,6 +20,7 @@ from distml.data.inputs import as_rows, in_fitted_order, query_rows
 from distml.data.rows import Rows
 from distml.learners.neighbors.classifier import KNeighborsClassifier
 from distml.learners.neighbors.nearest import NearestNeighbors
+from distml.learners.preprocessing.encoder import TableEncoder
 from distml.learners.preprocessing.linear import project
 
 logger = logging.getLogger(__name__)
@@ -53,12 +54,22 @@ def column_names(model: Any) -> np.ndarray | None:
 def matched(model: Any, data: Dataset) -> Dataset:
     """Return the data with `X` as `Rows` that hold the model's columns, in the model's order."""
     first = steps_of(model)[0]
+    if isinstance(first, TableEncoder):
+        rows = first.aligned(_as_table(data))
+        return replace(data, X=rows, feature_names=column_names(model), schema=first.schema())
     rows = as_rows(data.X) if entry_of(first) else foreign.unchecked_rows(data.X)
     names: Any = rows.names if data.feature_names is None else data.feature_names
     rows = replace(rows, names=None if names is None else tuple(as_text(names)))
     kept = rows.names if column_names(model) is None else column_names(model)
     rows = query_rows(first, rows) if entry_of(first) else in_fitted_order(first, rows)
     return replace(data, X=rows, feature_names=None if kept is None else np.array(kept))
+
+
+def _as_table(data: Dataset) -> Any:
+    """Return the features with whatever the data says of their names and their codes."""
+    if hasattr(data.X, "columns") or (data.feature_names is None and data.schema is None):
+        return data.X
+    return data.described(foreign.unchecked_rows(data.X))
 
 
 def call(method: Callable[..., Any], rows: Rows, data: Dataset, *arguments: Any) -> Any:
@@ -103,6 +114,8 @@ def _input_of(step: Any, X: Any) -> Any:
     """Only our steps take `Rows`. What passes between two others is left as it is."""
     if not entry_of(step):
         return foreign.in_memory(X, column_names(step)) if isinstance(X, Rows) else X
+    if isinstance(step, TableEncoder):
+        return X if isinstance(X, Rows) else step.aligned(X)
     return as_rows(X.toarray() if issparse(X) else X)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from distml.core.names import as_text, decoded
+from distml.core.names import decoded
 from distml.core.vectors import concatenated
 from distml.data.arrays import to_dask
 from distml.data.columns import kept_columns
@@ -64,8 +64,7 @@ def read_hdf5(
         if title := TITLES.get(format_inside(each)):
             raise ValueError(f"{each} is {title}; open it with `distml.read_data`")
     data = read_files(paths, layout)
-    names = None if data.feature_names is None else tuple(as_text(data.feature_names))
-    X = to_dask(replace(data.X, names=names))
+    X = to_dask(data.described(data.X))
     return replace(data, X=X, y=None if label is None else data.y)
 
 

@@ -15,6 +15,7 @@ from distml.data.dataset import VECTORS, Dataset
 from distml.data.hdf5.files import new_hdf5, sent_to_disk
 from distml.data.hdf5.rows import lazy_rows
 from distml.data.paths import PathLike
+from distml.data.schema import Schema
 
 _CHUNK_BYTES = 2**20
 
@@ -37,7 +38,9 @@ def write_hdf5(path: PathLike, data: Dataset) -> None:
     rows = lazy_rows(data.X)
     blocks = rows.blocks() if rows else _slices(nan_filled(data.X))
     vectors = {name: getattr(data, name) for name in (*VECTORS, "feature_names")}
-    write_blocks(path, chain(({"X": block} for block in blocks), [vectors]), data.label_name)
+    write_blocks(
+        path, chain(({"X": block} for block in blocks), [vectors]), data.label_name, data.schema
+    )
 
 
 def _slices(X: np.ndarray) -> list[np.ndarray]:
@@ -45,15 +48,27 @@ def _slices(X: np.ndarray) -> list[np.ndarray]:
     return np.array_split(X, max(1, min(len(X), X.nbytes // (8 * _CHUNK_BYTES))))
 
 
-def write_blocks(path: PathLike, blocks: Iterable[Block], label_name: str | None = None) -> None:
+def write_blocks(
+    path: PathLike,
+    blocks: Iterable[Block],
+    label_name: str | None = None,
+    schema: Schema | None = None,
+) -> None:
     """Write atomically, without knowing how many blocks will come."""
     with new_hdf5(path) as file:
         for block in blocks:
             for name, values in block.items():
                 if values is not None:
                     append(file, name, values)
-        if label_name is not None:
-            file.attrs["label_name"] = label_name
+        describe(file, label_name, schema)
+
+
+def describe(file: h5py.File, label_name: str | None, schema: Schema | None) -> None:
+    """Note what is known of the table that the rows came from."""
+    if label_name is not None:
+        file.attrs["label_name"] = label_name
+    if schema is not None:
+        file.attrs["schema"] = schema.to_json()
 
 
 def append(file: h5py.File, name: str, values: Any) -> None:

@@ -16,15 +16,14 @@ from scipy.sparse import issparse
 
 from distml.core.limits import check_shape
 from distml.core.masks import nan_filled
-from distml.core.names import as_text
 from distml.core.vectors import as_vector
 from distml.data.columns import kept_columns
 from distml.data.dataset import Dataset
 from distml.data.hdf5.rows import by_whole_chunks
-from distml.data.importers.pieces import Piece, pieces_of
+from distml.data.importers.pieces import Piece, following, pieces_of
 from distml.data.importers.streams import BLOCK_BYTES
 from distml.data.importers.vector_files import FIELDS, named_files, shard_vectors
-from distml.data.layout import Expected, Layout
+from distml.data.layout import Layout
 from distml.data.locations import Location
 from distml.data.members import Member, choose_features, choose_vectors, is_matrix_column
 from distml.data.paths import blamed_on
@@ -101,9 +100,7 @@ def read_shards(
                 has_gaps = has_gaps or (contents.marks_gaps and bool(np.isnan(piece.X).any()))
                 schema = replace(piece.schema or Schema(), has_gaps=True)
                 yield piece._replace(schema=schema) if has_gaps else piece
-        names = None if piece.feature_names is None else tuple(as_text(piece.feature_names))
-        expected = layout.expected or Expected(piece.X.shape[1], names, piece.label_name)
-        layout = replace(layout, expected=expected)
+        layout = following(piece, layout)
 
 
 def open_shards(load: Loader, paths: list[Location], layout: Layout) -> Dataset | None:

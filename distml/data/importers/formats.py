@@ -1,30 +1,26 @@
 """Any data as a `Dataset`: in place where its format allows, and else by way of HDF5."""
 
 import atexit
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from distml.core.names import as_text
 from distml.core.progress import tracked
 from distml.data.arrays import to_dask
 from distml.data.dataset import Dataset
 from distml.data.hdf5.read import read_files
-from distml.data.importers.pieces import Piece, join_pieces
+from distml.data.importers.pieces import HELD_BYTES, Piece, following, held_pieces, join_pieces
 from distml.data.importers.signatures import format_of
-from distml.data.layout import FORMATS, Expected, Layout
+from distml.data.layout import FORMATS, Layout
 from distml.data.locations import Location, locate
 from distml.data.paths import PathLike, blamed_on, check_output
-from distml.data.rows import Rows
 from distml.runtime.scratch import Scratch
-
-# Smaller data is held in memory, so that workers need not see the scratch folder.
-_HELD_BYTES = 2**26
 
 
 def import_data(
@@ -40,8 +36,9 @@ def import_data(
         The file to write, atomically.
     **options
         The flags of `distml import`, with underscores: `format`, `features`, `label`, `groups`,
-        `id`, `sequences`, `drop` (a list), `delimiter`, `decimal`, `skip_rows`, `header`,
-        `encoding`, `resize` and `gray`. With `needs_label=False`, the rows may have no labels.
+        `id`, `sequences`, `drop`, `categories` and `missing` (lists), `date_format`, `delimiter`,
+        `decimal`, `skip_rows`, `header`, `encoding`, `resize` and `gray`. With
+        `needs_label=False`, the rows may have no labels.
 
     Returns
     -------
@@ -51,7 +48,7 @@ def import_data(
     paths, layout = locate(source), Layout(**options)
     check_output(output, paths)
     check_options(paths, layout)
-    return _import(paths, output, layout)
+    return join_pieces(output, _pieces(paths, layout))
 
 
 def read_data(source: PathLike | Sequence[PathLike], **options: Any) -> Dataset:
@@ -74,8 +71,7 @@ def read_data(source: PathLike | Sequence[PathLike], **options: Any) -> Dataset:
     check_options(paths, layout)
     atexit.register((scratch := ExitStack()).close)
     data = _opened(paths, layout, scratch)
-    names = None if data.feature_names is None else tuple(as_text(data.feature_names))
-    return replace(data, X=to_dask(replace(data.X, names=names)))
+    return replace(data, X=to_dask(data.described(data.X)))
 
 
 @contextmanager
@@ -105,17 +101,18 @@ def _opened(paths: list[Location], layout: Layout, scratch: ExitStack) -> Datase
     opener = None if others or layout.sequences else FORMATS[name].opener
     if opener and (data := _function(opener)(paths, layout)) is not None:
         return data
-    _import(paths, copy := Path(scratch.enter_context(Scratch()), "rows.h5").absolute(), layout)
-    data = read_files([copy], Layout(needs_label=False))
-    if data.X.nbytes <= _HELD_BYTES:
-        data = replace(data, X=Rows.from_array(data.X.to_numpy()))
-        scratch.close()
-    return data
+    pieces, head, n_bytes = _pieces(paths, layout), deque[Piece](), 0
+    for piece in pieces:
+        head.append(piece)
+        if (n_bytes := n_bytes + piece.X.nbytes) > HELD_BYTES:
+            copy = Path(scratch.enter_context(Scratch()), "rows.h5").absolute()
+            join_pieces(copy, chain((head.popleft() for _ in range(len(head))), pieces))
+            return read_files([copy], Layout(needs_label=False))
+    return held_pieces(head)
 
 
-def _import(paths: list[Location], output: PathLike, layout: Layout) -> tuple[int, ...]:
-    pieces = tracked(_read_all(paths, layout), "read", None, lambda piece: len(piece.X))
-    return join_pieces(output, pieces)
+def _pieces(paths: list[Location], layout: Layout) -> Iterator[Piece]:
+    return tracked(_read_all(paths, layout), "read", None, lambda piece: len(piece.X))
 
 
 def _read_all(paths: list[Location], layout: Layout) -> Iterator[Piece]:
@@ -133,13 +130,7 @@ def _read_all(paths: list[Location], layout: Layout) -> Iterator[Piece]:
                     yield last
             if last is None:
                 raise ValueError(f"{source[0] if reads_shards else source}: it has no rows")
-            layout = _following(last, layout)
-
-
-def _following(last: Piece, layout: Layout) -> Layout:
-    names = None if last.feature_names is None else tuple(as_text(last.feature_names))
-    expected = layout.expected or Expected(last.X.shape[1], names, last.label_name)
-    return replace(layout, expected=expected)
+            layout = following(last, layout)
 
 
 def _function(name: str) -> Any:

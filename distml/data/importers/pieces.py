@@ -1,25 +1,30 @@
-"""Join the pieces that a reader yields into one file of chunked HDF5."""
+"""Join the pieces that a reader yields, in memory or into one file of chunked HDF5."""
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
 
 from distml.core.limits import check_shape
-from distml.core.names import look_of, text_of
-from distml.core.vectors import factorized
+from distml.core.names import as_text, look_of, text_of
+from distml.core.vectors import compact, factorized, slices
 from distml.data.columns import kept_columns
 from distml.data.dataset import VECTORS, Dataset
 from distml.data.hdf5.files import new_hdf5
-from distml.data.hdf5.write import append
-from distml.data.layout import Layout
+from distml.data.hdf5.write import append, describe
+from distml.data.layout import Expected, Layout
 from distml.data.paths import PathLike
+from distml.data.rows import Rows
+from distml.data.schema import Schema, joined_schema
 
 logger = logging.getLogger(__name__)
+
+# Smaller data is held in memory, so that workers need not see its files.
+HELD_BYTES = 2**26
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -33,13 +38,6 @@ class Coded:
 
     def __len__(self) -> int:
         return len(self.codes)
-
-    def column(self, index: int, width: int) -> "Coded":
-        """Take one column of a table that this holds row by row."""
-        if width == 1:
-            return self
-        used = Coded.of(self.codes[index::width])
-        return Coded([self.values[code] for code in used.values], used.codes)
 
     @classmethod
     def of(cls, vector: Any) -> "Coded":
@@ -89,58 +87,100 @@ def pieces_of(whole: Dataset, blocks: Iterable[np.ndarray], layout: Layout) -> I
         start = rows.stop
 
 
-def join_pieces(path: PathLike, pieces: Iterable[Piece]) -> tuple[int, ...]:
-    """Write pieces atomically, and return the shape of all their rows.
+def following(last: Piece, layout: Layout) -> Layout:
+    """Return how to read the file after a piece: by its columns, and with the same codes."""
+    schema = last.schema or Schema()
+    if layout.expected is None:
+        names = None if last.feature_names is None else tuple(as_text(last.feature_names))
+        expected = Expected(last.X.shape[1], names, last.label_name, schema=schema, is_model=False)
+        return replace(layout, expected=expected)
+    schema = replace(layout.expected.schema, codings=schema.codings)
+    return replace(layout, expected=replace(layout.expected, schema=schema))
 
-    Labels are held back until the end, when it is known whether all of them are integers.
-    """
-    held: dict[str, list[Coded]] = {}
-    n_rows = 0
-    with new_hdf5(path) as file:
-        for piece in pieces:
-            append(file, "X", piece.X)
-            if not n_rows and piece.feature_names is not None:
-                append(file, "feature_names", piece.feature_names)
-            if not n_rows and piece.label_name is not None:
-                file.attrs["label_name"] = piece.label_name
-            n_rows += len(piece.X)
-            check_shape((n_rows, piece.X.shape[1]), piece.X.itemsize, "the data")
-            for name in (*VECTORS, "sequences"):
-                if (vector := getattr(piece, name)) is not None:
-                    held.setdefault(name, []).append(Coded.of(vector))
-        shape = file["X"].shape
-        if piece.schema is not None:  # the last has all the categories
-            file.attrs["schema"] = piece.schema.to_json()
-        for name, parts in held.items():
+
+class Vectors:
+    """Holds labels and the like until the end, when it is known whether they are all integers."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, list[Any]] = {}
+
+    def add(self, fields: Mapping[str, Any]) -> None:
+        for name in (*VECTORS, "sequences"):
+            if (vector := fields.get(name)) is not None:
+                is_numbers = isinstance(vector, np.ndarray) and vector.dtype.kind in "biuf"
+                self._parts.setdefault(name, []).append(vector if is_numbers else Coded.of(vector))
+
+    def joined(self, n_rows: int) -> dict[str, Any]:
+        vectors = {}
+        for name, parts in self._parts.items():
             if name != "lengths" and sum(map(len, parts)) != n_rows:
                 raise ValueError(f"only some of the files have {name}")
-            if name == "sequences":
-                append(file, "lengths", _run_lengths(parts))
-            else:
-                _write_vector(file, name, parts)
-    return shape
+            vectors[name] = _joined(parts, is_label=name == "y")
+        if (names := vectors.pop("sequences", None)) is not None:
+            starts = np.flatnonzero(names[1:] != names[:-1]) + 1
+            vectors["lengths"] = np.diff(starts, prepend=0, append=n_rows)
+        return vectors
 
 
-def _run_lengths(parts: list[Coded]) -> np.ndarray:
-    """Count the rows of each run of one value, also across parts."""
-    numbers: dict[str, int] = {}
-    tables = ([numbers.setdefault(text_of(v), len(numbers)) for v in part.values] for part in parts)
-    codes = np.concatenate([np.take(t, part.codes) for t, part in zip(tables, parts, strict=True)])
-    return np.diff(np.flatnonzero(np.diff(codes, prepend=-1, append=-1)))
+class _Gathered:
+    """All that is known of some pieces, but their rows."""
+
+    def __init__(self, first: Piece) -> None:
+        self.first, self.schema, self.n_rows, self.vectors = first, first.schema, 0, Vectors()
+
+    def rows_of(self, piece: Piece) -> np.ndarray:
+        self.n_rows += len(piece.X)
+        check_shape((self.n_rows, piece.X.shape[1]), piece.X.itemsize, "the data")
+        self.schema = joined_schema(self.schema, piece.schema)
+        self.vectors.add(piece._asdict())
+        return piece.X
 
 
-def _write_vector(file: h5py.File, name: str, parts: list[Coded]) -> None:
-    distinct = {value for part in parts for value in part.values}
-    if not any(isinstance(value, str | bytes) for value in distinct):
-        dtype, convert = np.array(list(distinct)).dtype, lambda value: value
-    elif all(_INTEGER.fullmatch(text_of(value)) for value in distinct):
-        dtype, convert = np.dtype(np.int64), int
-    else:
-        dtype, convert = np.dtype(object), text_of
-        if name == "y":
-            _warn_of_twins({text_of(value) for value in distinct})
-    for part in filter(len, parts):
-        append(file, name, np.array([convert(value) for value in part.values], dtype)[part.codes])
+def held_pieces(pieces: Sequence[Piece]) -> Dataset:
+    """Join pieces in memory."""
+    whole = _Gathered(first := pieces[0])
+    X = np.concatenate([whole.rows_of(piece) for piece in pieces])
+    return Dataset(
+        Rows.from_array(X),
+        **whole.vectors.joined(len(X)),
+        feature_names=first.feature_names,
+        label_name=first.label_name,
+        schema=whole.schema,
+    )
+
+
+def join_pieces(path: PathLike, pieces: Iterator[Piece]) -> tuple[int, ...]:
+    """Write pieces atomically, and return the shape of all their rows."""
+    whole = _Gathered(first := next(pieces))
+    with new_hdf5(path) as file:
+        for piece in chain([first], pieces):
+            append(file, "X", whole.rows_of(piece))
+        vectors = whole.vectors.joined(whole.n_rows) | {"feature_names": first.feature_names}
+        for name, vector in vectors.items():
+            for part in () if vector is None else slices(vector):
+                append(file, name, part)
+        describe(file, first.label_name, whole.schema)
+        return file["X"].shape
+
+
+def _joined(parts: list[Any], *, is_label: bool) -> np.ndarray:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    parts = [Coded.of(part) for part in parts if len(part)]
+    values = [value for part in parts for value in part.values]
+    if any(isinstance(value, str | bytes) for value in values):
+        values = list(map(text_of, values))
+        if all(map(_INTEGER.fullmatch, values)):
+            values = list(map(int, values))
+        elif is_label:
+            _warn_of_twins(set(values))
+    distinct = compact(values, count=sum(map(len, parts)))
+    vector = np.empty(sum(map(len, parts)), distinct.dtype)
+    row = 0
+    for part in parts:
+        vector[row : row + len(part)] = distinct[part.codes]
+        row, distinct = row + len(part), distinct[len(part.values) :]
+    return vector
 
 
 def _warn_of_twins(labels: set[str]) -> None:

@@ -1,21 +1,27 @@
 """Tell a file's format by its content, or say what it is if it cannot be read."""
 
+import logging
 import re
 import zipfile
 from pathlib import Path
 
 import h5py
 
+from distml.core.names import listed
 from distml.core.options import check_choice
 from distml.data.hdf5.families import format_inside
 from distml.data.importers.npy import vecs_suffix
 from distml.data.importers.streams import open_bytes
 from distml.data.layout import FORMATS, Layout
-from distml.data.locations import Location, file_system, is_url
+from distml.data.locations import Location, file_system, files_in, is_folder, is_url
 from distml.data.paths import blamed_on
+
+logger = logging.getLogger(__name__)
 
 _SIGNATURES = {
     "parquet": rb"PAR1[\x15\x00]",
+    "arrow": rb"ARROW1|(?s:\xff{4}.{3}\0.\0{3})",
+    "arff": rb"(?i)(\xef\xbb\xbf)?(\s|%[^\r\n]*+)*+@relation\s",
     "npy": rb"\x93NUMPY",
     "matlab": rb"(?s).{124}(\0\x01IM|\x01\0MI)",
     "netcdf": rb"CDF[\x01\x02\x05]",
@@ -26,12 +32,31 @@ _SIGNATURES = {
     "libsvm": rb"(\xef\xbb\xbf)?(\s*(#.*|[-+.\d]+ *\r?)\n)*"  # comments, and rows of zeros
     rb"\s*\S+([ \t]+(qid|\d+):[-+.\w]+)+[ \t]*([#\r\n]|\Z)",
 }
+_AS_TABLE = "save it as CSV or Parquet"
 _UNREADABLE = {
-    rb"\xd0\xcf\x11\xe0": "it is a spreadsheet; save it as CSV",
-    rb"\x80[\x02-\x05]": "it is a pickle, which could run code; save it as .npz or Parquet",
-    rb"(?s).{257}ustar": "it is a tar archive; unpack it",
-    rb"\x89HDF": "it is compressed HDF5; unpack it",
+    rb"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
+    rb"\x80[\x02-\x05]": "a pickle, which could run code; save it as .npz or Parquet",
+    rb".{257}ustar": "a tar archive; unpack it",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7-Zip or RAR archive; unpack it",
+    rb"\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|\x1f\x9d": "packed by zstd, lz4 or compress; unpack it",
+    rb"\x89HDF": "compressed HDF5; unpack it",
+    rb"\x0e\x03\x13\x01": "HDF4; convert it with h4toh5",
+    rb"RD[ABX][23]\n|X\n\0\0\0": f"R's own format; {_AS_TABLE}",
+    rb"<stata_dta>|[\x69-\x73][\x01\x02]\x01\0": f"a Stata file; {_AS_TABLE}",
+    rb"\$FL[23]": f"an SPSS file; {_AS_TABLE}",
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*": f"a SAS file; {_AS_TABLE}",
+    rb"SQLite format 3\0|.{8}DUCK[\0-\x7f]\0": f"a database; export a table, and {_AS_TABLE}",
+    rb"ORC[\0-\x08\x0b-\x1f]|ORC.{0,99}\0|Obj\x01": "ORC or Avro; save it as Parquet",
+    rb"FEA1": "Feather of version 1; save it again with a current library",
+    rb"%PDF-": "a PDF document",
+    rb"RIFF.{4}WAVE|fLaC\0|OggS\0|ID3[\x02-\x04]|NIST_1A": "audio; see `import --format speech`",
+    rb"(\xef\xbb\xbf)?\s*(\{\s*\"[^\"]*\"\s*:|\[\s*[{\[])": f"JSON; {_AS_TABLE}",
+    rb"(\xef\xbb\xbf)?\s*<(\?xml|(?i:!doctype|html))": f"XML or a web page; {_AS_TABLE}",
+    rb"%%MatrixMarket": "a Matrix Market file; save it with scipy.sparse.save_npz",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
 }
+_PART = re.compile(r"(?i)\.(csv|tsv|part|parquet|parq|pq)(\.gz|\.bz2|\.xz)?$|/(part-)?\d+(_\d+)?$")
+_IMAGE = re.compile(r"(?i)\.(png|jpe?g|p[bgpn]m|bmp|gif|tiff?|webp)$")
 
 
 def format_of(path: Location, layout: Layout) -> str:
@@ -49,9 +74,25 @@ def _folder_format(folder: Location) -> str:
     system, root = file_system(folder)
     if any(system.exists(f"{root}/{name}") for name in ("zarr.json", ".zgroup", ".zarray")):
         return "zarr"
+    if system.exists(f"{root}/_delta_log"):
+        raise ValueError("it is a Delta table, which keeps deleted rows; save it as plain Parquet")
+    files = files_in(folder) if is_folder(folder) else [folder]
     if is_url(folder):
-        raise ValueError("it is a URL; copy it to this machine")
-    return "images"
+        if files and not system.cat_file(file_system(files[0])[1], start=0, end=4).startswith(
+            b"PAR1"
+        ):
+            raise ValueError("only Parquet and Zarr are read at a URL; copy it to this machine")
+        return "parquet"
+    if not files or any(_IMAGE.search(file.name) for file in files):
+        return "images"
+    if others := [file for file in files if not _PART.search(file.as_posix())]:
+        raise ValueError(
+            f"a folder must hold images or one table's parts, but this has {others[0].name!r}; "
+            "give the files themselves, or a pattern"
+        )
+    if len({re.sub(r"[0-9a-f-]{32,}|[0-9]+", "", file.name) for file in files}) > 1:
+        logger.info("taking the %d files in %s as the parts of one table", len(files), folder.name)
+    return _file_format(max(files[:100], key=lambda file: file.stat().st_size))
 
 
 def _file_format(path: Path) -> str:
@@ -65,9 +106,11 @@ def _file_format(path: Path) -> str:
         return "matlab"
     if start.startswith(b"PK\x03\x04"):
         return _zip_format(path)
-    for signature, advice in _UNREADABLE.items():
-        if re.match(signature, start):
-            raise ValueError(advice)
+    for signature, kind in _UNREADABLE.items():
+        if re.match(signature, start, re.DOTALL):
+            raise ValueError(f"it is {kind}")
+    if path.name.lower().removesuffix(".gz").endswith(".arff"):  # its comments may be very long
+        return "arff"
     start = start if len(start) < 4096 else start.rstrip(b"0123456789+-.:eE")
     return next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, start)), "csv")
 
@@ -79,4 +122,8 @@ def _zip_format(path: Path) -> str:
         raise ValueError("it is a spreadsheet; save it as CSV")
     if any(name.endswith(("zarr.json", ".zarray")) for name in names):
         raise ValueError("it is Zarr in a zip; unpack it")
+    if any(name.endswith("/data.pkl") for name in names):
+        raise ValueError("it is PyTorch's pickle, which could run code; save it as safetensors")
+    if not any(map(_IMAGE.search, names)) and not all(name.endswith(".npy") for name in names):
+        raise ValueError(f"it is a zip archive of {listed(names, 3)}; unpack it")
     return "npz" if all(name.endswith(".npy") for name in names) else "images"

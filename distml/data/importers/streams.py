@@ -6,6 +6,7 @@ import io
 import lzma
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -14,6 +15,7 @@ from isal import igzip
 
 BLOCK_BYTES = 2**22
 _MAX_LINE_BYTES = 2**26
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 _OPENERS: dict[bytes, Any] = {
     rb"\x1f\x8b": igzip.open,
@@ -42,7 +44,7 @@ def open_text(path: Path, encoding: str) -> IO[str]:
     mark = file.read(2)
     file.seek(0)
     if encoding == "utf-8":
-        encoding = "utf-16" if mark in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+        encoding = "utf-16" if mark in _UTF16_MARKS else "utf-8-sig"
     return io.TextIOWrapper(file, encoding)
 
 
@@ -86,6 +88,9 @@ def _utf8_chunks(path: Path, encoding: str) -> Iterator[bytes]:
         raise ValueError(f"--encoding: {encoding!r} is unknown") from None
     with open_bytes(path) as file:
         chunks: Iterator[bytes] = iter(lambda: file.read(BLOCK_BYTES), b"")
+        chunks = chain([first := next(chunks, b"")], chunks)
+        if is_utf8 and first.startswith(_UTF16_MARKS):
+            is_utf8, encoding = False, "utf-16"
         if not is_utf8:
             chunks = map(str.encode, codecs.iterdecode(chunks, encoding))
         yield next(chunks, b"").removeprefix(codecs.BOM_UTF8)

@@ -1,115 +1,167 @@
-"""Tables whose columns have types: Parquet, and arrays of records or with a column of labels."""
+"""Tables as Arrow's batches, whichever format they came in."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet
 
-from distml.core.limits import check_shape
-from distml.core.names import Names
-from distml.data.columns import Columns, Kind, choose_columns
+from distml.data.formulas import unescaped
 from distml.data.importers.pieces import Coded, Piece
-from distml.data.importers.streams import BLOCK_BYTES
+from distml.data.importers.streams import open_bytes
 from distml.data.layout import Layout
+from distml.data.schema import Schema
+from distml.data.tables import cells
+from distml.data.tables.choice import choose_columns
+from distml.data.tables.converter import Converter, cells_named
+from distml.data.tables.frames import arrow_array
+from distml.data.tables.sample import Sample, slot_values
+
+# Names a batch's row in a message, given its index.
+Place = Callable[[int], str]
+
+SAMPLE_ROWS, _BATCH_ROWS = 1000, 2**13
 
 
-def read_parquet(path: Path, layout: Layout) -> Iterator[Piece]:
-    """Yield the rows of a Parquet file in pieces."""
-    with pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
-        check_shape((file.metadata.num_rows, file.metadata.num_columns), 8, "it")
-        batch_rows = min(8192, max(64, BLOCK_BYTES // file.metadata.num_columns))
-        yield from read_batches(file.iter_batches(batch_rows), layout)
+class TableReader:
+    """Chooses a table's columns by its first rows, and then makes a piece of each batch.
+
+    With `is_typed_in`, labels are as people type them, with spaces and spreadsheets' apostrophes.
+    """
+
+    def __init__(self, first: pa.RecordBatch, layout: Layout, *, is_typed_in: bool = False) -> None:
+        self.sample = Sample(first, (*cells.GAPS, *layout.gap_words), layout.date_format or "")
+        self.columns = choose_columns(self.sample, layout)
+        self.converter = Converter(self.sample, self.columns.features, layout)
+        self._layout, self._is_typed_in = layout, is_typed_in
+        self._roles = self.columns.roles(self.sample.names.count)
+        self._feature_names = self._names_of_features()
+
+    def piece(self, batch: pa.RecordBatch, place: Place) -> Piece:
+        vectors = self.learn(batch, place)
+        with cells_named(place, self.converter.titles):
+            return Piece(self.converter.matrix(batch), **vectors, **self.facts())
+
+    def learn(self, batch: pa.RecordBatch, place: Place) -> dict[str, Any]:
+        """Note a batch's categories, and return its labels and other vectors."""
+        with cells_named(place, self.converter.titles):
+            self.converter.learn(batch)
+        vectors = {}
+        for field, index in self.columns.vectors.items():
+            with cells_named(place, [self.sample.names.title(index)]):
+                vectors[field] = self._vector(field, slot_values(batch, self.sample.slots[index]))
+        return vectors
+
+    def facts(self) -> dict[str, Any]:
+        """Return the fields of a `Dataset` that describe all of the rows so far."""
+        keys = {field: self.sample.names.key(i) for field, i in self.columns.vectors.items()}
+        codings, has_gaps = dict(self.converter.codings), self.converter.has_gaps
+        label, words = keys.pop("y", None), self._layout.gap_words
+        schema = Schema(codings, has_gaps, self._roles, keys, words)
+        return {"feature_names": self._feature_names, "label_name": label, "schema": schema}
+
+    def _names_of_features(self) -> np.ndarray | None:
+        names, expected = self.sample.names, self._layout.expected
+        if names.names and expected and expected.feature_names:
+            return np.array(expected.feature_names)
+        keys = [names.key(index) for index in self.columns.features if index is not None]
+        return np.array(keys) if names.names else None
+
+    def _vector(self, field: str, column: pa.Array) -> Any:
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        is_needed = field == "sequences" or (field != "ids" and self._layout.needs_label)
+        is_plain = pa.types.is_primitive(column.type) and not pa.types.is_temporal(column.type)
+        if is_plain and not column.null_count:
+            return column.to_numpy(zero_copy_only=False)
+        if pa.types.is_nested(column.type):
+            raise cells.BadCell(0, f"one value is needed for each row, not {column.type}")
+        words = column.cast(pa.large_string()).fill_null("")
+        if field == "ids" and (integers := _integers(words)) is not None:
+            return integers  # many times smaller than their text
+        coded = Coded.of(words)
+        if self._is_typed_in:
+            coded = Coded([unescaped(word.strip()) for word in coded.values], coded.codes)
+        for code, word in enumerate(coded.values):
+            if is_needed and not word:
+                fault = f"the {'label' if field == 'y' else field[:-1]} is missing"
+            elif self._is_typed_in and ("\n" in word or "\r" in word):
+                fault = "the cell goes on to the next line; check its quotes"
+            else:
+                continue
+            raise cells.BadCell(int(np.argmax(coded.codes == code)), fault)
+        return coded
+
+
+def _integers(words: pa.Array) -> np.ndarray | None:
+    with suppress(pa.ArrowInvalid):
+        words[:16].cast(pa.int64())
+        if (integers := words.cast(pa.int64())).cast(words.type).equals(words):
+            return np.from_dlpack(integers)
+    return None
+
+
+def read_batches(batches: Iterable[pa.RecordBatch], layout: Layout) -> Iterator[Piece]:
+    """Yield pieces from Arrow's batches. `layout.features` names columns here."""
+    first, batches = sampled(with_range_index(filter(len, batches)))
+    if first is not None:
+        reader, start = TableReader(first, layout), 0
+        for batch in batches:
+            yield reader.piece(batch, row_numbers(start))
+            start += len(batch)
+
+
+def sampled(batches: Iterator[pa.RecordBatch]) -> tuple[Any, Iterator[pa.RecordBatch]]:
+    """Return enough of the first rows to judge by, if there are any, and all the batches."""
+    head: list[pa.RecordBatch] = []
+    while sum(map(len, head)) < SAMPLE_ROWS and (batch := next(batches, None)) is not None:
+        head.append(batch)
+    alike = [batch for batch in head if batch.schema.equals(head[0].schema)]
+    joined = pa.Table.from_batches(alike).combine_chunks().to_batches()[0] if head else None
+    return joined, chain(head, batches)
+
+
+def row_numbers(start: int) -> Place:
+    return lambda row: f"row {start + row + 1:,}"
+
+
+def with_range_index(batches: Iterable[pa.RecordBatch], start: int = 0) -> Iterator[pa.RecordBatch]:
+    """Spell out a named index that pandas saved as no more than a range."""
+    for batch in batches:
+        for index in (batch.schema.pandas_metadata or {}).get("index_columns", ()):
+            if isinstance(index, dict) and index["name"] not in (None, *batch.schema.names):
+                values = index["start"] + index["step"] * np.arange(start, start + len(batch))
+                batch = batch.append_column(str(index["name"]), pa.array(values))
+        yield batch
+        start += len(batch)
+
+
+def read_arrow(path: Path, layout: Layout) -> Iterator[Piece]:
+    """Yield the rows of an Arrow or Feather file, or of an Arrow stream."""
+    with open_bytes(path) as file:
+        is_stream = file.read(6) != b"ARROW1"
+        file.seek(0)
+        reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+        whole = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+        yield from read_batches(chain.from_iterable(map(_checked_slices, whole)), layout)
+
+
+def _checked_slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    batch.validate(full=True)  # Arrow follows a file's offsets without looking
+    return (batch[row : row + _BATCH_ROWS] for row in range(0, len(batch), _BATCH_ROWS))
 
 
 def read_records(blocks: Iterable[Mapping[str, np.ndarray]], layout: Layout) -> Iterator[Piece]:
-    """Yield pieces from blocks of named columns."""
-    batches = (pa.record_batch({name: _arrow(v) for name, v in b.items()}) for b in blocks)
-    return read_batches(batches, layout)
+    """Yield pieces from blocks of named columns, of the array that `layout.features` named."""
+    batches = (pa.record_batch({name: arrow_array(v) for name, v in b.items()}) for b in blocks)
+    return read_batches(batches, replace(layout, features=None))
 
 
 def read_matrix(blocks: Iterable[np.ndarray], layout: Layout) -> Iterator[Piece]:
     """Yield pieces from blocks of a matrix, some of whose columns are not features."""
-    batches = (pa.record_batch(list(map(_arrow, b.T)), [""] * b.shape[1]) for b in blocks)
-    return read_batches(batches, layout)
-
-
-def _arrow(column: np.ndarray) -> pa.Array:
-    column = np.ascontiguousarray(column, column.dtype.newbyteorder("="))
-    if column.dtype.kind == "S":
-        return pa.array(column.tolist(), pa.binary())
-    if column.dtype.kind in "Vc":
-        return pa.array(list(map(str, column)))
-    if column.ndim > 1:
-        return pa.FixedSizeListArray.from_arrays(_arrow(column.ravel()), column[0].size)
-    return pa.array(column)
-
-
-def _spread(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Turn each column of equally long lists, such as embeddings, into columns of numbers."""
-    names, columns = [], []
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        lengths = pc.list_value_length(column).unique().to_pylist() if _is_list(column.type) else []
-        if len(lengths) == 1 and lengths[0]:
-            check_shape((0, lengths[0]), 8, f"column {name!r}")
-            names += [f"{name}_{index + 1}" for index in range(lengths[0])]
-            columns += [pc.list_element(column, index) for index in range(lengths[0])]
-        else:
-            names.append(name)
-            columns.append(column)
-    return pa.record_batch(columns, names)
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-
-
-def read_batches(batches: Iterator[pa.RecordBatch], layout: Layout) -> Iterator[Piece]:
-    """Yield pieces from Arrow's batches. `layout.features` names columns here."""
-    batches = map(_spread, batches)
-    if (first := next(batches, None)) is None:
-        return
-    header = first.schema.names
-    names = Names(header if any(header) else None, len(header))
-    columns = choose_columns(names, list(map(_kind, first.columns)), layout)
-    facts, n_before = columns.facts(), 0
-    for batch in chain([first], batches):
-        if batch.schema.names != header:
-            raise ValueError(f"a column's lists change their length after row {n_before:,}")
-        vectors = {}
-        for field, index in columns.vectors.items():
-            if not batch[index].null_count:
-                vectors[field] = Coded.of(batch[index])
-            elif field != "y" or layout.needs_label:
-                row = n_before + pc.index(batch[index].is_null(), True).as_py() + 1
-                raise ValueError(f"row {row}, {names.title(index)}: the value is missing")
-        yield Piece(_features(batch, columns, n_before), **vectors, **facts)
-        n_before += len(batch)
-
-
-def _features(batch: pa.RecordBatch, columns: Columns, n_before: int) -> np.ndarray:
-    arrays = [batch[index] for index in columns.features]
-    kind = pa.float32() if all(array.type == pa.float32() for array in arrays) else pa.float64()
-    floats = pa.record_batch([a.cast(kind, safe=False) for a in arrays], [""] * len(arrays))
-    X = np.asarray(floats.to_tensor(null_to_nan=True))
-    if not np.isfinite(X).all():
-        row, column = np.argwhere(~np.isfinite(X))[0]
-        raise ValueError(
-            f"row {n_before + row + 1}, {columns.names.title(columns.features[column])}: the value "
-            "is missing or not finite; fill it in, or --drop the column"
-        )
-    return X
-
-
-def _kind(column: pa.Array) -> Kind:
-    if column.null_count == len(column):
-        return "empty"
-    if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
-        return "whole"
-    if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
-        values = column.cast(pa.float64(), safe=False)
-        return "whole" if pc.all(pc.equal(values, pc.floor(values))).as_py() else "fraction"
-    return "text"
+    batches = (pa.record_batch(list(map(arrow_array, b.T)), [""] * b.shape[1]) for b in blocks)
+    return read_batches(batches, replace(layout, features=None))

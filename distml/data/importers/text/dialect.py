@@ -4,24 +4,21 @@ The sniffers of CSV libraries guess where a file is ambiguous, and skip lines wi
 """
 
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 from statistics import median
 from typing import NamedTuple
 
-from distml.data.columns import Kind
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from distml.data.importers.streams import Lines, top_of
-from distml.data.importers.text.cells import Row, split_rows
-from distml.data.importers.text.header import split_top
-from distml.data.importers.text.numbers import (
-    DECIMAL_ADVICE,
-    bare_numbers,
-    is_ambiguous,
-    kind_of,
-    mark_of,
-)
+from distml.data.importers.text.header import NoRows, is_comment, split_top
+from distml.data.importers.text.rows import Row, split_rows
 from distml.data.layout import Layout
+from distml.data.tables import cells
 
 _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -37,10 +34,6 @@ class Dialect(NamedTuple):
     header: list[str] | None
     sample: list[Row]
 
-    def kinds(self) -> list[Kind]:
-        rows = [row.cells[: self.width] for row in self.sample if row.fits(self.width)]
-        return [kind_of(column) for column in zip(*rows, strict=True)] or ["whole"] * self.width
-
 
 def sniff(head: Lines, layout: Layout) -> Dialect:
     """Work out the dialect from a table's first lines."""
@@ -48,9 +41,12 @@ def sniff(head: Lines, layout: Layout) -> Dialect:
     delimiter = _delimiter(head, layout)
     rows = _first_rows(head, delimiter)
     if not rows:
-        raise ValueError("it has no rows")
-    n_cells = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+        raise NoRows("it has no rows")
+    body = [row for row in rows if not is_comment(row)] or rows
+    n_cells = Counter(len(row.cells) for row in reversed(body)).most_common(1)[0][0]
     width = max(row.n_used for row in rows if len(row.cells) == n_cells)
+    if layout.expected and delimiter != " ":  # the last columns may be all gaps in these few rows
+        width = max(width, min(n_cells, layout.expected.n_features))
     return Dialect(delimiter, width, *split_top(rows, width, layout))
 
 
@@ -74,31 +70,33 @@ def _delimiter(head: Lines, layout: Layout) -> str:
     return given
 
 
-def _merit(lines: list[bytes], delimiter: str) -> tuple[float, bool]:
-    """The right delimiter is the one that cuts the most numbers out of a line."""
+def _merit(lines: list[bytes], delimiter: str) -> float:
+    """The right delimiter cuts the most numbers out of a line, and as many cells out of each."""
     rows: list[Row] = []
     for line in lines:
         with suppress(ValueError):  # the real parse reports it, if this is the delimiter
             rows += split_rows(Lines(1, line + b"\n"), delimiter)
     if not rows:
-        return -1, False
-    return median(row.n_numbers for row in rows), any(len(row.cells) > 1 for row in rows)
+        return -1
+    n_cells, n_alike = Counter(len(row.cells) for row in rows).most_common(1)[0]
+    return (median(row.n_numbers for row in rows) + (n_cells > 1) / 2) * (n_alike / len(rows)) ** 2
 
 
-def decimal_mark(dialect: Dialect, features: list[int], layout: Layout) -> str:
-    """Return the mark that the features' cells use, and raise if they could mean thousands."""
-    if layout.decimal is not None:
-        return layout.decimal
+def decimal_mark(dialect: Dialect, columns: Collection[int]) -> str:
+    """Return the mark that some columns of numbers use, and raise if they could mean thousands."""
     rows = [row for row in dialect.sample if row.fits(dialect.width)]
-    if dialect.delimiter != ";" and bare_numbers([r.cells[i] for r in rows for i in features]):
+    found = [(row.line, index, row.cells[index]) for row in rows for index in sorted(columns)]
+    if dialect.delimiter != ";" and not any("," in cell for _, _, cell in found):
         return "."
-    cells = [(row.line, index, row.cells[index]) for row in rows for index in features]
-    if votes := Counter(filter(None, (mark_of(cell) for _, _, cell in cells))):
-        return votes.most_common(1)[0][0]
-    for line, index, cell in cells:
-        if is_ambiguous(cell) and ("," in cell or dialect.delimiter == ";"):
+    text = pa.array([cell for _, _, cell in found], pa.string())
+    with_point, with_comma = (cells.is_number(text, mark) for mark in ".,")
+    points, commas = pc.and_not(with_point, with_comma), pc.and_not(with_comma, with_point)
+    if points.true_count or commas.true_count:
+        return "." if points.true_count >= commas.true_count else ","
+    for (line, index, cell), is_ambiguous in zip(found, cells.is_ambiguous(text), strict=True):
+        if is_ambiguous.as_py() and ("," in cell or dialect.delimiter == ";"):
             raise ValueError(
                 f"line {line}, column {index + 1}: {cell!r} may have a decimal mark or a "
-                f"thousands separator; {DECIMAL_ADVICE}"
+                f"thousands separator; {cells.DECIMAL_ADVICE}"
             )
     return "."

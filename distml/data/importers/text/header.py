@@ -2,36 +2,77 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import median
+from typing import Any
 
 from distml.core.names import is_label_name, plain
 from distml.data.formulas import unescaped
-from distml.data.importers.text.cells import Row
-from distml.data.importers.text.numbers import is_number, kind_of
+from distml.data.importers.text.rows import Row, is_number
 from distml.data.layout import Layout
+from distml.data.tables.cells import GAPS
 
 logger = logging.getLogger(__name__)
 
 
+class NoRows(ValueError):
+    """A file without data, which is no fault in one part of several."""
+
+
+def is_comment(row: Row) -> bool:
+    return row.cells[0].startswith("#")
+
+
 def split_top(rows: list[Row], width: int, layout: Layout) -> tuple[list[str] | None, list[Row]]:
     """Return the columns' names, if there are any, and the rows of data."""
+    if layout.skip_rows is None or layout.header is not False:
+        rows = _without_comments(rows, width, layout.header is not False)
     if layout.header is not False:
         rows = _with_row_names(rows, width)
     n_titles = 0 if layout.skip_rows is not None else _count_titles(rows, width)
     titles, (first, *rest) = rows[:n_titles], rows[n_titles:]
     has_header = _is_header(first, rest, layout) if layout.header is None else layout.header
-    if titles and not has_header and (last := titles[-1]).n_filled > max(2, width / 2):
-        raise ValueError(f"{last.misfit(width)}; mend it, or give --skip-rows {last.line}")
-    for title in titles:
-        text = " ".join(filter(None, title.cells))
-        logger.info("skipping line %d, above the table: %r", title.line, text[:60])
+    for title in titles[-1:] if not has_header else ():
+        if title.fits(width) and title.n_filled > 1:
+            raise ValueError(
+                f"line {title.line} may be a title or a row with gaps; "
+                f"give --skip-rows {title.line} or --skip-rows {title.line - 1}"
+            )
+        if title.n_filled > max(2, width / 2):
+            raise ValueError(f"{title.misfit(width)}; mend it, or give --skip-rows {title.line}")
+    _report_skipped(titles)
     if not has_header:
         return None, [first, *rest]
     if not first.fits(width):
         raise ValueError(f"{first.misfit(width)}; is --skip-rows right?")
     if not rest:
-        raise ValueError("it has a header but no rows")
+        raise NoRows("it has a header but no rows")
     return list(map(unescaped, first.cells[:width])), rest
+
+
+def _report_skipped(titles: list[Row]) -> None:
+    for title in titles:
+        text = " ".join(filter(None, title.cells))
+        logger.info("skipping line %d, above the table: %r", title.line, text[:60])
+
+
+def _without_comments(rows: list[Row], width: int, may_have_header: bool) -> list[Row]:
+    """Skip the lines that start with #. As `numpy.savetxt` writes it, the last is the header."""
+    n_comments = next((index for index, row in enumerate(rows) if not is_comment(row)), 0)
+    if not n_comments or any(is_comment(row) and row.fits(width) for row in rows[n_comments:]):
+        return rows  # they are data, such as colours
+    *skipped, last = rows[:n_comments]
+    first, *others = last.cells
+    if first == "#" and last.n_used == width + 1:
+        last = last._replace(cells=others)
+    elif first.startswith("# "):
+        last = last._replace(cells=[first[1:].strip(), *others])
+    is_above_header = rows[n_comments].n_numbers < rows[-1].n_numbers / 2
+    if last.fits(width) and may_have_header and not is_above_header:
+        _report_skipped(skipped)
+        return [last, *rows[n_comments:]]
+    _report_skipped(rows[:n_comments])
+    return rows[n_comments:]
 
 
 def _with_row_names(rows: list[Row], width: int) -> list[Row]:
@@ -40,8 +81,11 @@ def _with_row_names(rows: list[Row], width: int) -> list[Row]:
     if not (rest and len(top.cells) == top.n_filled == width - 1 > 1) or top.n_numbers:
         return rows
     names = [row.cells[0] for row in rest]
-    are_names = len(set(names)) == len(names) and kind_of(names) in ("whole", "text")
-    if are_names and rest[0].fits(width) and 2 * rest[0].n_numbers >= top.n_filled:
+    are_names = len(set(names)) == len(names) and not any(
+        is_number(name) and not name.isdecimal() for name in names
+    )
+    is_second_header = 2 * rest[0].n_numbers < rest[-1].n_numbers
+    if are_names and rest[0].fits(width) and not is_second_header:
         return [top._replace(cells=["", *top.cells]), *rest]
     return rows
 
@@ -51,7 +95,8 @@ def _count_titles(rows: list[Row], width: int) -> int:
     usual = max(1, median(row.n_numbers for row in rows[len(rows) // 2 :]))
     for index, row in enumerate(rows):
         is_like_data = 2 * row.n_numbers >= usual
-        if row.fits(width) and (is_like_data or 2 * row.n_filled > width):
+        is_filled = 2 * row.n_filled > width or all(row.cells[1:width])
+        if row.fits(width) and (is_like_data or is_filled):
             return index
         if is_like_data:
             raise ValueError(f"{row.misfit(width)}; if it is no data, give --skip-rows {row.line}")
@@ -61,22 +106,64 @@ def _count_titles(rows: list[Row], width: int) -> int:
 def _is_header(first: Row, rest: list[Row], layout: Layout) -> bool:
     """A header has words where the rows below have numbers."""
     columns = zip(*(row.cells for row in rest if len(row.cells) >= first.n_used), strict=False)
-    pairs = [(cell, column) for cell, column in zip(first.cells, columns, strict=False) if cell]
-    above_numbers = [cell for cell, column in pairs if kind_of(column) in ("whole", "fraction")]
-    if not any(map(is_number, above_numbers if rest else first.cells)):
+    if not first.cells[0] and first.n_filled == first.n_used - 1 and _are_row_names(rest):
+        return True
+    gaps = {*GAPS, *layout.gap_words}
+    pairs = [pair for pair in zip(first.cells, columns, strict=False) if pair[0] not in gaps]
+    above_numbers = [cell for cell, column in pairs if _are_numbers(column, gaps)]
+    if not (above_numbers or (not rest and first.n_numbers)):
+        return _is_header_of_words(first, pairs, layout)
+    if rest and not any(map(is_number, above_numbers)):
         return True
     words = {cell: column for cell, column in pairs if not is_number(cell) and cell not in column}
-    if _has_known_name(list(words), layout):
+    is_series = len(above_numbers) > 8 and _counts_up(above_numbers)  # such as years
+    if _has_known_name(list(words), layout) or (words and is_series):
         logger.info("line %d is taken as the header, although it has numbers", first.line)
         return True
     is_lone_word = any(len(column) >= 10 * len(set(column)) for column in words.values())
-    if is_lone_word or not all(map(is_number, above_numbers)) or _counts_up(above_numbers):
-        raise ValueError(
-            f"cannot tell whether line {first.line} ({', '.join(first.cells)[:60]}) names the "
-            "columns; give --header or --no-header"
-        )
+    is_unusual = is_lone_word or (
+        not first.cells[0] and all(row.cells[0] for row in rest) and bool(rest)
+    )
+    if is_unusual or not all(map(is_number, above_numbers)) or _counts_up(above_numbers):
+        raise _unclear(first)
     logger.info("line %d is taken as data: the table has no header", first.line)
     return False
+
+
+def _are_row_names(rows: list[Row]) -> bool:
+    """Tell a first column like those of R and pandas: distinct words, or increasing numbers."""
+    names = [row.cells[0] for row in rows]
+    if len(set(names)) < max(3, len(names)):
+        return False
+    if all(name.isdecimal() for name in names):
+        return all(int(before) < int(after) for before, after in pairwise(names))
+    return not _are_numbers(names, set(GAPS))
+
+
+def _is_header_of_words(first: Row, pairs: list[tuple[str, Any]], layout: Layout) -> bool:
+    """Where no column is of numbers, a header's words are those that do not come again."""
+    codings = layout.expected.schema.codings.values() if layout.expected else ()
+    known = {word for coding in codings for word in coding.categories}
+    n_seen = sum(cell in column for cell, column in pairs) or len(known.intersection(first.cells))
+    new = [cell for cell in first.cells if not any(cell in column for _, column in pairs)]
+    if not n_seen or _has_known_name(new, layout):
+        return True
+    if 2 * n_seen < len(pairs):
+        raise _unclear(first)
+    logger.info("line %d is taken as data: the table has no header", first.line)
+    return False
+
+
+def _unclear(first: Row) -> ValueError:
+    return ValueError(
+        f"cannot tell whether line {first.line} ({', '.join(first.cells)[:60]}) names the "
+        "columns; give --header or --no-header"
+    )
+
+
+def _are_numbers(column: Sequence[str], gaps: set[str]) -> bool:
+    filled = [cell for cell in column if cell not in gaps]
+    return 2 * sum(map(is_number, filled)) >= len(filled) > 0
 
 
 def _has_known_name(words: list[str], layout: Layout) -> bool:
@@ -89,6 +176,9 @@ def _has_known_name(words: list[str], layout: Layout) -> bool:
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
-    """pandas numbers the columns that have no names. The last may be the labels'."""
-    numbers = [str(number) for number in range(len(cells))]
-    return len(cells) > 3 and cells[:-1] in (numbers[:-1], numbers[1:])
+    """Columns may be named by years, or numbered by pandas. The last may be the labels'."""
+    if len(cells) <= 3 or not all(cell.isdecimal() for cell in cells[:-1]):
+        return False
+    steps = {int(after) - int(before) for before, after in pairwise(cells[:-1])}
+    is_long_enough = len(cells) > 5 or (steps == {1} and not 1 < int(cells[0]) < 1000)
+    return len(steps) == 1 and min(steps) > 0 and is_long_enough

@@ -1,53 +1,73 @@
-"""CSV and its relatives, in blocks of lines that are parsed side by side.
+"""CSV and its relatives, in blocks of lines that Arrow parses side by side.
 
-Python's `csv` reads any block, or names the line and the column at fault. Large tidy blocks take
-the shortcut in `scan`.
+Python's `csv` takes over where a block is untidy, and finds the line of any fault.
 """
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from distml.core.limits import check_shape
-from distml.core.names import Names
 from distml.core.options import check_count
-from distml.data.columns import Columns, choose_columns
-from distml.data.formulas import unescaped
-from distml.data.importers.pieces import Coded, Piece
+from distml.data.importers.parts import Keys, parts_of, with_keys
+from distml.data.importers.pieces import Piece, following
 from distml.data.importers.streams import Lines, count_lines, read_lines
-from distml.data.importers.text.cells import Row, split_rows
 from distml.data.importers.text.dialect import Dialect, decimal_mark, sniff
-from distml.data.importers.text.numbers import DECIMAL_ADVICE, bare_numbers, to_number
+from distml.data.importers.text.header import NoRows
+from distml.data.importers.text.rows import split_rows
+from distml.data.importers.typed import TableReader
 from distml.data.layout import Layout
+from distml.data.paths import blamed_on
+from distml.data.tables.cells import Spelling
 from distml.runtime.streaming import map_ahead
 
-# Python is through less than this before the compiled code is loaded.
-_SMALL_BYTES = 2**17
-_UNTIDY = re.compile('["\\r\\n\\0\N{REPLACEMENT CHARACTER}]')
+logger = logging.getLogger(__name__)
+
+# Each column of each block costs some time, so a wide table's blocks grow.
+_FEWEST_LINES, _LARGEST_BLOCK = 256, 2**25
 
 
-def read_csv(path: Path, layout: Layout) -> Iterator[Piece]:
-    """Yield the rows of a text table in pieces."""
-    check_count("--skip-rows", n_skipped := layout.skip_rows or 0, minimum=0)
-    blocks = _from_line(read_lines(path, layout.encoding), n_skipped + 1)
-    head = next(blocks, Lines(1, b""))
-    second = next(blocks, Lines(1, b""))  # with long lines, the first block has too few
-    head = Lines(head.first, head.text + second.text)
-    dialect = sniff(head, layout)
+def read_csv(paths: list[Path], layout: Layout) -> Iterator[Piece]:
+    """Yield the rows of some text tables, or folders of them, in pieces."""
+    check_count("--skip-rows", layout.skip_rows or 0, minimum=0)
+    parts, piece = list(parts_of(paths)), None
+    for path, keys in parts:
+        with blamed_on(path):
+            try:
+                for piece in _read_file(path, keys, layout):
+                    yield piece
+            except NoRows:
+                if len(parts) == 1:
+                    raise
+                logger.info("%s has no rows", path.name)
+        layout = layout if piece is None else following(piece, layout)
+
+
+def _read_file(path: Path, keys: Keys, layout: Layout) -> Iterator[Piece]:
+    blocks = _widened(_from_line(read_lines(path, layout.encoding), (layout.skip_rows or 0) + 1))
+    dialect = sniff(head := next(blocks, Lines(1, b"")), layout)
     check_shape((0, dialect.width), 8, "it")
-    columns = choose_columns(Names(dialect.header, dialect.width), dialect.kinds(), layout)
-    decimal = decimal_mark(dialect, columns.features, layout)
-    parser = _Parser(dialect, columns, decimal, layout.decimal is not None, layout.needs_label)
-    facts = columns.facts()
-    body = _from_line(chain([head], blocks), dialect.sample[0].line)
-    for X, vectors in map_ahead(parser.parse, body):
-        yield Piece(X, **vectors, **facts)
+    head = next(_from_line(iter([head]), dialect.sample[0].line))
+    first = with_keys(_parse(head, dialect), keys)
+    reader = TableReader(first, layout, is_typed_in=True)
+    numbers = [index for index in reader.converter.number_columns() if index < dialect.width]
+    mark = layout.decimal or decimal_mark(dialect, numbers)
+    spelling = Spelling(reader.converter.spelling.gaps, mark, layout.decimal is not None)
+    reader.converter.spelling = spelling
+
+    def parsed(lines: Lines) -> tuple[Lines, pa.RecordBatch]:
+        return lines, with_keys(_parse(lines, dialect, numbers, spelling), keys)
+
+    for lines, batch in chain([(head, first)], map_ahead(parsed, blocks)):
+        if len(batch):
+            yield reader.piece(batch, partial(_line_of, lines, dialect.delimiter))
 
 
 def _from_line(blocks: Iterator[Lines], line: int) -> Iterator[Lines]:
@@ -58,84 +78,89 @@ def _from_line(blocks: Iterator[Lines], line: int) -> Iterator[Lines]:
             yield Lines(line, b"".join(kept))
 
 
-@dataclass(frozen=True)
-class _Parser:
-    dialect: Dialect
-    columns: Columns
-    decimal: str
-    is_decimal_given: bool
-    needs_label: bool
+def _widened(blocks: Iterator[Lines]) -> Iterator[Lines]:
+    held: list[Lines] = []
+    for block in blocks:
+        is_large = sum(len(lines.text) for lines in held) >= _LARGEST_BLOCK
+        if held and (is_large or block.first - held[0].first >= _FEWEST_LINES):
+            yield Lines(held[0].first, b"".join(lines.text for lines in held))
+            held = []
+        held.append(block)
+    if held:
+        yield Lines(held[0].first, b"".join(lines.text for lines in held))
 
-    def parse(self, lines: Lines) -> tuple[np.ndarray, dict[str, Any]]:
-        """Return a block's features, and its labels, groups and names as typed."""
-        is_in_numbers = self.dialect.delimiter in f"{self.decimal}+-eE0123456789"
-        may_scan = len(lines.text) > _SMALL_BYTES and not is_in_numbers
-        return (may_scan and self._parse_tidy(lines.text)) or self._parse_any(lines)
 
-    def _parse_tidy(self, text: bytes) -> tuple[np.ndarray, dict[str, Any]] | None:
-        from distml.data.importers.text.scan import ENDING, SKIPPED, WORD, scan
+def _line_of(lines: Lines, delimiter: str, row: int) -> str:
+    return f"line {next(islice(split_rows(lines, delimiter), row, None)).line}"
 
-        features, vectors = self.columns.features, self.columns.vectors
-        worded = sorted(set(vectors.values()))
-        roles = np.full(self.dialect.width, SKIPPED)
-        roles[features], roles[worded] = np.arange(len(features)), WORD
-        X = np.empty((min(count_lines(text), len(text) // len(features)), len(features)))
-        words, ends = np.empty(len(text), np.uint8), np.zeros(len(X) * len(worded) + 1, np.int32)
-        marks = ord(self.dialect.delimiter), ord(self.decimal)
-        n_rows = scan(np.frombuffer(text + ENDING, np.uint8), *marks, roles, X, words, ends)
-        if n_rows < 0:
-            return None
-        buffers = [None, pa.py_buffer(ends), pa.py_buffer(words)]
-        cells = Coded.of(pa.Array.from_buffers(pa.binary(), n_rows * len(worded), buffers))
-        values = [value.decode(errors="replace").strip() for value in cells.values]
-        if any(not value or _UNTIDY.search(value) for value in values):
-            return None
-        every = Coded(list(map(unescaped, values)), cells.codes)
-        columns = {field: worded.index(index) for field, index in vectors.items()}
-        return X[:n_rows], {field: every.column(i, len(worded)) for field, i in columns.items()}
 
-    def _parse_any(self, lines: Lines) -> tuple[np.ndarray, dict[str, Any]]:
-        numbers, words = [], {field: list[str]() for field in self.columns.vectors}
-        for row in split_rows(lines, self.dialect.delimiter):
-            if not row.fits(self.dialect.width):
-                raise ValueError(f"{row.misfit(self.dialect.width)}{self._advice(row)}")
-            numbers.append(self._numbers(row))
-            for field, index in self.columns.vectors.items():
-                words[field].append(self._word(row, index, field))
-        X = np.array(numbers, np.float64).reshape(len(numbers), len(self.columns.features))
-        return X, {field: Coded.of(np.array(v, str)) for field, v in words.items()}
+def _parse(
+    lines: Lines, dialect: Dialect, numbers: Sequence[int] = (), spelling: Spelling | None = None
+) -> pa.RecordBatch:
+    """Return a block's columns as text, or as floats for those of `numbers` if that is easy."""
+    columns = None
+    for floats in [numbers, ()] if numbers else [()]:
+        with suppress(pa.ArrowInvalid):
+            columns = _by_arrow(lines.text, dialect, floats, spelling or Spelling())
+            break
+    return pa.record_batch(
+        columns or _by_python(lines, dialect), dialect.header or [""] * dialect.width
+    )
 
-    def _numbers(self, row: Row) -> list[float]:
-        features = self.columns.features
-        values = self.decimal == "." and bare_numbers([row.cells[index] for index in features])
-        return values or [self._number(row, index) for index in features]
 
-    def _number(self, row: Row, index: int) -> float:
-        cell = row.cells[index]
-        if (value := to_number(cell, self.decimal, self.is_decimal_given)) is not None:
-            return value
-        if not cell:
-            fault = "the cell is empty; fill it in, or --drop the column"
-        elif any(to_number(cell, mark, True) is not None for mark in ".,"):
-            fault = f"{cell!r} does not fit the decimal mark {self.decimal!r}; {DECIMAL_ADVICE}"
-        else:
-            fault = f"{cell[:40]!r} is not a finite number; mend it, or --drop the column"
-        raise self._error(row, index, fault)
+def _by_arrow(
+    text: bytes, dialect: Dialect, floats: Sequence[int], spelling: Spelling
+) -> list[pa.Array] | None:
+    """Return None where Arrow might read more leniently than `split_rows`, or otherwise."""
+    has_quotes = b'"' in text
+    if has_quotes and (dialect.delimiter == " " or b' "' in text or text.count(b'"') % 2):
+        return None
+    n_cells = max(dialect.width, len(dialect.sample[-1].cells))
+    if dialect.delimiter == " ":
+        text, n_cells = (
+            b"\n".join(b" ".join(line.split()) for line in text.splitlines()),
+            dialect.width,
+        )
+    types = [pa.string()] * dialect.width + [pa.null()] * (n_cells - dialect.width)
+    for index in floats:
+        types[index] = pa.float64()
+    names = list(map(str, range(n_cells)))
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(text),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+        pyarrow.csv.ParseOptions(delimiter=dialect.delimiter),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict(zip(names, types, strict=True)),
+            null_values=[space + gap for space in ("", " ") for gap in spelling.gaps],
+            decimal_point=spelling.decimal,
+        ),
+    )
+    if not len(table) or (has_quotes and len(table) != count_lines(text)):
+        return None
+    columns = table.combine_chunks().to_batches()[0].columns[: dialect.width]
+    return None if _may_have_blank_row(columns) else columns
 
-    def _word(self, row: Row, index: int, field: str) -> str:
-        cell = row.cells[index]
-        if "\n" in cell or "\r" in cell:
-            fault = f"the cell goes on to line {row.last_line}; check its quotes"
-        elif not cell and field != "ids" and (field != "y" or self.needs_label):
-            fault = f"the {'label' if field == 'y' else field[:-1]} is missing"
-        else:
-            return unescaped(cell)
-        raise self._error(row, index, fault)
 
-    def _error(self, row: Row, index: int, fault: str) -> ValueError:
-        return ValueError(f"line {row.line}, {self.columns.names.title(index)}: {fault}")
+def _may_have_blank_row(columns: list[pa.Array]) -> bool:
+    if any(column.type == pa.float64() and not column.null_count for column in columns):
+        return False
+    is_blank = None
+    for column in columns:
+        is_text = column.type == pa.string()
+        own = pc.match_substring_regex(column, r"^\s*$") if is_text else column.is_null()
+        is_blank = own if is_blank is None else pc.and_(is_blank, own)
+        if not is_blank.true_count:
+            return False
+    return True
 
-    def _advice(self, row: Row) -> str:
-        if row.n_used > self.dialect.width:
-            return f"; a cell with {self.dialect.delimiter!r} in it needs quotes"
-        return "; mend or delete it"
+
+def _by_python(lines: Lines, dialect: Dialect) -> list[pa.Array]:
+    rows = list(split_rows(lines, dialect.delimiter))
+    for row in rows:
+        if not row.fits(dialect.width):
+            is_long = row.n_used > dialect.width
+            quotes = f"a cell with {dialect.delimiter!r} in it needs quotes"
+            raise ValueError(
+                f"{row.misfit(dialect.width)}; {quotes if is_long else 'mend or delete it'}"
+            )
+    return [pa.array([row.cells[i] for row in rows], pa.string()) for i in range(dialect.width)]

@@ -7,14 +7,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from distml.data.importers.streams import Lines
-from distml.data.importers.text.numbers import is_number
+from distml.data.tables.cells import number_pattern
+
+_NUMBER = re.compile(number_pattern())
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is one number, under either decimal mark."""
+    return _NUMBER.fullmatch(cell) is not None
 
 
 class Row(NamedTuple):
-    """Cells without the spaces round them, and the lines that they start and end on."""
+    """Cells without the spaces round them, and the line that they start on."""
 
     line: int
-    last_line: int
     cells: list[str]
 
     @property
@@ -42,7 +48,9 @@ class Row(NamedTuple):
 def split_rows(lines: Lines, delimiter: str) -> Iterator[Row]:
     """Parse leniently about spaces and strictly about quotes. Blank rows are left out."""
     text = _decoded(lines)
-    if delimiter != " " and '" ' in text:  # `csv` takes no space after a closing quote
+    if delimiter == " ":
+        text = text.replace("\t", " ")
+    elif '" ' in text:  # `csv` takes no space after a closing quote
         edge = rf"{re.escape(delimiter)}\r\n"
         text = re.sub(rf'((?<![^{edge}]) *"(?:[^"]|"")*+")(?: +(?=[{edge}]))?', r"\1", text)
     source = io.StringIO(text, newline="")
@@ -50,8 +58,7 @@ def split_rows(lines: Lines, delimiter: str) -> Iterator[Row]:
     line = lines.first
     try:
         for cells in reader:
-            row = Row(line, lines.first + reader.line_num - 1, list(map(str.strip, cells)))
-            line = row.last_line + 1
+            row, line = Row(line, list(map(str.strip, cells))), lines.first + reader.line_num
             if any(row.cells):
                 yield row
     except csv.Error as error:
@@ -64,7 +71,7 @@ def _decoded(lines: Lines) -> str:
     except UnicodeDecodeError as error:
         line = lines.first + len(lines.text[: error.start + 1].splitlines()) - 1
         raise ValueError(
-            f"line {line} is not UTF-8 text; give --encoding, such as cp1252 or utf-16"
+            f"line {line} is not UTF-8 text; give --encoding, such as cp1252"
         ) from None
     if "\0" in text:
         raise ValueError("it is not UTF-8 text; give --format, or --encoding such as utf-16-le")

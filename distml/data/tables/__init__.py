@@ -1,0 +1,1 @@
+"""Columns of any type, held by Arrow, as one matrix of floats and its `Schema`."""

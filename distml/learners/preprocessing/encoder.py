@@ -1,0 +1,294 @@
+"""Tables with gaps, categories and dates as plain numbers."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from distml.core.names import listed
+from distml.core.options import check_count
+from distml.core.stored import Stored
+from distml.data.arrays import to_dask
+from distml.data.inputs import deliver, finite_floats
+from distml.data.layout import Expected, Layout
+from distml.data.rows import Rows
+from distml.data.schema import Coding, Schema
+from distml.data.table import Table
+from distml.learners.preprocessing.base import Preprocessor
+from distml.learners.preprocessing.survey import Survey, centres_and_scales, survey
+
+logger = logging.getLogger(__name__)
+
+# Fewer gaps than these are filled without being marked.
+_MARKED_ROWS, _MARKED_SHARE = 5, 0.01
+
+
+class Output(NamedTuple):
+    """One column of the result. `part` is "value", "gap", "other" or a category's code."""
+
+    column: int
+    part: str | int
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TableEncoder(Preprocessor):
+    """Turn a table with gaps, categories, booleans and dates into numbers, from one pass.
+
+    It takes a frame of pandas, polars, Arrow or Dask, an array, or the `X` of `read_data`. A gap
+    among numbers gets the median, and a column that has many gains another that marks them. Each
+    category gets a column of 0 and 1, and a date counts in days. Free text, and columns that
+    mostly name single rows, are left out.
+
+    Parameters
+    ----------
+    standardize : {"auto", True, False}
+        Whether numbers and dates get mean 0 and variance 1, which no wild value sways. "auto"
+        does so if the table has categories or dates, which share no unit with its numbers.
+    max_categories : int
+        The most that a column keeps. The rarer ones, and any seen once, share one more column.
+    categorical : list of str
+        A frame's columns to take as categories whatever they hold.
+    missing : list of str
+        What marks a gap in a frame, besides nulls, NaN, empty cells, `NA`, `?` and their like.
+    date_format : str, optional
+        Of a frame's dates, as `strptime` takes it, if their text could mean two days.
+
+    Attributes
+    ----------
+    summary_ : list of str
+        A few lines that say what is done to each column.
+    codings_ : dict
+        The kind, categories and date format of each column that is not of numbers, by its index.
+    outputs_ : list of tuple
+        For each output, the index of its column and which part of that it holds.
+    fill_, mean_, scale_ : ndarray of shape (n_features,)
+        What a gap among numbers gets, and what is then subtracted and divided by.
+    marks_ : ndarray of shape (n_features,)
+        The value that marks a gap: one standard deviation.
+    missing_ : tuple of str
+        The marks of a gap that `missing`, or the options of reading, named.
+    """
+
+    standardize: bool | str = "auto"
+    max_categories: int = 100
+    categorical: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    date_format: str | None = None
+
+    _stored = Stored(
+        "summary_", "codings_", "outputs_", "fill_", "mean_", "scale_", "marks_", "missing_"
+    )
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the columns of X, a table of shape (n_rows, n_features)."""
+        check_count("max_categories", self.max_categories)
+        if self.standardize not in ("auto", True, False):
+            raise ValueError(f"standardize must be 'auto', True or False, not {self.standardize!r}")
+        rows = self._rows(X, Layout(categories=tuple(self.categorical)))
+        if not hasattr(X, "columns") and (self.categorical or self.missing or self.date_format):
+            raise ValueError(
+                "categorical, missing and date_format need a frame; read_data has its own"
+            )
+        self.n_features_in_ = rows.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if rows.names is not None:
+            self.feature_names_in_ = np.array(rows.names, object)
+        schema = rows.schema or Schema()
+        codings, self.missing_ = schema.codings, schema.missing
+        sizes = {
+            i: len(coding.categories) for i, coding in codings.items() if coding.kind == "category"
+        }
+        found = survey(rows, sizes)
+        rows.verify()
+        self._choose_outputs(found, dict(codings), len(rows))
+        self._choose_scales(found)
+        self.summary_ = list(self._summary(found))
+        for line in self.summary_:
+            logger.info("%s", line)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return rows of finite numbers; lazily for a dask array or a Dask frame."""
+        rows = self.aligned(X)
+        outputs, dtype = list(map(Output._make, self.outputs_)), np.promote_types(rows.dtype, "f4")
+        plan = _Plan.of(outputs, self.fill_, self.mean_, self.scale_, self.marks_)
+        table = Table(rows, Rows.arange(len(rows)))
+        result = table.map(_encoded, plan, tail=(len(outputs),), dtype=dtype)
+        return to_dask(result) if hasattr(X, "to_dask_array") else deliver(result, X)
+
+    def aligned(self, X: Any) -> Rows:
+        """Return a table as floats in the fitted order, with NaN for gaps and the fitted codes."""
+        from distml.data.tables.inputs import in_model_codes
+
+        check_is_fitted(self)
+        if isinstance(X, Rows) and X.schema is None:  # which this method has made
+            return X
+        names = getattr(self, "feature_names_in_", None)
+        names = None if names is None else tuple(names)
+        expected = Expected(self.n_features_in_, names, schema=self.schema())
+        rows = self._rows(X, Layout(expected=expected))
+        if (rows.names is None or names is None) and rows.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but TableEncoder is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return in_model_codes(rows, expected)
+
+    def schema(self) -> Schema:
+        """Return how a table is to be read for this encoder."""
+        codings = {index: Coding(*coding) for index, coding in self.codings_.items()}
+        return Schema(codings, has_gaps=True, missing=self.missing_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the outputs, such as `age`, `age is missing` and `island=Dream`."""
+        check_is_fitted(self)
+        names, codings = self._names(input_features), self.schema().codings
+        endings = {"value": "", "gap": " is missing", "other": " is rare"}
+
+        def ending(index: int, part: str | int) -> str:
+            return endings[part] if isinstance(part, str) else f"={codings[index].categories[part]}"
+
+        return np.array(
+            [names[index] + ending(index, part) for index, part in self.outputs_], object
+        )
+
+    def _rows(self, X: Any, layout: Layout) -> Rows:
+        from distml.data.tables.inputs import table_rows
+
+        missing: Any = self.missing
+        return table_rows(X, replace(layout, missing=missing, date_format=self.date_format))
+
+    def _names(self, given: Any = None) -> list[str]:
+        names = getattr(self, "feature_names_in_", None) if given is None else given
+        return [f"x{i}" for i in range(self.n_features_in_)] if names is None else list(names)
+
+    def _choose_outputs(self, found: Survey, codings: dict[int, Coding], n_rows: int) -> None:
+        outputs: list[Output] = []
+        for index, n_gaps in enumerate(found.n_gaps):
+            parts: list[str | int] = ["value"]
+            if n_gaps == n_rows or codings.get(index) == Coding("unused"):
+                parts = []
+            elif index in found.counts:
+                kept = self._kept_categories(counts := found.counts[index], codings[index])
+                words = tuple(codings[index].categories[code] for code in kept)
+                codings[index] = Coding("category", words)
+                has_others = bool(kept) and counts[kept].sum() < counts.sum()
+                parts = [*range(len(kept)), *["other"] * bool(has_others)]
+            if not parts:
+                codings[index] = Coding("unused")
+            elif n_gaps >= (
+                1 if index in found.counts else max(_MARKED_ROWS, _MARKED_SHARE * n_rows)
+            ):
+                parts.append("gap")
+            outputs += [Output(index, part) for part in parts]
+        if not outputs:
+            raise ValueError("no column is left for the features: each is empty or free text")
+        self.outputs_, self.codings_ = outputs, codings
+
+    def _kept_categories(self, counts: np.ndarray, coding: Coding) -> list[int]:
+        """Return the codes of the commonest, by name, or none if most rows have their own."""
+        if 2 * np.sum(counts == 1) > counts.sum() and np.sum(counts == 1) > 3:
+            return []
+        fewest = 2 if np.sum(counts == 1) > 3 else 1
+        by_name = sorted(
+            np.flatnonzero(counts >= fewest).tolist(), key=coding.categories.__getitem__
+        )
+        commonest = set(sorted(by_name, key=lambda code: -counts[code])[: self.max_categories])
+        return [code for code in by_name if code in commonest]
+
+    def _choose_scales(self, found: Survey) -> None:
+        columns = np.array([index for index, part in self.outputs_ if part == "value"], np.intp)
+        if len(bad := columns[np.isinf(found.highest[columns] - found.lowest[columns])]):
+            raise ValueError(f"X has infinity in column {self._names()[bad[0]]!r}")
+        self.fill_, self.mean_, self.scale_ = centres_and_scales(found, columns)
+        self.marks_ = np.ones(self.n_features_in_)
+        has_units = any(coding.kind != "unused" for coding in self.schema().codings.values())
+        if not (has_units if self.standardize == "auto" else self.standardize):
+            self.marks_, self.mean_, self.scale_ = self.scale_, 0 * self.marks_, self.marks_
+        elif self.standardize == "auto":  # a rare flag would else outweigh every other column
+            is_flag = np.isin(np.nan_to_num(found.sample), (0, 1)).all(axis=0) & (
+                found.highest == 1
+            )
+            self.mean_[is_flag], self.scale_[is_flag] = 0, 1
+
+    def _summary(self, found: Survey) -> Iterator[str]:
+        codings, marked = self.schema().codings, {i for i, part in self.outputs_ if part == "gap"}
+        has_names = hasattr(self, "feature_names_in_")
+        fates: dict[str, list[str]] = {}
+        for index, name in enumerate(self._names()):
+            coding, own = codings.get(index), []
+            if coding and coding.kind == "unused":
+                is_empty = np.isnan(found.highest[index])
+                own = [
+                    "left out, as empty" if is_empty else "left out, as free text or rows' names"
+                ]
+            elif coding and coding.kind == "category":
+                own = ["a column of 0 and 1 for each category"]
+            elif coding:
+                own = ["dates, counted in days"]
+            if found.n_gaps[index] and (not coding or coding.kind == "date"):
+                own.append(
+                    "gaps get the median" + ", and a column that marks them" * (index in marked)
+                )
+            if self.scale_[index] != 1:
+                own.append("scaled to variance 1")
+            for fate in own:
+                fates.setdefault(fate, []).append(name if has_names else f"column {index + 1}")
+        return (f"{fate}: {listed(names)}" for fate, names in sorted(fates.items()))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+class _Plan(NamedTuple):
+    """The outputs of each kind, as pairs of arrays: their columns, and their places in a row.
+
+    `places` has, for each column of categories, the place of each code, then of a gap, and last
+    of an unlisted value, whose code is -1. What has no place goes to one past the end of the row.
+    """
+
+    n_outputs: int
+    values: np.ndarray
+    marked: np.ndarray
+    places: dict[int, np.ndarray]
+    fill: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+    marks: np.ndarray
+
+    @classmethod
+    def of(cls, outputs: list[Output], *statistics: np.ndarray) -> "_Plan":
+        place_of, places = {output: place for place, output in enumerate(outputs)}, {}
+        for index, count in {i: part + 1 for i, part in outputs if isinstance(part, int)}.items():
+            parts: list[str | int] = [*range(count), "gap", "other"]
+            places[index] = np.array([place_of.get(Output(index, p), len(outputs)) for p in parts])
+        values, marked = (
+            np.array(
+                [(i, p) for (i, part), p in place_of.items() if part == kind and i not in places],
+                np.intp,
+            )
+            .reshape(-1, 2)
+            .T
+            for kind in ("value", "gap")
+        )
+        return cls(len(outputs), values, marked, places, *statistics)
+
+
+def _encoded(block: np.ndarray, numbers: np.ndarray, plan: _Plan) -> np.ndarray:
+    result = np.zeros((len(block), plan.n_outputs + 1), np.promote_types(block.dtype, "f4"))
+    filled = np.where(np.isnan(block), plan.fill, block)
+    columns, places = plan.values
+    filled[:, np.setdiff1d(np.arange(block.shape[1]), columns)] = 0
+    finite_floats(filled, int(numbers[0]))
+    result[:, places] = (filled[:, columns] - plan.mean[columns]) / plan.scale[columns]
+    columns, places = plan.marked
+    result[:, places] = np.isnan(block[:, columns]) * plan.marks[columns]
+    for index, places in plan.places.items():
+        codes = np.nan_to_num(block[:, index], nan=len(places) - 2).astype(np.intp)
+        result[np.arange(len(block)), places[codes]] = 1
+    return np.ascontiguousarray(result[:, :-1])
