@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from distml.app.report.findings import Relevance
+from distml.app.report.findings import LISTED_FEATURES, Relevance
 from distml.app.workflow.evaluation import Evaluation
 
 # Paul Tol's "bright" and "muted" colours, which most colour-blind readers can tell apart.
@@ -13,7 +13,6 @@ COLOURS = "#4477aa #ee6677 #228833 #ccbb44 #66ccee #aa3377 #332288 #ee7733 #44aa
 GREY = "#c9ced6"
 
 MATRIX_CLASSES = 60
-_LISTED_FEATURES = 12
 
 Chart = dict[str, Any]
 
@@ -111,6 +110,6 @@ def matrix(classes: list[str], confusion: np.ndarray) -> Chart:
 
 def feature_bars(found: Relevance) -> list[tuple[str, float, float]]:
     """Return the name, the weight and the length in percent of the heaviest columns."""
-    heaviest = np.argsort(-found.weights, kind="stable")[:_LISTED_FEATURES]
+    heaviest = np.argsort(-found.weights, kind="stable")[:LISTED_FEATURES]
     scale = 100 / (found.weights.max() or 1.0)
     return [(found.names[i], found.weights[i], found.weights[i] * scale) for i in heaviest]

@@ -22,6 +22,12 @@ from distml.learners.preprocessing.scaler import StandardScaler
 _SAMPLE_ROWS, _SAMPLE_VALUES = 1500, 2**24
 _SHUFFLED_ROWS, _SHUFFLED_COLUMNS = 100_000, 500
 
+LISTED_FEATURES = 12
+
+# A ranking needs its first column to be this many times the mean, and the listed ones to have this
+# share of all. Fewer changed predictions than the last are a handful of borderline rows.
+_LEAST_EXCESS, _LEAST_SHARE, _LEAST_CHANGE = 1.3, 1 / 3, 0.02
+
 
 class Difference(NamedTuple):
     """Rows that only one of two models gets right, and the two-sided p-value of that."""
@@ -37,6 +43,15 @@ class Relevance(NamedTuple):
     names: list[str]
     weights: np.ndarray
     method: str
+
+    @property
+    def is_telling(self) -> bool:
+        """Tell whether some columns stand out. An embedding's all weigh about the same."""
+        heaviest = np.sort(self.weights)[-LISTED_FEATURES:]
+        if self.method == "shuffle" and heaviest[-1] < _LEAST_CHANGE:
+            return False
+        is_uneven = heaviest[-1] > _LEAST_EXCESS * self.weights.mean()
+        return bool(is_uneven and heaviest.sum() > _LEAST_SHARE * self.weights.sum())
 
 
 def difference(model: Evaluation, baseline: Evaluation) -> Difference:
@@ -108,9 +123,6 @@ def relevance(model: Any, sample: np.ndarray) -> Relevance | None:
     if all(map(_is_linear, steps)):
         shares = _squared_stretch(steps, len(names)) * sample.var(axis=0, dtype=np.float64)
         return Relevance(names, shares / (shares.sum() or 1.0), "metric")
-    if len(names) > _SHUFFLED_COLUMNS and any(isinstance(step, PCA) for step in steps[:-1]):
-        model, sample = steps[-1], through(steps[:-1], Rows.from_array(sample)).to_numpy()
-        names = [f"principal component {index + 1}" for index in range(sample.shape[1])]
     if len(names) > _SHUFFLED_COLUMNS:
         return None
     return Relevance(names, _changes_when_shuffled(model, sample), "shuffle")

@@ -5,6 +5,7 @@ from typing import Any
 import jinja2
 
 from distml.app.report import charts, findings
+from distml.app.report.mistakes import scoring_method, worst_mistakes
 from distml.app.report.retrieval import retrieval_section
 from distml.app.workflow.baselines import baseline_title, implied_baseline
 from distml.app.workflow.evaluation import Evaluation, commonest_mistakes, evaluate
@@ -20,6 +21,7 @@ from distml.data.paths import PathLike, replacing
 from distml.data.rows import Rows
 
 _LISTED = 10
+_MAIN_FIGURES = "error", "interval", "balanced_error", "macro_f1"
 
 
 def write_report(
@@ -52,8 +54,9 @@ def write_report(
     Returns
     -------
     dict
-        The "error" and its "interval", and the "baseline_error" if there is a baseline.
-        If the model has a distance, also "map_at_r" and "cosine_map_at_r".
+        The "error" and its "interval", the "balanced_error", "macro_f1" and "worst_mistakes", and
+        the "baseline_error" if there is a baseline. If the model has a distance, also "map_at_r"
+        and "cosine_map_at_r".
     """
     given, data = data, matched(model, data)
     steps, retrieval = steps_of(model), retrieval_section(model, data)
@@ -83,7 +86,10 @@ def _classification(
     if baseline is not None:  # without names of its own, it has the model's columns
         plain = evaluate(baseline, data if column_names(baseline) is None else given)
     content = _errors(model, result, baseline, plain) | _insides(model, data.X, result)
-    facts = {"error": result.error, "interval": list(result.interval)}
+    worst = worst_mistakes(model, data, result, _LISTED)
+    content |= {"worst": worst, "has_probabilities": scoring_method(model) == "predict_proba"}
+    facts = {key: content["summary"][key] for key in _MAIN_FIGURES}
+    facts["worst_mistakes"] = [mistake._asdict() for mistake in worst]
     return content, facts if plain is None else facts | {"baseline_error": plain.error}
 
 
@@ -133,7 +139,7 @@ def _insides(model: Any, rows: Rows, result: Evaluation) -> dict[str, Any]:
         "grey": charts.GREY,
         "n_grey": len(set(truth.tolist())) - len(colours),
         "relevance": relevance,
-        "features": relevance and charts.feature_bars(relevance),
+        "features": relevance and relevance.is_telling and charts.feature_bars(relevance),
         "steps": describe_steps(steps_of(model)),
     }
 

@@ -1,0 +1,43 @@
+"""The report neither flatters a model nor lists what means nothing."""
+
+import numpy as np
+import pytest
+from sklearn.svm import SVC
+
+import distml
+
+
+def two_blobs(seed, n_rows=200, n_classes=2, gap=8.0):
+    y = np.arange(n_rows) % n_classes
+    X = np.random.default_rng(seed).normal(size=(n_rows, 3))
+    X[:, 0] += gap * y
+    return X, y
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("model", [distml.GMMClassifier(), distml.OneVsAllSVC(), SVC()])
+def test_mislabelled_rows_head_the_worst_mistakes(tmp_path, model, n_classes):
+    model.fit(*two_blobs(0, n_classes=n_classes, gap=4))
+    X, y = two_blobs(1, n_classes=n_classes, gap=4)
+    X[[40, 120]], y[[40, 120]] = 0, n_classes - 1
+    ids = np.array([f"<b>{row}" for row in range(200)])
+    facts = distml.write_report(tmp_path / "page.html", model, distml.Dataset(X, y, ids=ids))
+    worst = facts["worst_mistakes"]
+    assert [(each["id"], each["row"]) for each in worst[:2]] == [("<b>40", 41), ("<b>120", 121)]
+    assert (worst[0]["truth"], worst[0]["predicted"]) == (str(n_classes - 1), "0")
+    assert len(worst) == min(10, np.sum(model.predict(X) != y)) > 2
+    assert "<td>&lt;b&gt;120</td>" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("model", [distml.LMNNClassifier(), distml.GMMClassifier()])
+def test_columns_are_ranked_unless_a_rotation_has_made_them_alike(tmp_path, model):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(600, 100)), np.arange(600) % 8
+    X[np.arange(600), y] += 6
+    for rows, is_ranked in (
+        (X, True),
+        (X @ np.linalg.qr(random.normal(size=(100, 100)))[0], False),
+    ):
+        model.fit(rows[:400], y[:400])
+        distml.write_report(tmp_path / "page.html", model, distml.Dataset(rows[400:], y[400:]))
+        assert ("matter most" in (tmp_path / "page.html").read_text()) == is_ranked
