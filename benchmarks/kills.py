@@ -1,5 +1,7 @@
 """SIGKILL a worker at a seeded random moment of a fit, many times, and compare the models' bits.
 
+A kill counts only if the worker had a task at that moment.
+
 python benchmarks/kills.py [--kills 20] [--memory-budget 20kB] [LEARNER ...]
 """
 
@@ -45,18 +47,26 @@ def fitted_bits(learner, X, y):
     return next(getattr(model, name) for name in names if hasattr(model, name))(X).tobytes()
 
 
+def kill_if_working(client, address, pid):
+    """Freeze a worker, so that what it holds cannot change, and kill it if that includes a task."""
+    os.kill(pid, signal.SIGSTOP)
+    time.sleep(0.05)  # for its last messages to arrive
+    has_task = bool(client.processing([address])[address])
+    os.kill(pid, signal.SIGKILL if has_task else signal.SIGCONT)
+    return has_task
+
+
 def under_fire(client, work, delay, victim):
-    """Return the result of some work, or None if it ended before the worker was killed."""
-    pid, fired = sorted(client.run(os.getpid).values())[victim], threading.Event()
-    addresses = set(client.nthreads())
-    timer = threading.Timer(delay, lambda: (os.kill(pid, signal.SIGKILL), fired.set()))
+    """Return the result of some work, or None if no worker that had a task was killed."""
+    (address, pid), kills = sorted(client.run(os.getpid).items())[victim], []
+    timer = threading.Timer(delay, lambda: kills.append(kill_if_working(client, address, pid)))
     timer.start()
-    result, was_hit = work(), fired.is_set()
+    result = work()
     timer.cancel()
     timer.join()
-    while fired.is_set() and addresses <= set(client.nthreads()):
+    while any(kills) and address in client.nthreads():
         time.sleep(0.01)
-    return result if was_hit else None
+    return result if any(kills) else None
 
 
 def count_survivals(client, learner, n_kills):
@@ -84,6 +94,7 @@ def main():
     parser.add_argument("--memory-budget", help="small enough, and the working sets are on disk")
     arguments = parser.parse_args()
     dask.config.set({"distml.partition-rows": 150, "distml.memory-budget": arguments.memory_budget})
+    dask.config.set({"distml.placement": "workers"})
     # A replacement that is forked from a warm process joins while the fit is still going.
     dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
     modules = [f"distml.{entry.module}" for entry in ESTIMATORS.values()]

@@ -53,7 +53,10 @@ class Roster:
             logger.info("lost %s; %d connected", ", ".join(sorted(lost)), len(present))
         self._known &= present
         if newcomers := present - self._known:
+            from distml.runtime.orphans import ReleaseOrphans
+
             self._known |= _same_version(client, newcomers)
+            client.register_plugin(ReleaseOrphans())
             logger.info("workers connected: %d", len(present))
         self._most_workers = max(self._most_workers, len(present))
         return present

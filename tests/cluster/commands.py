@@ -1,9 +1,10 @@
 """Training commands as real processes, and the bits of the models that they write."""
 
 import hashlib
+import json
+import os
 import re
-import signal
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -25,7 +26,14 @@ _OPTIONS = {
 
 
 def training(learner, data, output="model.h5"):
-    options = ["--no-baseline", "--partition-rows", "100", *_OPTIONS.get(learner, [])]
+    options = [
+        "--no-baseline",
+        "--partition-rows",
+        "100",
+        "--placement",
+        "workers",
+        *_OPTIONS.get(learner, []),
+    ]
     return ["train", learner, str(data), "-o", str(output), *options]
 
 
@@ -52,6 +60,14 @@ class Log:
         until(lambda: re.search(f"{pattern}|distml: error|Traceback", self.text), repr(pattern))
         assert re.search(pattern, self.text), self.text
 
+    def victim(self):
+        """Wait for the worker that `trap_at` stops, and return its "pid", "address" and "task"."""
+        record = Path("trap/victim")
+        has_ended = partial(re.search, "wrote |distml: error|Traceback")
+        until(lambda: record.is_symlink() or has_ended(self.text), "a worker with work")
+        assert record.is_symlink(), f"no worker got a task:\n{self.text}"
+        return json.loads(os.readlink(record))  # noqa: PTH115
+
 
 class Command(Log):
     """`distml` on a machine, in the current folder."""
@@ -62,18 +78,25 @@ class Command(Log):
             self.process = machine.start(*program, *arguments, stdout=log, stderr=log, **options)
 
     def ends_with(self, code):
-        assert self.process.wait(timeout=400) == code, self.text
+        assert self.process.wait(timeout=240) == code, self.text
         assert "Traceback" not in self.text, self.text
         return self
 
-    @contextmanager
-    def held_at(self, pattern):
-        """Freeze the driver at a line of its log, so that what is done inside is done mid-fit."""
-        self.wait_for(pattern)
-        self.process.send_signal(signal.SIGSTOP)
-        assert not Path("model.h5").exists(), "the fit was too short to interrupt"
-        yield
-        self.process.send_signal(signal.SIGCONT)
+
+def every_learner(data, **cluster):
+    """Return a script that trains each learner on one cluster, which takes longer to start."""
+    commands = [training(learner, data, f"{learner}.h5") for learner in LEARNERS]
+    return f"""
+import distml
+from distml.app.cli.main import main
+with distml.open_cluster(**{cluster!r}) as client:
+    client.wait_for_workers(2)
+    tasks = client.cluster.scheduler
+    for command in {commands!r}:
+        before = tasks.n_tasks
+        assert main(command) == 0
+        assert tasks.n_tasks > before, f"no worker had a hand in {{command}}"
+"""
 
 
 def leftovers():

@@ -29,6 +29,7 @@ NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=6821 CPUs=8 RealMemor
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=6822 CPUs=8 RealMemory=16000
 PartitionName=debug Nodes=ALL Default=YES MaxTime=600
 PartitionName=closed Nodes=ALL State=DOWN
+PartitionName=hidden Nodes=ALL State=DOWN Hidden=YES DefaultTime=7
 """
 
 
@@ -112,7 +113,7 @@ class Slurm(Machine):
         until(lambda: self.run("sinfo", "-h", "-p", "debug", "-o", "%T") == "idle", "idle nodes")
 
     def jobs(self):
-        return self.run("squeue", "--noheader", "--format=%i").split()
+        return self.run("squeue", "--all", "--noheader", "--format=%i").split()
 
     def exit_code(self, job):
         """Wait for a job to end for good."""

@@ -13,6 +13,7 @@ import h5py
 import pytest
 from cluster.commands import LEARNERS, Command, bits, leftovers, training
 from cluster.machines import until
+from cluster.trap import release, trap_at
 
 WITH_ROUNDS = [learner for learner in LEARNERS if learner != "knn"]
 SAVING = ["--checkpoint", "saved", "--scratch-dir", ".", "--threads", "1"]
@@ -49,18 +50,19 @@ def assert_resumes(machine, arguments, expected, n_rounds_done):
 
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_a_killed_worker_changes_no_bit(machine, data, local_bits, learner):
-    command = Command(machine, *training(learner, data), "--workers", "2")
-    with command.held_at("round 1" if learner in ("lmnn", "lmgmm", "megm") else "connected"):
-        machine.workers()[0].kill()
-    assert "lost tls://" in command.ends_with(0).text, command.text
+    trap = trap_at("round 1" if learner in ("lmnn", "lmgmm", "megm") else "connected")
+    command = Command(machine, *training(learner, data), "--workers", "2", env=trap)
+    os.kill((victim := command.victim())["pid"], signal.SIGKILL)
+    assert f"lost {victim['address']}" in command.ends_with(0).text, command.text
     assert bits("model.h5") == local_bits(learner)
 
 
 def test_spilled_work_survives_the_loss_of_every_worker(machine, data, local_bits):
-    command = Command(machine, *training("lmnn", data), "--workers", "2", "--memory-budget", "1kB")
-    with command.held_at("round 2"):
-        for worker in machine.workers():
-            worker.kill()
+    flags = ["--workers", "2", "--memory-budget", "1kB", "--scratch-dir", "."]
+    trap = trap_at("round 2", files="distml-*/distml-*/*")
+    (command := Command(machine, *training("lmnn", data), *flags, env=trap)).victim()
+    for worker in machine.workers():
+        worker.kill()
     assert re.search("(?s)lost.*workers connected", command.ends_with(0).text), command.text
     assert bits("model.h5") == local_bits("lmnn")
 
@@ -91,8 +93,8 @@ def test_a_killed_driver_leaves_no_broken_file(machine, data, local_bits, target
 
 
 def test_local_workers_end_with_a_killed_driver(machine, data):
-    command = Command(machine, *training("lmnn", data), "--workers", "1", "--scratch-dir", ".")
-    command.wait_for("round 1")
+    flags = ["--workers", "1", "--scratch-dir", "."]
+    (command := Command(machine, *training("lmnn", data), *flags, env=trap_at("round 1"))).victim()
     command.process.kill()
     until(lambda: not (machine.workers() or leftovers()), "the tidying up", 60)
 
@@ -118,9 +120,10 @@ def small_disk(folder):
 def test_a_fit_resumes_after_a_full_disk(machine, data, local_bits, folder, full):
     arguments = [*training("lmnn", data, f"{full}/model.h5"), "--checkpoint", "saved"]
     with small_disk(folder / full) as fill:
-        command = Command(machine, *arguments, "--workers", "1")
-        with command.held_at("round 2"):
-            fill()
+        command = Command(machine, *arguments, "--workers", "1", env=trap_at("round 2"))
+        command.victim()
+        fill()
+        release()
         assert "No space left on device" in command.ends_with(75).text
         assert not leftovers()
         assert not Path(full, "model.h5").exists()

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from cluster.commands import Command, bits, training
 from cluster.machines import until, wired
+from cluster.trap import trap_at
 from distributed import Security
 
 # Dask's own settings, so that a dead connection is noticed in seconds.
@@ -132,7 +133,7 @@ def tls_settings():
 
 
 def test_a_worker_that_is_cut_off_changes_no_bit(machine, data, local_bits):
-    env = tls_settings()
+    env = tls_settings() | trap_at("round 2")
     with wired(machine, 2) as nodes:
         start_dask(machine, "scheduler", "--host", "10.9.0.1", "--protocol", "tls", env=env)
         for node in nodes:
@@ -140,9 +141,9 @@ def test_a_worker_that_is_cut_off_changes_no_bit(machine, data, local_bits):
         arguments = [*training("lmnn", data), "--scheduler", "scheduler.json"]
         assert "cannot reach the scheduler" in Command(machine, *arguments).ends_with(3).text
         command = Command(machine, *arguments, env=env)
-        with command.held_at("round 2"):
-            machine.run("ip", "link", "set", "port1", "down")
-        assert "lost tls://10.9.0.3" in command.ends_with(0).text
+        address = command.victim()["address"]
+        machine.run("ip", "link", "set", "port0" if "10.9.0.2" in address else "port1", "down")
+        assert f"lost {address}" in command.ends_with(0).text
     assert bits("model.h5") == local_bits("lmnn")
 
 
@@ -154,11 +155,11 @@ def start_scheduler(machine):
 
 def test_a_dead_scheduler_is_a_cluster_failure_that_can_be_resumed(machine, data, local_bits):
     scheduler = start_scheduler(machine)
-    start_dask(machine, "worker", "--nthreads=1", "--no-nanny", env=IMPATIENT)
+    start_dask(machine, "worker", "--nthreads=1", "--no-nanny", env=IMPATIENT | trap_at("round 2"))
     arguments = [*training("lmnn", data), "--checkpoint", "saved"]
     command = Command(machine, *arguments, "--scheduler", "127.0.0.1:8786", env=IMPATIENT)
-    with command.held_at("round 2"):
-        scheduler.process.kill()
+    command.victim()
+    scheduler.process.kill()
     assert re.search("distml: error: .*scheduler", command.ends_with(3).text)
     assert "resuming from" in Command(machine, *arguments).ends_with(0).text
     assert bits("model.h5") == local_bits("lmnn")

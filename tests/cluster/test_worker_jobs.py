@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from cluster.commands import LEARNERS, TEMPLATES, Command, bits, leftovers, training
+from cluster.commands import LEARNERS, TEMPLATES, Command, bits, every_learner, leftovers, training
 from cluster.machines import until
+from cluster.trap import trap_at
 
 
 def jobs_flag(**changes):
@@ -25,10 +26,21 @@ def assert_all_is_gone(slurm):
     until(lambda: not (slurm.jobs() or slurm.workers() or leftovers()), "the tidying up", 60)
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
-def test_worker_jobs_give_the_local_bits(slurm, data, local_bits, learner):
-    Command(slurm, *training(learner, data), *jobs_flag()).ends_with(0)
-    assert bits("model.h5") == local_bits(learner)
+def test_worker_jobs_give_the_local_bits(slurm, data, local_bits):
+    script = every_learner(data, jobs={"jobs": 2, "memory": "1GB"})
+    Command(slurm, "-c", script, program=[sys.executable]).ends_with(0)
+    assert [name for name in LEARNERS if bits(f"{name}.h5") != local_bits(name)] == []
+    assert_all_is_gone(slurm)
+
+
+def test_a_hidden_job_has_its_queues_time_and_is_followed_past_any_filter(slurm, data):
+    filters = {"SQUEUE_PARTITION": "debug", "SQUEUE_NAMES": "other", "SCANCEL_STATE": "RUNNING"}
+    flags = jobs_flag(partition="hidden", walltime=None, jobs=1)
+    command = Command(slurm, *training("lmnn", data), *flags, env=filters)
+    command.wait_for(r"job \d+ is PENDING .*; waiting")
+    assert slurm.run("squeue", "--all", "--noheader", "--format=%l") == "7:00"
+    command.process.terminate()
+    command.ends_with(130)
     assert_all_is_gone(slurm)
 
 
@@ -49,9 +61,10 @@ def test_the_job_scripts_of_other_systems_bring_workers(machine, data, local_bit
 
 def test_a_cancelled_job_is_replaced(slurm, data, local_bits):
     impatient = {"DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "2s"}
-    command = Command(slurm, *training("lmnn", data), *jobs_flag(jobs=1, cores=2), env=impatient)
-    with command.held_at("round 2"):
-        slurm.run("scancel", *slurm.jobs())
+    env = impatient | trap_at("round 2")
+    command = Command(slurm, *training("lmnn", data), *jobs_flag(jobs=1, cores=2), env=env)
+    command.victim()
+    slurm.run("scancel", *slurm.jobs())
     assert command.ends_with(0).text.count("submitted worker job") == 2
     assert bits("model.h5") == local_bits("lmnn")
 
@@ -59,10 +72,10 @@ def test_a_cancelled_job_is_replaced(slurm, data, local_bits):
 @pytest.mark.parametrize(("sent", "code"), [("SIGKILL", -9), ("SIGTERM", 75), ("SIGINT", 130)])
 def test_running_and_queued_jobs_end_with_the_driver(slurm, data, sent, code):
     one_a_node = jobs_flag(jobs=3, memory="12GB")
-    command = Command(slurm, *training("lmnn", data), *one_a_node, "--checkpoint", "saved")
-    with command.held_at("workers connected"):
-        assert "PENDING" in slurm.run("squeue", "--format=%T")
-        command.process.send_signal(signal.Signals[sent])
+    arguments = [*training("lmnn", data), *one_a_node, "--checkpoint", "saved"]
+    (command := Command(slurm, *arguments, env=trap_at("connected"))).victim()
+    assert "PENDING" in slurm.run("squeue", "--format=%T")
+    command.process.send_signal(signal.Signals[sent])
     command.ends_with(code)
     assert_all_is_gone(slurm)
 
@@ -90,7 +103,8 @@ def test_bad_input_does_not_wait_in_the_queue(slurm, data):
 
 def test_a_script_gets_the_same_cluster_and_keeps_its_signal_handlers(slurm, data):
     script = f"""
-import signal, distml
+import signal, dask, distml
+dask.config.set({{"distml.placement": "workers"}})
 handlers = lambda: [signal.getsignal(sent) for sent in signal.Signals]
 before, data = handlers(), distml.read_hdf5({str(data)!r})
 with distml.open_cluster(jobs={{"memory": "1GB"}}) as client:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import dask
 import pytest
-from distributed import Client, LocalCluster
+from cluster.machines import until
+from distributed import Client, LocalCluster, Worker
 from distributed.system import MEMORY_LIMIT
 
 import distml
@@ -88,3 +89,23 @@ def test_an_adaptive_cluster_without_workers_is_made_to_start_one():
         cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=1000)
         roster_of(client).wait_for_a_worker(client)
         assert len(client.nthreads()) == 1
+
+
+def test_a_task_whose_preferred_worker_has_gone_goes_to_its_successor():
+    options = {
+        "worker_class": Worker,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        (gone,) = roster_of(client).refresh(client)
+        cluster.scale(0)
+        until(lambda: not client.nthreads(), "the worker's end")
+        task = client.submit(abs, -1, workers=[gone], allow_other_workers=True)
+        until(lambda: cluster.scheduler.unrunnable, "the task")
+        cluster.scale(1)
+        assert task.result(timeout=30) == 1

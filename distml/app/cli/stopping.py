@@ -60,12 +60,12 @@ def stopping_at_signals(*, has_checkpoints: bool) -> Iterator[None]:
 
 
 def _watch(heard: socket.socket, has_unwound: threading.Event, has_checkpoints: bool) -> None:
-    with heard:
+    with heard:  # it stays open, as a batch system and its script may each send the signal
         while (number := heard.recv(1)) and number[0] not in _SIGNALS:
             pass
-    if number:
-        stopped = Stopped.by_signal(number[0], has_checkpoints)
-        time.sleep(_GRACE_SECONDS)
-        if not has_unwound.is_set():
-            complain(stopped)
-        os._exit(stopped.code)
+        if number:
+            stopped = Stopped.by_signal(number[0], has_checkpoints)
+            time.sleep(_GRACE_SECONDS)
+            if not has_unwound.is_set():
+                complain(stopped)
+            os._exit(stopped.code)
