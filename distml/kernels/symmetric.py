@@ -21,7 +21,7 @@ _ONE = np.ones(1)
 
 _MIRROR_SIDE = 32
 
-# Up to this width, BLAS spends longer packing a strip than a tile of registers loses by not.
+# Up to this width, a tile of registers is quicker than BLAS, which first packs each strip.
 MOST_NARROW_COLUMNS = 256
 _TILE_ROWS, _LINE_VALUES, _MOST_LANES = 6, 8, 32
 
@@ -35,8 +35,9 @@ def padded(n_rows: int, n_columns: int) -> np.ndarray:
 @inner_kernel
 def add_narrow_products(strip: np.ndarray, n_rows: int, n_columns: int, sums: np.ndarray) -> None:
     """As `add_products`, for the corners of `padded` arrays. It also writes below the diagonal."""
+    step = min(lane_count(strip) // 2, _LINE_VALUES)  # a tile starts on a whole register
     for a in range(0, n_columns, _TILE_ROWS):
-        for b in range(a // _LINE_VALUES * _LINE_VALUES, n_columns, lane_count(strip)):
+        for b in range(a // step * step, n_columns, lane_count(strip)):
             s0, s1, s2 = load(sums, a, b), load(sums, a + 1, b), load(sums, a + 2, b)
             s3, s4, s5 = load(sums, a + 3, b), load(sums, a + 4, b), load(sums, a + 5, b)
             for row in range(n_rows):
