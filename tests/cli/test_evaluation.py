@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
+import distml
 from distml.app.workflow.evaluation import compare
 
 
@@ -50,3 +51,13 @@ def test_timit_is_scored_both_ways_and_letters_are_not():
     assert decoded.sequence_errors() == {"phone_error": 1 / 3, "phone_error_39": 0}
     letters = np.array(["b", "d"])
     assert "error_39" not in compare(letters, letters, letters).summary()
+
+
+def test_a_vote_among_very_many_classes_is_evaluated_and_reported(run):
+    X, y = np.arange(12_000.0)[:, None], np.arange(12_000)
+    distml.save(distml.KNeighborsClassifier(1).fit(X, y), "model.h5")
+    distml.write_hdf5("test.h5", distml.Dataset(X, np.where(y % 1000 == 999, 0, y)))
+    summary = run("evaluate model.h5 test.h5 --json").json
+    assert (summary["wrong"], summary["confusion"]) == (12, None)
+    assert "0 as 999 " in run("evaluate model.h5 test.h5").out
+    assert run("report model.h5 test.h5 -o page.html --json").json["error"] == 0.001

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from distml.app.cli.inputs import model_and_data
 from distml.app.cli.messages import Result, aligned
 from distml.app.cli.paths import data_title
@@ -30,8 +28,9 @@ def evaluate(arguments: Namespace) -> Result:
     if not arguments.data:
         raise ValueError("give a model and then the labelled rows, or --retrieval for rows alone")
     with model_and_data(arguments, needs_label=True) as (model, data):
-        summary = evaluation.evaluate(model, data).summary()
-    lines = [*_errors(summary), "", *_per_class(summary), "", *_confusion(summary)]
+        result = evaluation.evaluate(model, data)
+        summary = result.summary()
+    lines = [*_errors(summary), "", *_per_class(summary), "", *_confusion(result)]
     return Result(summary, lines)
 
 
@@ -94,11 +93,11 @@ def _per_class(summary: dict[str, Any]) -> list[str]:
     return aligned([["class", "rows", "wrong", "error"], *rows])
 
 
-def _confusion(summary: dict[str, Any]) -> list[str]:
-    classes, counts = summary["classes"], np.array(summary["confusion"])
-    if len(classes) <= _MATRIX_CLASSES:
+def _confusion(result: evaluation.Evaluation) -> list[str]:
+    if len(classes := result.classes) <= _MATRIX_CLASSES:
+        counts = result.confusion()
         rows = [[name, *(n or "." for n in row)] for name, row in zip(classes, counts, strict=True)]
         return aligned([["true \\ predicted", *classes], *rows])
-    mistakes = evaluation.commonest_mistakes(classes, counts, _LISTED_CONFUSIONS)
+    mistakes = result.commonest_mistakes(_LISTED_CONFUSIONS)
     rows = [[f"{truth} as {predicted}", count] for truth, predicted, count in mistakes]
     return aligned([["commonest mistakes (--json has them all)", "rows"], *rows])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from distml.app.report.findings import LISTED_FEATURES, Relevance
 from distml.app.workflow.evaluation import Evaluation
@@ -82,12 +83,12 @@ def scatter(plane: np.ndarray, truth: np.ndarray, colours: dict[int, str]) -> li
     return sorted(dots, key=lambda dot: dot[2] in colours)
 
 
-def matrix(classes: list[str], confusion: np.ndarray) -> Chart:
+def matrix(classes: list[str], confusion: csr_array) -> Chart:
     """Keep the classes with the most mistakes, and shade each cell by its share of its row."""
     mistakes = confusion.sum(axis=0) + confusion.sum(axis=1) - 2 * confusion.diagonal()
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MATRIX_CLASSES])
-    counts = confusion[np.ix_(shown, shown)]
-    shares = counts / np.maximum(confusion[shown].sum(axis=1, keepdims=True), 1)
+    counts = confusion[shown][:, shown].toarray()
+    shares = counts / np.maximum(confusion.sum(axis=1)[shown, None], 1)
     worst = max(0.15, (shares - np.diag(shares.diagonal())).max())
     shades = np.where(np.eye(len(shown), dtype=bool), shares, np.sqrt(shares / worst))
     cells = [

@@ -8,7 +8,7 @@ from distml.app.report import charts, findings
 from distml.app.report.mistakes import scoring_method, worst_mistakes
 from distml.app.report.retrieval import retrieval_section
 from distml.app.workflow.baselines import baseline_title, implied_baseline
-from distml.app.workflow.evaluation import Evaluation, commonest_mistakes, evaluate
+from distml.app.workflow.evaluation import Evaluation, evaluate
 from distml.app.workflow.steps import (
     column_names,
     describe_steps,
@@ -105,7 +105,7 @@ def _errors(
     compared = {name: result}
     if plain is not None:
         compared[baseline_title(baseline)] = plain
-    summary, confusion = result.summary(), result.confusion()
+    summary, confusion = result.summary(), result.sparse_confusion()
     hardest = sorted(summary["per_class"].items(), key=lambda item: -item[1]["error"])
     return {
         "name": name,
@@ -116,7 +116,7 @@ def _errors(
         "difference": plain and findings.difference(result, plain),
         "errors": charts.error_bars(compared),
         "matrix": charts.matrix(result.classes, confusion),
-        "mistakes": commonest_mistakes(result.classes, confusion, _LISTED),
+        "mistakes": result.commonest_mistakes(_LISTED),
         "hardest": hardest[:_LISTED],
     }
 

@@ -41,6 +41,8 @@ def baseline_title(baseline: Any) -> str:
     *before, last = steps = steps_of(baseline)
     if (entry := entry_of(last)) and all(map(is_preparation, before)):
         is_start = getattr(last, "max_iter", None) == 0
+        if (metric := getattr(last, "metric", "euclidean")) != "euclidean" and entry.title:
+            return f"Neighbours by {metric.replace('_', ' ')}"
         if entry.title and (is_start or entry.baseline is None):
             return entry.title
         if is_start:

@@ -6,13 +6,14 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array, csr_array
 
 from distml.app.speech.phones import fold_to_39, is_timit
 from distml.app.workflow.losses import balanced_losses, f1_losses
 from distml.app.workflow.steps import apply, matched, steps_of, taken_by
 from distml.app.workflow.uncertainty import error_interval, units_of
 from distml.core.labels import classes_and_codes
-from distml.core.limits import check_classes
+from distml.core.limits import MAX_CLASSES, check_classes
 from distml.core.names import as_text, listed, look_of
 from distml.core.progress import tracked
 from distml.core.vectors import concatenated, factorized
@@ -70,8 +71,20 @@ class Evaluation:
 
     def confusion(self) -> np.ndarray:
         """Count the rows of each true class (down) by their predicted class (across)."""
+        return self.sparse_confusion().toarray()
+
+    def sparse_confusion(self) -> csr_array:
+        """Return the same counts in memory that does not grow with the square of the classes."""
         size = len(self.classes)
-        return np.bincount(self.truth * size + self.predicted, minlength=size**2).reshape(size, -1)
+        ones = np.ones(len(self.truth), np.int64)
+        return coo_array((ones, (self.truth, self.predicted)), shape=(size, size)).tocsr()
+
+    def commonest_mistakes(self, count: int) -> list[tuple[str, str, int]]:
+        """Return the true class, the predicted class and the rows of the largest confusions."""
+        cells = self.sparse_confusion().tocoo()
+        pairs = zip((-cells.data).tolist(), cells.row.tolist(), cells.col.tolist(), strict=True)
+        worst = sorted((rows, a, b) for rows, a, b in pairs if a != b)[:count]
+        return [(self.classes[a], self.classes[b], -rows) for rows, a, b in worst]
 
     def timit_errors(self) -> dict[str, float]:
         """Return the 48-way and the 39-way error if the classes are TIMIT's phones."""
@@ -97,7 +110,7 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """Return every figure as plain values."""
-        confusion = self.confusion()
+        confusion = self.sparse_confusion()
         counts, hits = confusion.sum(axis=1).tolist(), confusion.diagonal().tolist()
         return {
             "error": self.error,
@@ -114,7 +127,7 @@ class Evaluation:
                 for name, count, hit in zip(self.classes, counts, hits, strict=True)
                 if count
             },
-            "confusion": confusion.tolist(),
+            "confusion": confusion.toarray().tolist() if len(counts) <= MAX_CLASSES else None,
         }
 
 
@@ -141,21 +154,13 @@ def evaluate(model: Any, data: Dataset) -> Evaluation:
     )
 
 
-def commonest_mistakes(
-    classes: list[str], confusion: np.ndarray, count: int
-) -> list[tuple[str, str, int]]:
-    """Return the true class, the predicted class and the rows of the largest confusions."""
-    pairs = [(-int(confusion[a, b]), a, b) for a, b in np.argwhere(confusion) if a != b]
-    return [(classes[a], classes[b], -rows) for rows, a, b in sorted(pairs)[:count]]
-
-
 def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
     """Set predictions against labels, which another file may have spelled in another way."""
     found, truth = classes_and_codes(y, len(predicted))
-    check_classes(len(found), "the test data")
     known = as_text(classes)
     names = respelled(as_text(found), known)
     unseen = sorted(set(names) - set(known))
+    check_classes(len(unseen), "beyond the model's, the test data")
     if len(unseen) == len(set(names)):
         raise ValueError(
             f"no label is among the model's classes: the data has {listed(names, 5)} and the model "
