@@ -95,6 +95,16 @@ def test_rows_and_queries_may_be_different_datasets(run):
     assert result.neighbors_1.tolist() == cdist(queries, rows).argmin(axis=1).tolist()
 
 
+@pytest.mark.parametrize(
+    ("flags", "factor"), [("--metric cosine", 1), ("--normalize", 2), ("--metric inner_product", 0)]
+)
+def test_neighbors_by_angle(run, wine, flags, factor):
+    train, test = (table.iloc[:, :-1].to_numpy() for table in wine)
+    found = printed(run(f"neighbors train.csv test.csv -k 1 {flags}")).distances_1
+    expected = cdist(test, train, "cosine") * factor if factor else -test @ train.T
+    assert_allclose(found ** max(factor, 1), expected.min(axis=1), rtol=1e-6)
+
+
 def test_transform_writes_one_column_of_lists(run, wine):
     run("train knn train.csv -o m.h5 --pca 3")
     run("transform m.h5 test.csv -o out.parquet --list-column embedding")

@@ -64,8 +64,10 @@ def neighbors(arguments: Namespace) -> Result | None:
 
 @contextmanager
 def _search_in_model(arguments: Namespace) -> Iterator[tuple[Any, Any, Dataset]]:
-    if arguments.query_features:
-        raise ValueError("--query-features is for two data files; with a model, give --features")
+    for option in ("query_features", "metric", "normalize"):
+        if getattr(arguments, option):
+            flag = option.replace("_", "-")
+            raise ValueError(f"--{flag} is for searching a data file; a model has its own settings")
     with model_and_data(arguments, needs_label=False) as (model, queries):
         *before, last = steps_of(model)
         if not hasattr(last, "kneighbors"):
@@ -87,8 +89,10 @@ def _search_in_data(arguments: Namespace) -> Iterator[tuple[Any, Any, Dataset]]:
         encoder, data = encoded(table)
         layout = _query_layout(layout, table, encoder, arguments.query_features)
         with checked_data(arguments.data, layout) as queries:
-            search = resolve("NearestNeighbors")().fit(data.X)
-            yield search, table.ids, Dataset(through(encoder, queries.X), ids=queries.ids)
+            unit = [resolve("Normalizer")().fit(data.X)] if arguments.normalize else []
+            search = resolve("NearestNeighbors")(metric=arguments.metric or "euclidean")
+            search.fit(through(unit, data.X))
+            yield search, table.ids, Dataset(through(encoder + unit, queries.X), ids=queries.ids)
 
 
 def _query_layout(

@@ -13,6 +13,7 @@ from distml.catalog import ESTIMATORS
 from distml.data.layout import CORPORA, FORMATS
 
 _TRAIN_EXAMPLE = "train {} train.csv --label species -o model.h5"
+_METRICS = ("euclidean", "cosine", "inner_product")
 
 
 class Parser(argparse.ArgumentParser):
@@ -86,8 +87,7 @@ def _evaluate(parser: Parser) -> None:
     add("--retrieval", action="store_true", help="score how well rows of a class find each other")
     add("--gallery", action="append", metavar="DATA", help="search these rows, not the queries")
     add("--gallery-label", metavar="NAME", help="the gallery's labels (default: as --label)")
-    metrics = ("euclidean", "cosine", "inner_product")
-    add("--metric", choices=metrics, help="default: the model's, or cosine if there is none")
+    add("--metric", choices=_METRICS, help="default: the model's, or cosine if there is none")
     add("--recall-at", type=_counts, metavar="K,K", help="default: 1,5,10,100")
     _finish(parser, "evaluate:evaluate")
 
@@ -128,7 +128,10 @@ def _neighbors(parser: Parser) -> None:
     _table_output(parser)
     add = parser.add_argument
     add("-k", "--n-neighbors", type=int, metavar="K", help="how many (default: the model's)")
+    add = parser.add_argument_group("searching a data file").add_argument
     add("--query-features", metavar="NAME", help="the queries' own --features, if that differs")
+    add("--metric", choices=_METRICS, help="of the search (default: euclidean)")
+    add("--normalize", action="store_true", help="first scale each row to length 1")
     _finish(parser, "apply:neighbors")
 
 
