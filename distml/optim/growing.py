@@ -1,10 +1,12 @@
 """Fitting on a sample that grows until held-out rows stop gaining.
 
 A metric has few parameters, so past some size more rows only cost time. That size depends on the
-data and not on how many rows there are, which leaves a fit linear in them.
+data and not on how many rows there are. A fit's time goes with the square of its sample, so that
+square is also held to a multiple of the rows, and even a gain without end leaves the time linear.
 """
 
 import logging
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -56,7 +58,10 @@ def fit_on_sample(
         return fit(None, None)
     kept, held_out = _split(codes, groups, random)
     size, last = first_rows, None
+    most = math.sqrt(_GROWTH**2 * first_rows * len(codes))
     while size < len(kept):
+        if last is not None and size > most:
+            return last
         sample = kept[_sample(codes[kept], size, random)]
         model = fit(sample, last)
         if last is not None:
@@ -66,7 +71,7 @@ def fit_on_sample(
             if not has_gained(before, after):
                 return model
         size, last = _GROWTH * size, model
-    return fit(None, last)
+    return last if last is not None and len(codes) > most else fit(None, last)
 
 
 def has_gained(before: np.ndarray, after: np.ndarray) -> bool:
@@ -85,5 +90,14 @@ def _split(
 
 
 def _sample(codes: np.ndarray, size: int, random: np.random.RandomState) -> np.ndarray:
-    """A row with no classmate teaches little, so a small class gives more than its share."""
-    return stratified_sample(codes, size, random, _FEWEST_CLASSMATES)
+    """A row with no classmate teaches little, so a small class gives more than its share.
+
+    Where that would far exceed the size, only some of the classes take part.
+    """
+    sample = stratified_sample(codes, size, random, _FEWEST_CLASSMATES)
+    if len(sample) <= 2 * size:
+        return sample
+    counts = np.bincount(codes[sample])
+    classes = random.permutation(np.flatnonzero(counts))
+    n_chosen = max(2, np.searchsorted(np.cumsum(counts[classes]), size))
+    return sample[np.isin(codes[sample], classes[:n_chosen])]

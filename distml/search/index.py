@@ -14,7 +14,7 @@ from distml.runtime import costs
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.compute import compute_here
 from distml.runtime.jobs import size_of
-from distml.runtime.partitions import Span, even_spans, partition_count, task_count
+from distml.runtime.partitions import even_spans, partition_count
 from distml.runtime.parts import Call, Deferred, Held, Part, Shared, Tour
 from distml.runtime.settings import fits, setting, thread_count
 from distml.search.screen.codes import Screen
@@ -23,9 +23,6 @@ from distml.search.screen.panels import Searchable, make_searchable
 from distml.search.screen.tree import MOST_COLUMNS
 from distml.search.screen.tuning import PAIR_COST, Effort, effort_for, fit_screen
 from distml.search.searcher import Searcher
-
-# As operations in BLAS: a query's way through a block, and a column of all that it confirms.
-_WALK_FLOPS, _CONFIRMING_FLOPS = 40_000, 1000
 
 _FEWEST_QUERIES, _QUERIES_PER_READING = 32, 4096
 _JOINED_PARTITIONS, _MOST_JOINED_COLUMNS = 4, 512
@@ -80,21 +77,6 @@ class Index(Deferred):
         """Encode the rows now and here, for many passes to use."""
         blocks = [Held(size_of(block), value=block) for block in compute_here(self.blocks)]
         return replace(self, blocks=blocks)
-
-    def query_spans(self, n_queries: int, share: float = 1.0) -> list[Span]:
-        """Cut queries into tasks, given the share of the rows that each is compared with.
-
-        No result depends on this cut, so it alone may depend on the memory and the workers.
-        """
-        shape, flops = (n_queries, self.shape[1]), _WALK_FLOPS * len(self.blocks)
-        if not self.screen.has_trees:
-            # A coordinate in the screen takes a third as long as an operation in BLAS.
-            screened = share * self.screen.share * self.shape[0] * (self.screen.width + PAIR_COST)
-            flops += int(screened / 3) + _CONFIRMING_FLOPS * self.shape[1]
-        n_tasks = task_count(shape, flops)
-        if not self.is_held:
-            n_tasks = min(n_tasks, max(n_queries // _QUERIES_PER_READING, thread_count()))
-        return even_spans(n_queries, max(n_tasks, partition_count(shape)))
 
 
 def index_for(

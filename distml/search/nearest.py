@@ -1,6 +1,6 @@
 """Exact k nearest neighbours, with a group of queries a task and the rows streamed past it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from operator import getitem
 from typing import Any
 
@@ -10,12 +10,8 @@ from distml.data.rows import Rows
 from distml.data.table import Table
 from distml.runtime.parts import Call, Shared
 from distml.search.index import Index, index_for
-from distml.search.screen.codes import Screen
-from distml.search.screen.nearest import NEIGHBOR, NO_ROW, nearest
-from distml.search.screen.panels import Searchable, make_queries
+from distml.search.screen.nearest import NEIGHBOR
 from distml.search.searcher import Searcher
-
-Blocks = Iterable[tuple[np.ndarray, Searchable]]
 
 # A query's radius only shrinks as it goes, so it lets more rows through than it ends up with.
 HITS_PER_NEIGHBOR = 4
@@ -33,16 +29,36 @@ def search_index(index: Index, queries: Rows, k: int) -> Rows:
 
 
 def search_own(
-    rows: Rows, k: int, codes: np.ndarray | None = None, *, metric: str = "euclidean"
+    rows: Rows,
+    k: int,
+    codes: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+    *,
+    metric: str = "euclidean",
 ) -> Rows:
-    """Lazily find each row's k nearest other rows: given `codes`, those of its own class."""
+    """Lazily find each row's k nearest other rows: given `codes`, those of its own class.
+
+    Given `groups`, they are of other groups.
+    """
     if codes is None:
         require_enough(k, len(rows) - 1)
     share = 1.0 if codes is None else float(np.sum((np.bincount(codes) / len(rows)) ** 2))
-    index = index_for(rows, codes, len(rows), HITS_PER_NEIGHBOR * k, share, metric=metric)
+    index = index_for(
+        rows, codes, len(rows), HITS_PER_NEIGHBOR * k, share, groups=groups, metric=metric
+    )
     labels = np.zeros(len(rows), np.int32) if codes is None else codes
-    queries = Table(rows, labels, Rows.arange(len(rows)))
+    queries = Table(rows, labels, Rows.arange(len(rows)) if groups is None else groups)
     return index.map(queries, _nearest_others, k, tail=(k,), dtype=NEIGHBOR)
+
+
+def search_apart(
+    rows: Rows, queries: Rows, own_rows: np.ndarray, groups: Any, k: int, *, metric: str
+) -> Rows:
+    """As `search`, where each query stands for one of the rows, and finds none of its group."""
+    index = index_for(rows, None, len(queries), HITS_PER_NEIGHBOR * k, groups=groups, metric=metric)
+    own = own_rows if groups is None else groups[own_rows]
+    table = Table(queries, np.zeros(len(queries), np.int32), own)
+    return index.map(table, _nearest_others, k, tail=(k,), dtype=NEIGHBOR)
 
 
 def _nearest(points: np.ndarray, searcher: Searcher, k: int) -> np.ndarray:
@@ -63,22 +79,6 @@ def nearest_classmates(rows: Rows, k: int, codes: np.ndarray) -> np.ndarray:
 
 def _row_indices(found: np.ndarray) -> np.ndarray:
     return found["row"].copy()
-
-
-def search_block(
-    block: np.ndarray,
-    labels: np.ndarray | None,
-    first_own_row: int | None,
-    blocks: Blocks,
-    screen: Screen,
-    k: int,
-) -> np.ndarray:
-    """Search for one block of queries, which may themselves be among the rows."""
-    labels = np.zeros(len(block), np.int32) if labels is None else labels
-    own_rows = np.full(len(block), NO_ROW)
-    if first_own_row is not None:
-        own_rows = first_own_row + np.arange(len(block))
-    return nearest([make_queries(block, labels, screen)], own_rows, blocks, k)
 
 
 def as_distances(metric: str, squared_distances: Any) -> Any:

@@ -6,9 +6,11 @@ import numpy as np
 
 from distml.data.lookup import pick
 from distml.search.screen.codes import Screen
-from distml.search.screen.nearest import NO_ROW, nearest
-from distml.search.screen.panels import Queries, Searchable, make_queries
+from distml.search.screen.nearest import NEIGHBOR, NO_ROW, nearest
+from distml.search.screen.panels import Queries, Searchable, make_queries, make_searchable
 from distml.search.screen.within import Pairs, within
+
+__all__ = ["NEIGHBOR", "NO_ROW", "Pairs", "Searcher"]
 
 
 class Searcher:
@@ -60,6 +62,19 @@ class Searcher:
         for rows, panels in self._blocks:
             for pairs in within(queries, squared_radii, rows, panels, same_label=rule):
                 yield pairs._replace(rows=pairs.rows.astype(np.int64) + panels.first_row)
+
+    def reaching(
+        self, points: np.ndarray, squared_radii: np.ndarray, labels: np.ndarray
+    ) -> Iterator[Pairs]:
+        """As `within` for other labels, where it is each of the rows that has a radius."""
+        searchable = make_searchable(points, labels, 0, self._screen)
+        for rows, panels in self._blocks:
+            first, own_labels = panels.first_row, np.empty_like(panels.labels)
+            own_labels[panels.order] = panels.labels
+            queries, radii = self._queries(rows, own_labels), squared_radii[first:][: len(rows)]
+            for pairs in within(queries, radii, points, searchable, same_label=False):
+                found = pairs.queries.astype(np.int64) + first
+                yield Pairs(pairs.rows, found, pairs.squared_distances)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """Return some of the rows, in any order and with repeats."""

@@ -32,7 +32,8 @@ def baseline_command(command, last_step):
     if name := ESTIMATORS[LEARNERS[command]].baseline:
         return ESTIMATORS[name].command + " --max-iter 0" * (name == LEARNERS[command])
     is_vote = command != "knn" and hasattr(last_step, "n_neighbors")
-    return f"knn -k {last_step.n_neighbors}" if is_vote else None
+    is_own = is_vote and not isinstance(last_step, distml.KNeighborsClassifier)
+    return f"knn -k {last_step.n_neighbors_ if is_own else 'auto'}" if is_vote else None
 
 
 def printed(outcome):
@@ -44,6 +45,8 @@ def test_every_learner_trains_evaluates_and_reports_as_the_library_does(run, win
     train, test = wine
     steps = [distml.StandardScaler(), resolve(LEARNERS[command])()]
     steps += [] if hasattr(steps[-1], "predict") else [distml.KNeighborsClassifier()]
+    if hasattr(steps[-1], "kneighbors"):
+        steps[-1].set_params(n_neighbors="auto")
     predicted = make_pipeline(*steps).fit(features(train), train.grape).predict(features(test))
 
     assert run(f"train {command} train.csv -o m.h5 --standardize --json").json["rows"] == 89

@@ -72,14 +72,14 @@ def test_identical_rows_give_a_finite_metric():
 def test_offset_order_and_an_outlier_do_not_change_the_result(noisy):
     X, y = noisy[:2]
     shifted = (X + 1e4).astype(np.float32)
-    expected = distml.LMNN().fit(shifted.astype(np.float64) - 1e4, y).objective_
+    expected = distml.LMNN(n_impostors=None).fit(shifted.astype(np.float64) - 1e4, y).objective_
     by_class = np.argsort(y, kind="stable")
     with dask.config.set({"distml.partition-rows": 50}):
-        assert distml.LMNN().fit(shifted[by_class], y[by_class]).objective_ == pytest.approx(
-            expected, 0.01
-        )
+        assert distml.LMNN(n_impostors=None).fit(
+            shifted[by_class], y[by_class]
+        ).objective_ == pytest.approx(expected, 0.01)
     with pytest.warns(UserWarning, match="classes 9"):
-        far = distml.LMNN().fit(np.vstack([X, np.full(10, 1e4)]), np.r_[y, 9])
+        far = distml.LMNN(n_impostors=None).fit(np.vstack([X, np.full(10, 1e4)]), np.r_[y, 9])
     assert far.objective_ == pytest.approx(expected, rel=0.01)
 
 
@@ -183,11 +183,12 @@ def test_rows_too_small_for_float32_are_refused():
         distml.LMNN().fit(X * 1e-50, y)
 
 
-def test_a_column_in_other_units_is_pointed_out(caplog):
+def test_a_column_in_other_units_is_pointed_out_if_it_decides_the_targets(caplog):
     X, y = oracles.blobs()
-    distml.LMNN().fit(X, y)
-    assert not caplog.records
+    distml.LMNN(n_impostors=None).fit(X, y)
     distml.LMNN().fit(X * [1, 1, 1, 500, 1], y)
+    assert not caplog.records
+    distml.LMNN(n_impostors=None).fit(X * [1, 1, 1, 500, 1], y)
     assert "column 3 (from 0)" in caplog.text
 
 
@@ -240,11 +241,10 @@ def test_isolet_gives_the_published_errors(real_data):
         assert 1 - model.score(*test) == pytest.approx(error, abs=tolerance)
 
 
-def test_columns_in_unequal_units_do_not_hold_the_metric_back(caplog):
+def test_columns_in_unequal_units_do_not_hold_the_metric_back():
     X, y = load_wine(return_X_y=True)  # one column spreads 400 times as widely as most
     assert distml.KNeighborsClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) < 0.8
     assert distml.LMNNClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
-    assert "column 12" in caplog.text
 
 
 def test_warnings_point_at_the_callers_line():

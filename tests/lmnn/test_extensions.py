@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 
 import distml
 from distml.data.inputs import as_rows
-from distml.learners.metric.lmnn.by_class import ClassSweeper
-from distml.learners.metric.lmnn.hinge import Hinge, push_and_gradient
-from distml.learners.metric.lmnn.objective import push_pass
+from distml.data.rows import Rows
+from distml.learners.metric.lmnn.hinge import Hinge, loss_and_gradient
+from distml.learners.metric.lmnn.sweep import Keeping, Sweeper
 
 pytestmark = pytest.mark.filterwarnings("ignore:too few rows")
 
@@ -63,7 +63,7 @@ def test_the_rule_can_be_changed_after_fitting():
 
 def test_a_second_pass_uses_the_targets_of_the_first_metric():
     X, y = oracles.blobs()
-    targets = oracles.targets(distml.LMNN().fit_transform(X, y), y, 3)
+    targets = oracles.targets(distml.LMNN(n_impostors=None).fit_transform(X, y), y, 3)
     second = distml.LMNN(n_target_updates=1).fit(X, y)
     assert second.objective_ == pytest.approx(
         oracles.lmnn_objective(second.components_, X, y, targets)
@@ -79,36 +79,38 @@ def distances_by_class(queries, X, y, matrices):
     )
 
 
-def pull_and_push(X, y, targets, matrices):
+def pull_and_push(X, y, targets, matrices, n_impostors=None):
     distances = distances_by_class(X, X, y, matrices)
     to_targets = np.take_along_axis(distances, targets, 1)
-    violations = 1 + to_targets[:, :, None] - np.where(y[:, None] != y, distances, np.inf)[:, None]
-    return to_targets.sum(), np.maximum(violations, 0).sum()
+    to_others = np.sort(np.where(y[:, None] != y, distances, np.inf))[:, :n_impostors]
+    return to_targets.sum(), np.maximum(1 + to_targets[:, :, None] - to_others[:, None], 0).sum()
 
 
-def test_class_metrics_have_the_loss_and_gradient_of_a_loop():
+@pytest.mark.parametrize("n_impostors", [None, 4])
+def test_class_metrics_have_the_loss_and_gradient_of_a_loop(n_impostors):
     X, y = oracles.blobs(30, 2)
     targets, matrices = oracles.targets(X, y, 2), np.random.default_rng(0).normal(0, 0.4, (3, 2, 2))
 
-    def push(flat):
-        return pull_and_push(X, y, targets, flat.reshape(3, 2, 2))[1]
+    def objective(flat):
+        pull, push = pull_and_push(X, y, targets, flat.reshape(3, 2, 2), n_impostors)
+        return 0.5 * pull + push
+
+    def terms(pieces):
+        return loss_and_gradient(next(pieces).triples, matrices.astype(np.float32), Hinge(False))
 
     with dask.config.set({"distml.partition-rows": 8}):
-        sweeper = ClassSweeper(as_rows(X), y.astype(np.int32), targets)
-        pieces, exact, _ = sweeper.working_set(
-            sweeper.shards(), matrices, np.tile(np.eye(2), (3, 1, 1)), Hinge(False), 1.1, np.inf
-        )
-        loss, gradient = push_pass(pieces, push_and_gradient, matrices, Hinge(False))
-    assert (exact, loss) == (
-        pytest.approx(push(matrices), 1e-12),
-        pytest.approx(push(matrices), 1e-5),
-    )
-    assert_allclose(gradient.ravel(), approx_fprime(matrices.ravel(), push, 1e-7), rtol=1e-3)
+        sweeper = Sweeper(as_rows(X), y.astype(np.int32), Rows.from_array(targets), 2, n_impostors)
+        keeping = Keeping(as_rows(X.astype(np.float32)), Hinge(False), 0.5, 1.1, np.inf)
+        pieces, exact, _ = sweeper.working_set(sweeper.anchors(), matrices, keeping)
+        loss, gradient = pieces.reduce(terms)
+    assert exact == pytest.approx(objective(matrices), 1e-12)
+    assert loss == pytest.approx(objective(matrices), 1e-5)
+    assert_allclose(gradient.ravel(), approx_fprime(matrices.ravel(), objective, 1e-7), rtol=1e-3)
 
 
 def test_class_metrics_lower_the_objective_and_decide_the_neighbours():
     X, y = oracles.blobs(90, 4, spread=0.8)
-    model = distml.MultiMetricLMNN(class_alpha=1).fit(X, y)
+    model = distml.MultiMetricLMNN(class_alpha=1, n_impostors=None).fit(X, y)
     targets = oracles.targets(model.transform(X), y, 3)
     assert model.objective_ == pytest.approx(
         sum(pull_and_push(X, y, targets, model.class_components_))
@@ -143,14 +145,14 @@ def test_the_callers_blas_threads_change_no_bit():
     assert_array_equal(*results)
 
 
-def test_the_rbf_kernel_separates_rings_in_noise_better_than_a_linear_map():
+def test_the_rbf_kernel_separates_rings_in_noise_that_fixed_targets_cannot():
     X, y = make_circles(600, noise=0.08, factor=0.5, random_state=0)
     X = np.hstack([X, 0.5 * np.random.default_rng(0).standard_normal((600, 8))])
     linear, kernel = (
         make_pipeline(learner, distml.KNeighborsClassifier())
         .fit(X[:300], y[:300])
         .score(X[300:], y[300:])
-        for learner in (distml.LMNN(), distml.KernelLMNN())
+        for learner in (distml.LMNN(n_impostors=None), distml.KernelLMNN(n_impostors=None))
     )
     assert kernel > linear, (kernel, linear)
 
@@ -183,7 +185,9 @@ def test_saved_models_have_the_same_bits_from_any_workers(
 def test_class_metrics_of_wide_rows_are_solved_in_their_span():
     narrow, y = oracles.blobs(30, 4, spread=0.8)
     X = narrow @ np.linalg.qr(np.random.default_rng(0).standard_normal((70, 4)))[0].T
-    wide, reference = (distml.MultiMetricLMNN(tol=1e-3).fit(rows, y) for rows in (X, narrow))
+    wide, reference = (
+        distml.MultiMetricLMNN(tol=1e-3, n_impostors=None).fit(rows, y) for rows in (X, narrow)
+    )
     targets = oracles.targets(wide.transform(X), y, 3)
     exact = sum(pull_and_push(X, y, targets, wide.class_components_))
     assert wide.objective_ == pytest.approx(exact)

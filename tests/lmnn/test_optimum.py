@@ -1,3 +1,5 @@
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 import oracles
@@ -10,10 +12,12 @@ from sklearn.datasets import load_iris, load_wine
 
 import distml
 from distml.data.inputs import as_rows
-from distml.learners.metric.lmnn.hinge import Hinge, push_and_gradient, push_and_matrix_gradient
-from distml.learners.metric.lmnn.sweep import Sweeper
-from distml.runtime.compute import compute
-from distml.runtime.parts import Call
+from distml.data.rows import Rows
+from distml.learners.metric.lmnn.hinge import Hinge, loss_and_gradient, loss_and_matrix_gradient
+from distml.learners.metric.lmnn.sweep import Keeping, Sweeper
+
+# The paper's triples, with the penalty.
+Fixed = partial(distml.LMNN, n_impostors=None)
 
 PROBLEMS = {
     "overlapping": (*oracles.blobs(48, 4, spread=0.6), 1.0),
@@ -50,7 +54,7 @@ def test_both_solvers_reach_the_convex_optimum(name, loss, power):
 
 def test_both_solvers_agree_under_the_penalty():
     X, y = oracles.blobs(60)
-    first, second = (distml.LMNN(solver=name).fit(X, y) for name in ("lbfgs", "subgradient"))
+    first, second = (Fixed(solver=name).fit(X, y) for name in ("lbfgs", "subgradient"))
     lowest = [min(record["objective"] for record in model.history_) for model in (first, second)]
     assert lowest[1] == pytest.approx(lowest[0], rel=1e-2)
     assert_allclose(second.components_, first.components_, atol=0.05 * first.components_.max())
@@ -60,7 +64,7 @@ def test_both_solvers_agree_under_the_penalty():
 def test_the_objective_is_the_sum_over_all_triples(seed, k, power, n_components):
     X, y = oracles.blobs(50, seed=seed)
     loss = {1: "hinge", 2: "squared_hinge"}[power]
-    model = distml.LMNN(k, C=0.7, loss=loss, n_components=n_components, tol=0.3).fit(X, y)
+    model = Fixed(k, C=0.7, loss=loss, n_components=n_components, tol=0.3).fit(X, y)
     expected = oracles.lmnn_objective(model.components_, X, y, oracles.targets(X, y, k), 0.7, power)
     assert model.objective(X, y) == pytest.approx(expected, rel=1e-9)
     assert model.objective_ == pytest.approx(expected, rel=1e-9)
@@ -71,9 +75,9 @@ def test_gradients_match_finite_differences(power):
     X, y = oracles.blobs(40, 3)
     targets, hinge = oracles.targets(X, y, 2), Hinge(squared=power == 2)
     L = 0.4 * np.random.default_rng(0).standard_normal((2, 3))
-    sweeper = Sweeper(as_rows(X), y.astype(np.int32), targets)
-    working_set = sweeper.working_set(sweeper.shards(), L, np.eye(3), hinge, 1.1, np.inf)[0]
-    triples = compute([Call(next, working_set[0])])[0].triples
+    sweeper = Sweeper(as_rows(X), y.astype(np.int32), Rows.from_array(targets))
+    keeping = Keeping(as_rows(X.astype(np.float32)), hinge, 0.0, 1.1, np.inf)
+    triples = sweeper.working_set(sweeper.anchors(), L, keeping)[0].reduce(next).triples
 
     def push(flat):
         both, pull = (
@@ -82,26 +86,26 @@ def test_gradients_match_finite_differences(power):
         return both - pull
 
     expected = approx_fprime(L.ravel(), push, 1e-7).reshape(2, 3)
-    loss, gradient = push_and_gradient(triples, L.astype(np.float32), hinge)
+    loss, gradient = loss_and_gradient(triples, L.astype(np.float32), hinge)
     assert loss == pytest.approx(push(L), rel=1e-5)
     assert_allclose(gradient, expected, rtol=1e-3)
-    in_matrix = push_and_matrix_gradient(triples, L.astype(np.float32), hinge)[1]
+    in_matrix = loss_and_matrix_gradient(triples, L.astype(np.float32), hinge)[1]
     assert_allclose(2 * L @ in_matrix, expected, rtol=1e-3)
 
 
 def test_wide_rows_reach_the_optimum_of_their_span():
     X, y = oracles.blobs(16, 60, 2, spread=0.3)
     narrow = distml.PCA(15).fit_transform(X)
-    wide, reference = distml.LMNN().fit(X, y), distml.LMNN().fit(narrow, y)
+    wide, reference = Fixed().fit(X, y), Fixed().fit(narrow, y)
     assert wide.objective(X, y) == pytest.approx(wide.objective_, rel=1e-8)
     assert wide.objective_ == pytest.approx(reference.objective_, rel=0.01)
 
 
 def test_a_settled_sample_is_scored_with_every_anchor(monkeypatch):
     X, y = oracles.blobs(1600, 3, spread=1)
-    optimum = distml.LMNN().fit(X, y).objective_
+    optimum = Fixed().fit(X, y).objective_
     monkeypatch.setattr("distml.learners.metric.lmnn.training.first_sample_size", lambda *_: 100)
-    model = distml.LMNN(tol=0.03).fit(X, y)
+    model = Fixed(tol=0.03).fit(X, y)
     assert [record["anchors"] for record in model.history_[-2:]] == [400, 1600]
     assert model.history_[-1]["pairs"] == 0
     assert model.objective_ == pytest.approx(model.objective(X, y), rel=1e-9)
@@ -110,9 +114,9 @@ def test_a_settled_sample_is_scored_with_every_anchor(monkeypatch):
 
 def test_growing_samples_end_at_the_objective_of_all_anchors(monkeypatch):
     X, y = oracles.blobs(17_000, 3, spread=4)
-    sampled = distml.LMNN().fit(X, y)
+    sampled = Fixed().fit(X, y)
     monkeypatch.setattr(
         "distml.learners.metric.lmnn.training.first_sample_size", lambda n_rows, _: n_rows
     )
     assert [sampled.history_[end]["anchors"] for end in (0, -1)] == [4250, 17_000]
-    assert sampled.objective_ == pytest.approx(distml.LMNN().fit(X, y).objective_, rel=2e-3)
+    assert sampled.objective_ == pytest.approx(Fixed().fit(X, y).objective_, rel=2e-3)

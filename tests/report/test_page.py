@@ -50,7 +50,7 @@ def blobs(names, seed=0, rows_a_class=12):
 
 def report(folder, names, **options):
     train = blobs(names, rows_a_class=max(12, 120 // len(names)))
-    model = distml.LMNNClassifier(alpha=0).fit(train.X, train.y)
+    model = distml.LMNNClassifier(3, alpha=0).fit(train.X, train.y)
     test = blobs(names, seed=1, rows_a_class=40)
     facts = distml.write_report(folder / "report.html", model, test, **options)
     return (folder / "report.html").read_text("utf-8"), facts, (train, test, model)

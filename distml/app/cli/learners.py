@@ -17,9 +17,9 @@ _PREFIX = "learner."
 def add_learner_flags(parser: argparse.ArgumentParser, group: Any, name: str) -> None:
     """Add a flag for each option of the estimators that `train` fits under this name."""
     taken = set(_NO_FLAG)
-    for kind in _kinds(name):
-        descriptions = _descriptions(kind)
-        for option, default in kind().get_params(deep=False).items():
+    for estimator in _estimators(name):
+        descriptions = _descriptions(type(estimator))
+        for option, default in estimator.get_params(deep=False).items():
             if option not in taken:
                 taken.add(option)
                 flag = f"--{option.replace('_', '-')}"
@@ -36,7 +36,7 @@ def build_learner(arguments: argparse.Namespace) -> list[Any]:
         if name.startswith(_PREFIX)
     }
     given["random_state"] = arguments.seed
-    estimators = [kind() for kind in _kinds(arguments.learner)]
+    estimators = _estimators(arguments.learner)
     for estimator in estimators:
         estimator.set_params(
             **{name: given[name] for name in given.keys() & estimator.get_params()}
@@ -64,10 +64,16 @@ def _estimator_or_literal(text: str) -> Any:
     return literal(text)
 
 
-def _kinds(name: str) -> list[Any]:
-    """A learner that only transforms is followed by a vote of the nearest neighbours."""
-    kind = resolve(name)
-    return [kind] if hasattr(kind, "predict") else [kind, resolve("KNeighborsClassifier")]
+def _estimators(name: str) -> list[Any]:
+    """A learner that only transforms is followed by a vote, and a vote chooses its own size."""
+    estimators = [resolve(name)()]
+    if not hasattr(estimators[0], "predict"):
+        estimators.append(resolve("KNeighborsClassifier")())
+    if hasattr(estimators[-1], "kneighbors"):
+        for estimator in estimators:
+            if "n_neighbors" in estimator.get_params():
+                estimator.set_params(n_neighbors="auto")
+    return estimators
 
 
 def _add_flag(group: Any, flag: str, option: str, default: Any, description: str) -> None:

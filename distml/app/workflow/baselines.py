@@ -32,7 +32,7 @@ def implied_baseline(model: Any) -> Any:
     *before, last = steps_of(model)
     if isinstance(last, KNeighborsClassifier) or not isinstance(last, Voting):
         return None
-    vote = KNeighborsClassifier(last.n_neighbors)
+    vote = KNeighborsClassifier(last._usual_count())
     return joined([*before, vote.fit(last.rows_, last.classes_[last.codes_])])
 
 

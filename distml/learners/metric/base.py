@@ -1,6 +1,5 @@
 """What every learned linear metric offers, and where learning it can start."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,13 +14,11 @@ from distml.core.options import check_choice, check_count
 from distml.core.stored import Stored
 from distml.core.tags import TakesSparse
 from distml.data.inputs import deliver, query_rows
-from distml.data.passes import sum_over
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.learners.preprocessing.linear import project
 from distml.learners.preprocessing.moments import moments
 from distml.learners.preprocessing.pca import principal_axes
-
-logger = logging.getLogger(__name__)
 
 _UNEQUAL_SPREAD, _EVEN_SPREAD = 30, 3
 
@@ -127,12 +124,6 @@ def evening_factors(rows: Rows) -> np.ndarray:
     ratios = spreads / np.median(spreads[spreads > 0]) if spreads.any() else spreads
     if ratios.max() <= _UNEQUAL_SPREAD:
         return np.ones(len(ratios))
-    logger.warning(
-        "column %d (from 0) spreads %.0f times as widely as most, and decides the targets; "
-        "if the columns have different units, use StandardScaler or --standardize",
-        ratios.argmax(),
-        ratios.max(),
-    )
     return 1 / np.maximum(ratios / _EVEN_SPREAD, 1)
 
 
@@ -148,7 +139,7 @@ def _discriminant_axes(rows: Rows, codes: np.ndarray) -> np.ndarray:
 def class_means(rows: Rows, codes: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """Return each class's mean, measured from a central origin, so an offset costs no precision."""
     counts = np.bincount(codes)
-    return sum_over(rows, _class_sums, origin, len(counts), along=[codes]) / counts[:, None]
+    return Table(rows, codes).reduce(_class_sums, origin, len(counts)) / counts[:, None]
 
 
 def _class_sums(block: np.ndarray, codes: np.ndarray, mean: np.ndarray, count: int) -> np.ndarray:

@@ -6,15 +6,29 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from distml.core.labels import Classifier, encode_labels, merged_classes
+from distml.core.labels import Classifier, encode_groups, encode_labels, merged_classes
 from distml.core.options import check_choice, check_count
-from distml.core.stored import Stored
+from distml.core.stored import State, Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.owned import appended, owned
-from distml.kernels.jit import kernel
+from distml.data.rows import Rows
 from distml.learners.neighbors.nearest import Searching
+from distml.learners.neighbors.voters import (
+    USUAL_VOTERS,
+    VOTE_SIZES,
+    best_vote_size,
+    probe_rows,
+    vote,
+    vote_shares,
+)
 from distml.search.index import METRICS
-from distml.search.nearest import as_distances
+from distml.search.nearest import search_apart
+
+
+def _add_vote_size(state: State) -> None:
+    """Before there was "auto", the option was the size of the vote."""
+    if "codes_" in state:
+        state.setdefault("n_neighbors_", state["n_neighbors"])
 
 
 class Voting(Searching, Classifier):
@@ -24,7 +38,7 @@ class Voting(Searching, Classifier):
     classes_: np.ndarray
     codes_: np.ndarray
 
-    _stored = Stored("classes_", "codes_")
+    _stored = Stored("classes_", "codes_", "n_neighbors_", upgrade=_add_vote_size)
 
     def predict(self, X: Any) -> Any:
         """Return each row's label, lazily for a dask array."""
@@ -36,7 +50,7 @@ class Voting(Searching, Classifier):
         """Return each class's share of the vote that decides `predict`."""
         found, tail = self._search(X), (len(self.classes_),)
         arguments = (self.codes_, *tail, self._weighing())
-        return deliver(found.map(_shares, *arguments, tail=tail, dtype=float, rowwise=True), X)
+        return deliver(found.map(vote_shares, *arguments, tail=tail, dtype=float, rowwise=True), X)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows that vote, after the earlier ones. A fitted metric stays as it is.
@@ -51,6 +65,29 @@ class Voting(Searching, Classifier):
         self.rows_, self.codes_ = rows, np.concatenate([self.codes_, codes])
         self._after_adding()
         return self
+
+    def _usual_count(self) -> int:
+        return self.n_neighbors_ if self.n_neighbors == "auto" else super()._usual_count()
+
+    def _choose_voters(self, rows: Rows, groups: np.ndarray | None) -> None:
+        """Set `n_neighbors_`: for "auto", by how the other groups vote on some training rows."""
+        if not isinstance(self.n_neighbors, str):
+            self.n_neighbors_ = self.n_neighbors
+            return
+        n_others = 0 if groups is None else len(rows) - np.bincount(groups).max()
+        if n_others < USUAL_VOTERS:
+            groups, n_others = None, len(rows) - 1
+        self.n_neighbors_ = 1
+        if n_others >= USUAL_VOTERS:
+            probes, k = probe_rows(len(rows)), int(min(VOTE_SIZES[-1], n_others))
+            found = self._find_apart(rows, probes, groups, k).to_numpy()
+            truth = self.codes_[probes]
+            self.n_neighbors_ = best_vote_size(found, self.codes_, truth, self._weighing())
+
+    def _find_apart(self, rows: Rows, probes: np.ndarray, groups: Any, k: int) -> Rows:
+        """Search for some of the training rows, among those of other groups."""
+        queries = self._embed_queries(rows.select(probes)).cached()
+        return search_apart(self._embed(rows), queries, probes, groups, k, metric=self.metric)
 
     def _expect(self, classes: Any) -> Self:
         if classes is not None:
@@ -92,8 +129,8 @@ class KNeighborsClassifier(Voting, BaseEstimator):
 
     Parameters
     ----------
-    n_neighbors : int
-        How many neighbours vote.
+    n_neighbors : int or "auto"
+        How many neighbours vote. "auto" is the count, up to 63, that errs least on training rows.
     weights : {"uniform", "distance"}
         Whether votes are equal, or weigh 1 / distance. Then neighbours at distance 0 vote alone.
     metric : {"euclidean", "cosine", "inner_product"}
@@ -102,18 +139,26 @@ class KNeighborsClassifier(Voting, BaseEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    n_neighbors_ : int
+        The size of the vote.
     """
 
-    n_neighbors: int = 3
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    n_neighbors: int | str = 3
     _: KW_ONLY
     weights: str = "uniform"
     metric: str = "euclidean"
 
     _stored = Stored(earlier={"weights": "uniform", "metric": "euclidean"})
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Take the rows and their labels."""
-        return self._start(X, y, min_classes=2)
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+        """Take the rows and their labels.
+
+        `groups` names the rows that are near copies, such as those of one recording. They do not
+        vote on each other while "auto" is chosen.
+        """
+        return self._start(X, y, min_classes=2, groups=groups)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows that vote, after the earlier ones.
@@ -124,61 +169,12 @@ class KNeighborsClassifier(Voting, BaseEstimator):
             return super().partial_fit(X, y, classes)
         return self._start(X, y, min_classes=1)._expect(classes)
 
-    def _start(self, X: Any, y: Any, min_classes: int) -> Self:
-        check_count("n_neighbors", self.n_neighbors)
+    def _start(self, X: Any, y: Any, min_classes: int, groups: Any = None) -> Self:
+        check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_choice("metric", self.metric, METRICS)
         self._weighing()
         with fitting(self, X) as rows:
             labels = encode_labels(y, len(rows), min_classes=min_classes, any_number=True)
             self.rows_, (self.classes_, self.codes_) = owned(rows), labels
+            self._choose_voters(self.rows_, encode_groups(groups, len(rows)))
         return self
-
-
-def vote(
-    neighbors: np.ndarray, codes: np.ndarray, classes: np.ndarray, weighing: str | None = None
-) -> np.ndarray:
-    """Return the class that each query's neighbours elect, weighed by any metric's distances."""
-    return classes[_decide(codes[neighbors["row"]], _weights(neighbors, weighing), len(classes))[0]]
-
-
-def _shares(
-    neighbors: np.ndarray, codes: np.ndarray, n_classes: int, weighing: str | None
-) -> np.ndarray:
-    votes, weights = codes[neighbors["row"]], _weights(neighbors, weighing)
-    weights *= np.arange(votes.shape[1]) < _decide(votes, weights, n_classes)[1][:, None]
-    cells = votes + n_classes * np.arange(len(votes))[:, None]
-    totals = np.bincount(cells.ravel(), weights.ravel(), len(votes) * n_classes)
-    return totals.reshape(-1, n_classes) / weights.sum(axis=1, keepdims=True)
-
-
-def _weights(neighbors: np.ndarray, weighing: str | None) -> np.ndarray:
-    """Weigh against the nearest, whose distance may be 0."""
-    weights = np.ones(neighbors.shape)
-    if weighing is not None:
-        distances = as_distances(weighing, neighbors["squared_distance"])
-        np.divide(distances[:, :1], distances, out=weights, where=distances > 0)
-    return weights
-
-
-def _decide(votes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
-    """Return each query's winner, and the most voters, nearest first, that give no tie."""
-    outcome = np.empty((2, len(votes)), np.int64)
-    _count(votes, weights, np.zeros(n_classes), outcome)
-    return outcome
-
-
-@kernel
-def _count(votes: np.ndarray, weights: np.ndarray, totals: np.ndarray, outcome: np.ndarray) -> None:
-    for query in range(len(votes)):
-        most, leader = 0.0, -1
-        for place in range(votes.shape[1]):
-            label = votes[query, place]
-            totals[label] += weights[query, place]
-            if totals[label] > most:
-                most, leader = totals[label], label
-            elif totals[label] == most and label != leader:
-                leader = -1
-            if leader >= 0:
-                outcome[0, query], outcome[1, query] = leader, place + 1
-        for place in range(votes.shape[1]):
-            totals[votes[query, place]] = 0

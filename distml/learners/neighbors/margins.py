@@ -17,8 +17,8 @@ from distml.kernels.jit import kernel
 from distml.kernels.rowwise import squared_distance
 from distml.runtime.blas import single_blas_thread
 from distml.search.index import index_for
-from distml.search.nearest import NO_ROW, nearest_classmates
-from distml.search.searcher import Searcher
+from distml.search.nearest import nearest_classmates
+from distml.search.searcher import NO_ROW, Searcher
 
 # About how many rows, of any class, lie within a margin.
 HITS_PER_TARGET = 10
@@ -68,15 +68,19 @@ def find_impostors(
 
 
 def choose_targets(rows: Rows, classes: np.ndarray, codes: np.ndarray, k: int) -> np.ndarray:
-    """Find the targets, and warn of classes that are too small to have k."""
+    check_class_sizes(classes, codes, k)
+    return nearest_classmates(rows, k, codes)
+
+
+def check_class_sizes(classes: np.ndarray, codes: np.ndarray, k: int) -> None:
+    """Warn of the classes that are too small for k targets a row."""
     check_count("n_neighbors", k)
-    if k >= len(rows):
-        raise ValueError(f"n_neighbors={k} needs more rows than that, but n_samples={len(rows)}")
+    if k >= len(codes):
+        raise ValueError(f"n_neighbors={k} needs more rows than that, but n_samples={len(codes)}")
     small = classes[np.bincount(codes, minlength=len(classes)) <= k].tolist()
     if small:
         names = ", ".join(map(repr, small[:20])) + (" and more" if len(small) > 20 else "")
         warn_caller(f"too few rows for {k} targets each in classes {names}")
-    return nearest_classmates(rows, k, codes)
 
 
 def resolve_targets(

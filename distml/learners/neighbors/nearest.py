@@ -34,7 +34,7 @@ __all__ = ["NearestNeighbors", "Searching", "owned"]
 class Searching(TakesSparse):
     """Neighbour queries against the training rows `rows_`, by `metric` once they are embedded."""
 
-    n_neighbors: int
+    n_neighbors: Any
     metric: str = "euclidean"
     rows_: Rows
 
@@ -93,9 +93,12 @@ class Searching(TakesSparse):
         mapping = self._mapping()
         return reused_index(self.rows_, points, mapping, codes, n_queries, n_hits, self.metric)
 
+    def _usual_count(self) -> int:
+        return self.n_neighbors
+
     def _search(self, X: Any, k: int | None = None) -> Rows:
         check_is_fitted(self)
-        k = self.n_neighbors if k is None else k
+        k = self._usual_count() if k is None else k
         check_count("n_neighbors", k)
         return self._find(self._training_rows(), None if X is None else query_rows(self, X), k)
 

@@ -4,108 +4,72 @@ One index holds every row under its own class's metric. A query appears once for
 under that class's metric and with that label, and meets only the rows of that label.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from distml.data.rows import Rows
-from distml.learners.metric.lmnn.sweep import Found, Metric, Sweeper
-from distml.learners.metric.lmnn.triples import METRIC_SHIFT, Shard
-from distml.learners.neighbors.margins import target_distances
-from distml.runtime.partitions import even_spans, partition_count
-from distml.runtime.parts import Call, Stream
-from distml.search.index import Index
-from distml.search.nearest import Blocks
-from distml.search.screen.codes import Screen
-from distml.search.screen.nearest import NEIGHBOR, NO_ROW, nearest
-from distml.search.screen.panels import make_queries
-from distml.search.screen.within import Pairs, within
+from distml.data.table import Table
+from distml.search.searcher import NEIGHBOR, NO_ROW, Pairs, Searcher
 
 
-def under_own_metrics(
-    block: np.ndarray, labels: np.ndarray, components: np.ndarray, origin: np.ndarray
-) -> np.ndarray:
-    points = np.empty((len(block), components.shape[1]))
+class ClassMetrics(NamedTuple):
+    """`components` has the shape (n_classes, n_components, n_features)."""
+
+    components: np.ndarray
+    origin: np.ndarray
+
+    def embed(self, rows: Rows, codes: np.ndarray) -> Rows:
+        """Lazily map each row by its class's metric."""
+        tail = self.components.shape[1:2]
+        return Table(rows, codes).map(_under_own_metrics, self, tail=tail, dtype=np.float64)
+
+    def nearest(
+        self,
+        searcher: Searcher,
+        rows: np.ndarray,
+        k: int,
+        groups: np.ndarray | None = None,
+        squared_radii: np.ndarray | None = None,
+        own_labels: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Return the k nearest within each radius, but for a row's own group and own label."""
+        best = np.empty((len(rows), k), NEIGHBOR)
+        best["squared_distance"], best["row"] = np.inf, NO_ROW
+        for points, labels, radii in self._views(rows, squared_radii, own_labels):
+            radii = np.minimum(radii, best["squared_distance"][:, -1])
+            found = searcher.nearest(points, k, labels, groups, squared_radii=radii)
+            some = np.flatnonzero(found["row"][:, 0] != NO_ROW)
+            both = np.hstack([best[some], found[some]])
+            order = np.lexsort((both["row"], both["squared_distance"]))[:, :k]
+            best[some] = np.take_along_axis(both, order, axis=1)
+        return best
+
+    def within(
+        self,
+        searcher: Searcher,
+        rows: np.ndarray,
+        squared_radii: np.ndarray,
+        own_labels: np.ndarray,
+    ) -> Iterator[Pairs]:
+        """Yield in batches the rows of other labels within each radius."""
+        for points, labels, radii in self._views(rows, squared_radii, own_labels):
+            yield from searcher.within(points, radii, labels, same_label=True)
+
+    def _views(
+        self, rows: np.ndarray, squared_radii: np.ndarray | None, own_labels: np.ndarray | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield the rows as each class sees them, with its label and their radii there."""
+        centred, radii = rows - self.origin, np.inf if squared_radii is None else squared_radii
+        for label, matrix in enumerate(self.components):
+            labels = np.full(len(rows), label, np.int32)
+            yield centred @ matrix.T, labels, np.where(labels == own_labels, -np.inf, radii)
+
+
+def _under_own_metrics(block: np.ndarray, labels: np.ndarray, metrics: ClassMetrics) -> np.ndarray:
+    points = np.empty((len(block), metrics.components.shape[1]))
     for label in np.unique(labels):
-        points[labels == label] = (block[labels == label] - origin) @ components[label].T
+        own = np.flatnonzero(labels == label)
+        points[own] = (block[own] - metrics.origin) @ metrics.components[label].T
     return points
-
-
-def embed_by_class(
-    rows: Rows, codes: np.ndarray, components: np.ndarray, origin: np.ndarray
-) -> Rows:
-    """Lazily map each row by its class's metric."""
-    parts = [
-        Call(under_own_metrics, rows.span(start, stop), codes[start:stop], components, origin)
-        for start, stop in rows.spans
-    ]
-    return Rows.from_parts(parts, rows.spans, components.shape[1:2], np.float64)
-
-
-def _under_every_metric(
-    block: np.ndarray, components: np.ndarray, origin: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the block under each metric in turn, and the metrics' labels."""
-    points = ((block - origin) @ components.mT).reshape(-1, components.shape[1])
-    return points, np.repeat(np.arange(len(components), dtype=np.int32), len(block))
-
-
-def search_by_class(
-    index: Index, queries: Rows, components: np.ndarray, origin: np.ndarray, k: int
-) -> Rows:
-    """Lazily find each query's k nearest rows, as `NEIGHBOR` records."""
-    n_blocks = partition_count((len(queries), components[:, :, 0].size))
-    spans = max(index.query_spans(len(queries)), even_spans(len(queries), n_blocks), key=len)
-    arguments = (components, origin, Stream(index.blocks), index.screen, k)
-    return queries.map(_nearest_of_any_class, *arguments, tail=(k,), dtype=NEIGHBOR, spans=spans)
-
-
-def _nearest_of_any_class(
-    block: np.ndarray,
-    components: np.ndarray,
-    origin: np.ndarray,
-    blocks: Blocks,
-    screen: Screen,
-    k: int,
-) -> np.ndarray:
-    points, labels = _under_every_metric(block, components, origin)
-    views = zip(np.split(points, len(components)), np.split(labels, len(components)), strict=True)
-    return nearest(
-        [make_queries(*view, screen) for view in views], np.full(len(block), NO_ROW), blocks, k
-    )
-
-
-class ClassSweeper(Sweeper):
-    """Sweeps under `components` of shape (n_classes, n_components, n_features)."""
-
-    def _shard(self, anchors: np.ndarray) -> Shard:
-        shard = super()._shard(anchors)
-        metrics = self.codes[shard.members].astype(np.int64)
-        return shard._replace(members=shard.members | metrics << METRIC_SHIFT)
-
-    def _values_per_anchor(self) -> int:
-        return self.rows.shape[1] * (self.codes.max() + 1) // 2
-
-    def _embed(self, components: np.ndarray) -> Rows:
-        return embed_by_class(self.rows, self.codes, components, self.origin)
-
-    @staticmethod
-    def search(
-        shard: Shard,
-        members: np.ndarray,
-        blocks: Blocks,
-        metric: Metric,
-        margin: float,
-        reach: float,
-    ) -> Found:
-        mapping, n_anchors = (metric.components, metric.origin), len(shard.labels)
-        own = under_own_metrics(members, shard.members >> METRIC_SHIFT, *mapping)
-        to_targets = target_distances(own, shard.targets)
-        points, labels = _under_every_metric(members[:n_anchors], *mapping)
-        anchors = np.arange(len(points), dtype=np.int32) % n_anchors
-        radii = reach * (to_targets.max(axis=1) + margin)[anchors]
-        radii[labels == shard.labels[anchors]] = -np.inf
-        queries = make_queries(points, labels, metric.screen)
-        for rows, panels in blocks:
-            for pairs in within(queries, radii, rows, panels, same_label=True):
-                metrics = labels[pairs.queries].astype(np.int64)
-                keys = pairs.rows.astype(np.int64) + panels.first_row | metrics << METRIC_SHIFT
-                yield to_targets, Pairs(anchors[pairs.queries], keys, pairs.squared_distances)

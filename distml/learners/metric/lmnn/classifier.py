@@ -9,12 +9,13 @@ from sklearn.utils.metaestimators import available_if
 from distml.core.options import check_choice, check_count, check_number
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, query_rows
+from distml.data.owned import owned
 from distml.data.rows import Rows
 from distml.learners.metric.lmnn.energy import Energy, least_energy
 from distml.learners.metric.lmnn.estimator import LMNN
+from distml.learners.metric.lmnn.targets import Labelled
 from distml.learners.neighbors.classifier import Voting
 from distml.learners.neighbors.margins import HITS_PER_TARGET
-from distml.learners.neighbors.nearest import owned
 from distml.learners.preprocessing.linear import central_row, project
 from distml.search.nearest import search_own
 
@@ -23,10 +24,14 @@ from distml.search.nearest import search_own
 class LMNNClassifier(Voting, LMNN):
     """Learn an `LMNN` metric, and classify by the training rows that are near under it.
 
-    It has the options, methods and attributes of `LMNN`, and `classes_`.
+    It has the options, methods and attributes of `LMNN`, `classes_`, and `n_neighbors_`, the size
+    of the vote.
 
     Parameters
     ----------
+    n_neighbors : int or "auto"
+        Targets for each row, and neighbours that vote. "auto" is 3 targets, and the vote that
+        errs least on the training rows.
     rule : {"vote", "energy"}
         A vote of the `n_neighbors` nearest rows, taken again without the farthest while it is
         tied. Or the label that adds least to the LMNN loss, which has no `predict_proba`.
@@ -34,6 +39,7 @@ class LMNNClassifier(Voting, LMNN):
         The margin in that loss. The paper's is 1, but 0 errs less on held-out rows.
     """
 
+    n_neighbors: int | str = "auto"
     _: KW_ONLY
     rule: str = "vote"
     energy_margin: float = 0.0
@@ -46,11 +52,11 @@ class LMNNClassifier(Voting, LMNN):
             return super().predict(X)
         queries, points = self._embed(query_rows(self, X)), self._embed(self._training_rows())
         to_targets = self.to_targets_
-        if to_targets is None or to_targets.shape[1] != self.n_neighbors:  # changed since the fit
-            check_count("n_neighbors", self.n_neighbors)
-            to_targets = self._to_targets(points)
+        if to_targets is None or to_targets.shape[1] != self._n_targets:  # changed since the fit
+            check_count("n_neighbors", self.n_neighbors, also=["auto"])
+            to_targets = self._to_targets(points, None, self.set_aside_)
         codes = least_energy(
-            self._index(points, len(queries), HITS_PER_TARGET * self.n_neighbors, self.codes_),
+            self._index(points, len(queries), HITS_PER_TARGET * self._n_targets, self.codes_),
             queries,
             Energy(self.codes_, to_targets, float(self.C), self._hinge, float(self.energy_margin)),
         )
@@ -68,10 +74,20 @@ class LMNNClassifier(Voting, LMNN):
         check_number("energy_margin", self.energy_margin, zero_allowed=True)
         super()._check_options()
 
-    def _remember(self, rows: Rows, cached: Rows, classes: np.ndarray, codes: np.ndarray) -> None:
-        self.rows_, self.classes_, self.codes_ = owned(rows, cached), classes, codes
-        self.origin_ = central_row(cached)
-        self.to_targets_ = self._to_targets(self._embed(cached)) if self.rule == "energy" else None
+    def _remember(self, rows: Rows, classes: np.ndarray, data: Labelled, wild: np.ndarray) -> None:
+        self.rows_, self.classes_, self.codes_ = owned(rows, data.rows), classes, data.codes
+        self.origin_, self.to_targets_ = central_row(data.rows), None
+        if self.rule == "energy":
+            groups = self._recipe(data).groups(data, self._n_targets)
+            wild = np.union1d(wild, self.set_aside_)
+            self.to_targets_ = self._to_targets(self._embed(data.rows), groups, wild)
+        self._choose_voters(data.rows, data.groups)
+
+    def _after_adding(self) -> None:
+        self.to_targets_ = None
+        if self.rule == "energy":
+            points = self._embed(self._training_rows())
+            self.to_targets_ = self._to_targets(points, None, self.set_aside_)
 
     def _embed(self, rows: Rows) -> Rows:
         return project(rows, self.components_, self.origin_, np.float64)
@@ -79,7 +95,12 @@ class LMNNClassifier(Voting, LMNN):
     def _mapping(self) -> tuple[Any, ...]:
         return (self.components_,)
 
-    def _to_targets(self, points: Rows) -> np.ndarray:
-        """Return the squared distances to the training rows' nearest classmates."""
-        found = search_own(points.cached(), self.n_neighbors, self.codes_).to_numpy()
-        return np.where(found["row"] < 0, -np.inf, found["squared_distance"])
+    def _to_targets(self, points: Rows, groups: np.ndarray | None, wild: Any) -> np.ndarray:
+        """Return the squared distances to the training rows' targets, or -inf for none.
+
+        A wild row has none, as every query would invade its margin.
+        """
+        found = search_own(points.cached(), self._n_targets, self.codes_, groups).to_numpy()
+        distances = np.where(found["row"] < 0, -np.inf, found["squared_distance"])
+        distances[np.asarray(wild, np.intp)] = -np.inf
+        return distances

@@ -11,14 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.kernels.jit import kernel
 from distml.learners.metric.lmnn.hinge import Hinge, hinge_and_slope
-from distml.runtime.parts import Stream
 from distml.search.index import Index
-from distml.search.nearest import Blocks, search_block
-from distml.search.screen.codes import Screen
-from distml.search.screen.panels import make_queries, make_searchable
-from distml.search.screen.within import Pairs, within
+from distml.search.searcher import Pairs, Searcher
 
 _GROWTH = 4
 
@@ -35,20 +32,16 @@ class Energy(NamedTuple):
 
 def least_energy(index: Index, queries: Rows, terms: Energy) -> Rows:
     """Lazily return each query's class, the first of any that tie. The index has the labels."""
-    arguments = (Stream(index.blocks), index.screen, terms, int(terms.codes.max()) + 1)
-    spans = index.query_spans(len(queries))
-    return queries.map(_decide, *arguments, tail=(), dtype=np.int64, spans=spans)
+    n_classes = int(terms.codes.max()) + 1
+    return index.map(Table(queries), _decide, terms, n_classes, tail=(), dtype=np.int64)
 
 
-def _decide(
-    block: np.ndarray, blocks: Blocks, screen: Screen, terms: Energy, n_classes: int
-) -> np.ndarray:
+def _decide(block: np.ndarray, searcher: Searcher, terms: Energy, n_classes: int) -> np.ndarray:
     energies = np.full((len(block), n_classes), np.inf)
     undecided, n_known = np.arange(len(block)), 2 * terms.to_targets.shape[1]
     while len(undecided):
         n_known = min(n_known, len(terms.codes))
-        unlabelled = ((rows, p._replace(labels=0 * p.labels)) for rows, p in blocks)
-        known = search_block(block[undecided], None, None, unlabelled, screen, n_known)
+        known = searcher.nearest(block[undecided], n_known)
         bounds = _lower_bounds(known["squared_distance"], known["row"], terms, n_classes)
         bounds[np.isfinite(energies[undecided])] = np.inf
         is_open = _may_win(bounds, energies[undecided])
@@ -57,7 +50,7 @@ def _decide(
             energies[undecided] = np.minimum(energies[undecided], bounds)
         elif len(undecided):
             labels = bounds.argmin(axis=1).astype(np.int32)
-            energies[undecided, labels] = energy(block[undecided], labels, blocks, screen, terms)
+            energies[undecided, labels] = energy(block[undecided], labels, searcher, terms)
         bounds[np.isfinite(energies[undecided])] = np.inf
         undecided, n_known = undecided[_may_win(bounds, energies[undecided])], _GROWTH * n_known
     return energies.argmin(axis=1)
@@ -67,35 +60,25 @@ def _may_win(bounds: np.ndarray, energies: np.ndarray) -> np.ndarray:
     return np.isfinite(bounds.min(axis=1)) & (bounds.min(axis=1) <= energies.min(axis=1))
 
 
-def energy(
-    points: np.ndarray, labels: np.ndarray, blocks: Blocks, screen: Screen, terms: Energy
-) -> np.ndarray:
+def energy(points: np.ndarray, labels: np.ndarray, searcher: Searcher, terms: Energy) -> np.ndarray:
     """Return the exact energy of giving each point its label."""
-    found = search_block(points, labels, None, blocks, screen, terms.to_targets.shape[1])
+    found = searcher.nearest(points, terms.to_targets.shape[1], labels)
     to_targets = found["squared_distance"].copy()
     # A class of under k rows repeats its farthest, or it would win by having fewer terms.
     to_targets = np.maximum.accumulate(np.where(np.isinf(to_targets), 0, to_targets), axis=1)
-    queries = make_queries(points, labels, screen)
-    as_rows = make_searchable(points, labels, 0, screen)
     pushes = np.zeros(len(points))
-    for rows, panels in blocks:
-        for pairs in within(queries, terms.margin + to_targets[:, -1], rows, panels):
-            _add_pushes(pushes, pairs.queries, to_targets, pairs, terms)
-        anchors = make_queries(rows, terms.codes[panels.first_row :][: len(rows)], screen)
-        theirs = terms.to_targets[panels.first_row : panels.first_row + len(rows)]
-        for pairs in within(anchors, terms.margin + theirs.max(axis=1), points, as_rows):
-            _add_pushes(pushes, pairs.rows, theirs, pairs, terms)
+    for pairs in searcher.within(points, terms.margin + to_targets[:, -1], labels):
+        _add_pushes(pushes, pairs, to_targets[pairs.queries], terms)
+    for pairs in searcher.reaching(points, terms.margin + terms.to_targets.max(axis=1), labels):
+        _add_pushes(pushes, pairs, terms.to_targets[pairs.rows], terms)
     return to_targets.sum(axis=1) + terms.C * pushes
 
 
 @kernel
-def _add_pushes(
-    pushes: np.ndarray, owners: np.ndarray, to_targets: np.ndarray, pairs: Pairs, terms: Energy
-) -> None:
-    for pair, owner in enumerate(owners):
-        pushes[owner] += _push(
-            to_targets[pairs.queries[pair]], pairs.squared_distances[pair], terms
-        )
+def _add_pushes(pushes: np.ndarray, pairs: Pairs, to_targets: np.ndarray, terms: Energy) -> None:
+    """`to_targets` has the distances from each pair's anchor."""
+    for pair, query in enumerate(pairs.queries):
+        pushes[query] += _push(to_targets[pair], pairs.squared_distances[pair], terms)
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,52 +9,58 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from distml.core.holdout import hold_out
-from distml.core.labels import encode_labels
+from distml.core.labels import encode_groups, encode_labels
 from distml.core.options import check_choice, check_count, check_number
 from distml.core.stored import Stored
 from distml.data.inputs import fitting, query_rows
 from distml.data.rows import Rows
 from distml.learners.metric.base import LinearMetric, evening_factors, initial_components
 from distml.learners.metric.lmnn.hinge import Hinge
-from distml.learners.metric.lmnn.objective import (
-    Whitened,
-    best_scale,
-    exact_objective,
-    target_scatter,
-)
+from distml.learners.metric.lmnn.learning import Fit, Learning, Recipe
+from distml.learners.metric.lmnn.objective import exact_objective
 from distml.learners.metric.lmnn.solvers import SOLVERS
-from distml.learners.metric.lmnn.span import Span
 from distml.learners.metric.lmnn.sweep import Sweeper
-from distml.learners.metric.lmnn.training import Progress, Training, default_tol
-from distml.learners.metric.lmnn.validation import restrict_targets, validation_error
-from distml.learners.neighbors.margins import choose_targets, resolve_targets
-from distml.learners.preprocessing.linear import project
-from distml.optim.checkpoint import remembered
+from distml.learners.metric.lmnn.targets import Labelled, target_count
+from distml.learners.neighbors.margins import check_class_sizes, resolve_targets
+from distml.optim.growing import check_max_samples
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.capacity import require_memory
-from distml.search.nearest import nearest_classmates
+
+# What the options and attributes that older model files lack were then.
+EARLIER = {"n_impostors": None, "max_samples": None, "set_aside_": ()}
 
 
 @dataclass(eq=False, repr=False)
 class LMNN(LinearMetric, BaseEstimator):
     """Learn a linear map L under which each row's targets are nearer than any other class.
 
-    With `D(a, b) = |L (a - b)|^2`, it minimises, over every row i, target j and row l of another
-    class, `sum D(i, j) + C sum hinge(1 + D(i, j) - D(i, l)) + alpha |L / s - init|^2`, where
-    `s init` is the best multiple of the starting map.
+    With `D(a, b) = |L (a - b)|^2`, it minimises, over each row i, target j and impostor l,
+    `sum D(i, j) + C sum hinge(1 + D(i, j) - D(i, l)) + alpha |L / s - init|^2`, where `s init` is
+    the best multiple of the starting map.
+
+    By default the targets and impostors are the nearest rows under L itself, in a sample of the
+    rows. `alpha=0`, `n_impostors=None`, a count of `n_target_updates` or `fit(targets=...)` each
+    make the other "auto" options mean the paper's: fixed targets, all impostors and all rows.
 
     Parameters
     ----------
-    n_neighbors : int
-        Targets for each row: its nearest rows of the same class, by Euclidean distance.
+    n_neighbors : int or "auto"
+        Targets for each row: its nearest rows of the same class. "auto" is 3.
     C : float
         Weight of pushing other classes away, against pulling targets in.
     alpha : float
         Pull towards the starting metric, which stops overfitting. 0 is the paper's objective.
     n_components : int or None
         Rows of L. None keeps as many as there are columns.
-    n_target_updates : int
-        How many times to choose the targets again under the learned metric, and go on.
+    n_impostors : int, None or "auto"
+        How many of each row's nearest rows of other classes can be impostors. None is all of them,
+        and "auto" is 30.
+    n_target_updates : int, None or "auto"
+        How many times to converge, and then choose the targets again under the learned metric.
+        None and "auto" choose them in every round.
+    max_samples : int, None or "auto"
+        About how many rows to learn from. None is all, and "auto" grows a sample until held-out
+        rows stop gaining.
     loss : {"hinge", "squared_hinge"}
         The cost of a violated margin.
     solver : {"lbfgs", "subgradient"}
@@ -67,7 +72,8 @@ class LMNN(LinearMetric, BaseEstimator):
         The most solver steps.
     tol : float or "auto"
         Stop when an exact sweep leaves less than about this share of the objective to gain.
-        "auto" is 0.001, but 0.0001 below 100,000 values and 0.01 above 250,000 rows.
+        "auto" is 0.01. For the paper's triples it is 0.001 up to 250,000 rows, and 0.0001 below
+        100,000 values.
     early_stopping : bool
         Hold out rows, and keep the metric that classifies them best.
     validation_fraction : float
@@ -77,14 +83,16 @@ class LMNN(LinearMetric, BaseEstimator):
     callback : callable or None
         Called as `callback(components, n_iter)` after each round. Returning True ends the fit.
     random_state : int, RandomState or None
-        Seeds the samples of anchors and the held-out rows.
+        Seeds the samples and the held-out rows.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
     objective_ : float or None
-        `objective(X, y)` of the training rows, with the last targets. None if rows were held out
-        or skipped.
+        The pull and push terms that were minimised. With all impostors, that is `objective(X, y)`
+        for the last targets. None if rows were held out or not sampled.
+    set_aside_ : ndarray of int
+        The rows that were not learned from, as they hold wild values.
     n_iter_ : int
     stop_reason_ : {"converged", "max_iter", "early_stopping", "callback"}
     history_ : list of dict
@@ -94,12 +102,14 @@ class LMNN(LinearMetric, BaseEstimator):
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
-    n_neighbors: int = 3
+    n_neighbors: int | str = 3
     _: KW_ONLY
     C: float = 1.0
     alpha: float = 30.0
     n_components: int | None = None
-    n_target_updates: int = 0
+    n_impostors: int | str | None = "auto"
+    n_target_updates: int | str | None = "auto"
+    max_samples: int | str | None = "auto"
     loss: str = "hinge"
     solver: str = "lbfgs"
     init: Any = "auto"
@@ -111,127 +121,98 @@ class LMNN(LinearMetric, BaseEstimator):
     callback: Callable[[np.ndarray, int], Any] | None = None
     random_state: Any = 0
 
-    _stored = Stored("objective_", "n_iter_", "stop_reason_", "history_")
+    _stored = Stored(
+        "objective_", "n_iter_", "stop_reason_", "history_", "set_aside_", earlier=EARLIER
+    )
 
     def fit(self, X: Any, y: Any, *, targets: Any = None, groups: Any = None) -> Self:
         """Learn the metric.
 
-        `targets`, of shape (n_rows, k), replaces the Euclidean targets; -1 stands for none.
-        Early stopping keeps the rows of each of `groups` together.
+        `targets`, of shape (n_rows, k), replaces the nearest classmates; -1 stands for none.
+        `groups` names the rows that are near copies, such as those of one recording. The nearest
+        rows then come from other groups, and rows are held out by whole groups.
         """
         with fitting(self, X) as rows:
             self._check_options()
             self._require_memory(*rows.shape)
-            classes, codes = encode_labels(y, len(rows))
-            cached = rows.cached()
-            self._learn(cached, classes, codes, targets, groups)
-            self._remember(rows, cached, classes, codes)
+            classes, codes = encode_labels(y, len(rows), any_number=True)
+            data = self._labelled(rows.cached(), classes, codes, groups, targets)
+            kept, self.set_aside_ = data.screened(type(self).__name__, self._is_eq_4(data))
+            fit = self._learn(kept)
+            self.components_ = fit.components
+            fit.report_on(self)
+            self._remember(rows, classes, data, kept.wild)
         return self
 
     def objective(self, X: Any, y: Any, *, targets: Any = None) -> float:
-        """Return the exact pull and push terms over all triples, without the penalty."""
+        """Return eq. 4: pull and push over all triples, by default with Euclidean targets."""
         rows = query_rows(self, X).cached()
-        classes, codes = encode_labels(y, len(rows))
+        classes, codes = encode_labels(y, len(rows), any_number=True)
         with single_blas_thread():
-            targets = resolve_targets(targets, rows, classes, codes, self.n_neighbors)
-            return exact_objective(
-                Sweeper(rows, codes, targets), self.components_, self.C, self._hinge
-            )
+            targets = resolve_targets(targets, rows, classes, codes, self._n_targets)
+            sweeper = Sweeper(rows, codes, Rows.from_array(targets))
+            return exact_objective(sweeper, self.components_, self.C, self._hinge)
 
-    def _remember(self, rows: Rows, cached: Rows, classes: np.ndarray, codes: np.ndarray) -> None:
+    def _remember(self, rows: Rows, classes: np.ndarray, data: Labelled, wild: np.ndarray) -> None:
         """Keep what is needed of the training set: for a metric alone, nothing."""
 
     @property
     def _hinge(self) -> Hinge:
         return Hinge(squared=self.loss == "squared_hinge")
 
-    def _learn(
-        self, rows: Rows, classes: np.ndarray, codes: np.ndarray, targets: Any, groups: Any
-    ) -> None:
-        random = check_random_state(self.random_state)
-        if targets is not None:
-            targets = resolve_targets(targets, rows, classes, codes, self.n_neighbors)
-        held_out = None
-        if self.early_stopping:
-            kept, held = hold_out(codes, groups, self.validation_fraction, random)
-            held_out = (rows.select(held).cached(), codes[held])
-            rows, codes = rows.select(kept).cached(), codes[kept]
-            targets = None if targets is None else restrict_targets(targets, kept)
+    @property
+    def _n_targets(self) -> int:
+        return target_count(self.n_neighbors)
+
+    def _is_eq_4(self, data: Labelled) -> bool:
+        """Whether the user has asked for one exact problem, from which no row may go missing."""
+        return not self.alpha or data.targets is not None
+
+    def _recipe(self, data: Labelled) -> Recipe:
+        options = (self.n_impostors, self.n_target_updates, self.max_samples)
+        return Recipe.of(*options, self._is_eq_4(data))
+
+    def _labelled(
+        self, rows: Rows, classes: np.ndarray, codes: np.ndarray, groups: Any, targets: Any = None
+    ) -> Labelled:
         if targets is None:
-            choose = partial(choose_targets, rows, classes, codes, self.n_neighbors)
-            targets = remembered("targets", (rows, codes, self.n_neighbors), choose)
-        span = Span.of(rows, self._start(rows, codes))
-        sweeper = Sweeper(span.reduce_rows(rows), codes, targets)
-        error_of = None
-        if held_out is not None:
-            queries = span.reduce_rows(held_out[0])
-            error_of = partial(validation_error, sweeper, queries, held_out[1], self.n_neighbors)
-        self._run_passes(sweeper, span, random.permutation(len(rows)), error_of)
+            check_class_sizes(classes, codes, self._n_targets)
+        elif self.max_samples not in ("auto", None):
+            raise ValueError(f"targets name all the rows, so not max_samples={self.max_samples}")
+        elif self.n_target_updates is None:
+            raise ValueError("n_target_updates=None would replace the targets before their use")
+        else:
+            targets = resolve_targets(targets, rows, classes, codes, self._n_targets)
+        return Labelled(rows, codes, encode_groups(groups, len(rows)), targets)
 
-    def _start(self, rows: Rows, codes: np.ndarray) -> np.ndarray:
-        start = initial_components(self.init, self.n_components, rows, codes)
-        is_default = isinstance(self.init, str) and self.init == "auto"
+    def _learn(self, data: Labelled) -> Fit:
+        random, recipe, held_out = check_random_state(self.random_state), self._recipe(data), None
+        if self.early_stopping:
+            kept, held = hold_out(data.codes, data.groups, self.validation_fraction, random)
+            data, held_out = data.select(kept), data.select(held)
+        start, units = self._start(data.without_wild())
+        last = self._last_components(start.shape)
+        settings = (recipe, self._n_targets, self._hinge, start, units, random, last, held_out)
+        return Learning(self, *settings).run(data)
+
+    def _start(self, data: Labelled) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the starting map, and its factors for the columns if their units differ."""
+        points = data.points
+        start = initial_components(self.init, self.n_components, points, data.codes)
         # The penalty holds L near the start, so there no column may drown the others.
-        if is_default and self.alpha and len(start) == rows.shape[1] <= len(rows):
-            return start * evening_factors(rows)
-        return start
-
-    def _run_passes(self, sweeper: Sweeper, span: Span, order: np.ndarray, error_of: Any) -> None:
-        last = self._last_components(span.start.shape)
-        previous = None if last is None else span.reduce(last)
-        n_iter = 0
-        history: list[dict[str, Any]] = []
-        for updates_left in range(self.n_target_updates, -1, -1):
-            state = self._optimise(sweeper, span, order, error_of, previous)
-            n_iter, history = n_iter + state.n_steps, [*history, *state.history]
-            if not updates_left or state.stop_reason == "callback":
-                break
-            previous = span.reduce(self.components_)
-            points = project(sweeper.rows, previous, sweeper.origin).cached()
-            targets = nearest_classmates(points, self.n_neighbors, sweeper.codes)
-            sweeper = Sweeper(sweeper.rows, sweeper.codes, targets)
-        self.n_iter_, self.stop_reason_, self.history_ = n_iter, state.stop_reason, history
-
-    def _optimise(
-        self,
-        sweeper: Sweeper,
-        span: Span,
-        order: np.ndarray,
-        error_of: Any,
-        previous: np.ndarray | None,
-    ) -> Progress:
-        start, scatter = span.reduce(span.start), target_scatter(sweeper)
-        scale = best_scale(sweeper, start, scatter, self.C, self._hinge, order)
-        space = Whitened.of(scatter, sweeper, scale * start, self.alpha / scale**2)
-        solver = SOLVERS[self.solver]
-        tol = default_tol(sweeper.rows.shape) if self.tol == "auto" else float(self.tol)
-        training = Training(
-            sweeper, space, order, self.C, self._hinge, solver, tol, self.max_iter, error_of
-        )
-
-        def components(state: Progress) -> np.ndarray:
-            chosen = state.best if state.validated is None else state.validated
-            return span.expand(chosen @ space.whitening, scale)
-
-        first = space.start if previous is None else previous @ space.inverse
-        state = training.run(
-            first,
-            "LMNN",
-            self,
-            lambda state: self.callback and self.callback(components(state), state.n_steps),
-        )
-        is_exact = (
-            error_of is None and state.n_anchors == len(order) and state.best_objective < np.inf
-        )
-        self.components_ = components(state)
-        self.objective_ = state.best_objective - space.penalty(state.best) if is_exact else None
-        return state
+        is_default = isinstance(self.init, str) and self.init == "auto"
+        if is_default and self.alpha and len(start) == points.shape[1] <= len(points):
+            factors = evening_factors(points)
+            return start * factors, factors if factors.min() < 1 else None
+        return start, None
 
     def _check_options(self) -> None:
-        check_count("n_neighbors", self.n_neighbors)
+        check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_count("max_iter", self.max_iter, minimum=0)
         check_count("n_components", self.n_components, also=[None])
-        check_count("n_target_updates", self.n_target_updates, minimum=0)
+        check_count("n_target_updates", self.n_target_updates, minimum=0, also=["auto", None])
+        check_count("n_impostors", self.n_impostors, also=["auto", None])
+        check_max_samples(self.max_samples)
         check_number("C", self.C)
         check_number("alpha", self.alpha, zero_allowed=True)
         check_number("tol", self.tol, zero_allowed=True, also=["auto"])

@@ -1,6 +1,7 @@
 """LMNN in a kernel's feature space, by way of a Nystroem map."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +11,12 @@ from sklearn.utils import check_random_state
 from distml.core.labels import encode_labels
 from distml.core.options import check_choice, check_count, check_number
 from distml.core.stored import Stored
-from distml.data.gather import gather
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.rows import Rows
 from distml.kernels.dense import gaussian_kernel
 from distml.learners.metric.base import Embedding
-from distml.learners.metric.lmnn.estimator import LMNN
-from distml.learners.neighbors.margins import choose_targets
+from distml.learners.metric.lmnn.estimator import EARLIER, LMNN
 from distml.runtime.capacity import require_memory
-from distml.runtime.compute import compute
 
 _KERNEL_OPTIONS = ("kernel", "gamma", "n_landmarks", "n_components")
 
@@ -31,8 +29,8 @@ class KernelLMNN(Embedding, BaseEstimator):
 
     Parameters
     ----------
-    n_neighbors : int
-        Targets for each row: its nearest rows of the same class, by Euclidean distance.
+    n_neighbors : int or "auto"
+        Targets for each row: its nearest rows of the same class. "auto" is 3.
     kernel : {"rbf", "linear"}
         `exp(-gamma |a - b|^2)`, or the dot product.
     gamma : float or "scale"
@@ -45,6 +43,12 @@ class KernelLMNN(Embedding, BaseEstimator):
         Pull towards the kernel's own metric, which stops overfitting.
     n_components : int or None
         Columns that `transform` gives. None keeps the whole span of the landmarks.
+    n_impostors : int, None or "auto"
+        How many of each row's nearest rows of other classes can be impostors. "auto" is 30. None
+        is all of them, with fixed Euclidean targets.
+    max_samples : int, None or "auto"
+        About how many rows to learn from. None is all, and "auto" grows a sample until held-out
+        rows stop gaining.
     loss : {"hinge", "squared_hinge"}
         The cost of a violated margin.
     max_iter : int
@@ -52,7 +56,7 @@ class KernelLMNN(Embedding, BaseEstimator):
     tol : float or "auto"
         Stop when less than about this share of the objective is left to gain.
     random_state : int, RandomState or None
-        Seeds the landmarks and the samples of anchors.
+        Seeds the landmarks and the samples.
 
     Attributes
     ----------
@@ -60,11 +64,13 @@ class KernelLMNN(Embedding, BaseEstimator):
     dual_components_ : ndarray of shape (n_components, n_landmarks)
         A row maps to these times its kernel values with the landmarks.
     gamma_ : float
-    objective_, n_iter_, stop_reason_, history_
+    objective_, set_aside_, n_iter_, stop_reason_, history_
         As for `LMNN`.
     """
 
-    n_neighbors: int = 3
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    n_neighbors: int | str = 3
     _: KW_ONLY
     kernel: str = "rbf"
     gamma: float | str = "scale"
@@ -72,6 +78,8 @@ class KernelLMNN(Embedding, BaseEstimator):
     C: float = 1.0
     alpha: float = 30.0
     n_components: int | None = None
+    n_impostors: int | str | None = "auto"
+    max_samples: int | str | None = "auto"
     loss: str = "hinge"
     max_iter: int = 3000
     tol: float | str = "auto"
@@ -85,25 +93,27 @@ class KernelLMNN(Embedding, BaseEstimator):
         "n_iter_",
         "stop_reason_",
         "history_",
+        "set_aside_",
+        earlier=EARLIER,
     )
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Choose the landmarks and learn the metric."""
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+        """Choose the landmarks and learn the metric. `groups` are as for `LMNN`."""
+        lmnn = LMNN(**{k: v for k, v in self.get_params().items() if k not in _KERNEL_OPTIONS})
+        lmnn._check_options()
         self._check_options()
-        with fitting(self, X) as given:
-            classes, codes = encode_labels(y, len(given))
-            rows = given.cached()
-            nystroem = self._fit_nystroem(rows)
-            targets = choose_targets(rows, classes, codes, self.n_neighbors)
-            options = {k: v for k, v in self.get_params().items() if k not in _KERNEL_OPTIONS}
+        with fitting(self, X) as rows:
+            classes, codes = encode_labels(y, len(rows), any_number=True)
+            data = lmnn._labelled(rows.cached(), classes, codes, groups)
+            data, self.set_aside_ = data.screened(type(self).__name__, lmnn._is_eq_4(data))
+            nystroem = self._fit_nystroem(data.without_wild().rows)
             count = min(self.n_components or len(nystroem), len(nystroem))
-            lmnn = LMNN(init=np.eye(count, len(nystroem)), **options)  # the leading axes come first
-            lmnn.fit(self._map(rows, nystroem), codes, targets=targets)
-            dual = lmnn.components_ @ nystroem
+            lmnn.init = np.eye(count, len(nystroem))  # the leading axes come first
+            fit = lmnn._learn(data._replace(features=partial(self._map, matrix=nystroem)))
+            dual = fit.components @ nystroem
         missing = (self.n_components or count) - count  # the landmarks span no more
         self.dual_components_ = np.pad(dual, ((0, missing), (0, 0)))
-        self.objective_, self.n_iter_ = lmnn.objective_, lmnn.n_iter_
-        self.stop_reason_, self.history_ = lmnn.stop_reason_, lmnn.history_
+        fit.report_on(self)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -123,7 +133,7 @@ class KernelLMNN(Embedding, BaseEstimator):
         chosen = np.sort(
             check_random_state(self.random_state).choice(len(rows), count, replace=False)
         )
-        self.landmarks_ = compute([gather(rows, chosen)])[0].astype(np.float64)
+        self.landmarks_ = rows.take(chosen).astype(np.float64)
         spread = 2 * self.landmarks_.var(axis=0).sum()
         self.gamma_ = 1 / (spread or 1.0) if self.gamma == "scale" else float(self.gamma)
         values, vectors = np.linalg.eigh(
@@ -134,8 +144,8 @@ class KernelLMNN(Embedding, BaseEstimator):
 
     def _map(self, rows: Rows, matrix: np.ndarray) -> Rows:
         arguments = (self.landmarks_, self.kernel, self.gamma_, matrix)
-        tail, flops = matrix.shape[:1], 4 * (matrix.size + self.landmarks_.size)
-        return rows.map(_features, *arguments, tail=tail, dtype=np.float64, flops_per_row=flops)
+        tail, leaf_rows = matrix.shape[:1], max(256, len(self.landmarks_))
+        return rows.map(_features, *arguments, tail=tail, dtype=np.float64, leaf_rows=leaf_rows)
 
     def _check_options(self) -> None:
         check_choice("kernel", self.kernel, ("rbf", "linear"))

@@ -1,58 +1,83 @@
 """The LMNN objective: `pull + C push + alpha |L - L0|^2 / s^2`, where L0 is s times the start.
 
 The pull term sums D(i, j) over all targets. That is `trace(L S L')`, with S the scatter of the
-target differences, so only the push term needs passes over rows.
+target differences, so fixed targets need no passes over rows for it.
 """
 
-from collections.abc import Callable, Iterable
-from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
 
-from distml.data.passes import fold, total
-from distml.learners.metric.lmnn.hinge import Hinge, Triples
-from distml.learners.metric.lmnn.sweep import Piece, Sweeper
-from distml.learners.metric.lmnn.triples import METRIC_SHIFT, Shard
+from distml.core.span import in_span
+from distml.data.lookup import Lookup
+from distml.data.rows import Rows
+from distml.data.table import Table
+from distml.learners.metric.lmnn.hinge import Hinge
+from distml.learners.metric.lmnn.sweep import Sweeper
+from distml.learners.metric.lmnn.triples import Take
 from distml.optim.lbfgs import Objective
-from distml.runtime.parts import Call, Part
-
-Push = Callable[[Triples, np.ndarray, Hinge], tuple[float, np.ndarray]]
 
 _SCALE_ANCHORS = 256, 1024
 _SCALE_OCTAVES = 5
+_SAMPLE_ROWS = 256
 
 
-def target_scatter(sweeper: Sweeper, n_metrics: int = 1) -> np.ndarray:
-    """Return S, or with several metrics a stack of one for each."""
-    parts = [Call(_scatters, s, sweeper.points(s), n_metrics) for s in sweeper.shards()]
-    return total(parts)[0 if n_metrics == 1 else slice(None)]
+class Scatter(NamedTuple):
+    """S is `ordinary + wild' wild`, where the first sums `n_targets` differences.
+
+    The differences of wild rows stay apart, as their squares would round the others away.
+    """
+
+    ordinary: np.ndarray
+    n_targets: int
+    wild: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, targets: Rows, wild_rows: np.ndarray) -> "Scatter":
+        table, leaf_rows = Table(rows, targets, Rows.arange(len(rows))), 4 * max(256, rows.shape[1])
+        return table.reduce(_scatter, Lookup(rows), wild_rows, leaf_rows=leaf_rows, combine=_added)
+
+    def ordinary_pull(self, components: np.ndarray) -> float:
+        return float(np.vdot(components @ self.ordinary, components))
+
+    def eigenpairs(self) -> tuple[np.ndarray, np.ndarray]:
+        values, axes = np.linalg.eigh(self.ordinary)
+        values = np.maximum(values, 0)
+        if not len(self.wild):
+            return values, axes
+        root = np.vstack([self.wild, (axes * np.sqrt(values)).T])
+        _, singular_values, directions = np.linalg.svd(root, full_matrices=False)
+        return singular_values**2, directions.T
 
 
-def _scatters(shard: Shard, members: np.ndarray, n_metrics: int) -> np.ndarray:
-    scatters = np.zeros((n_metrics, members.shape[1], members.shape[1]))
-    metrics = shard.members[: len(shard.targets)] >> METRIC_SHIFT
-    for metric, column in product(np.unique(metrics), shard.targets.T):
-        anchors = np.flatnonzero((column >= 0) & (metrics == metric))
-        differences = np.subtract(members[anchors], members[column[anchors]], dtype=np.float64)
-        scatters[metric] += differences.T @ differences
-    return scatters
+def _scatter(
+    block: np.ndarray, targets: np.ndarray, anchors: np.ndarray, take: Take, wild_rows: np.ndarray
+) -> Scatter:
+    places, slots = np.nonzero(targets >= 0)
+    others = targets[places, slots]
+    differences = np.subtract(block[places], take(others), dtype=np.float64)
+    is_wild = np.isin(anchors[places], wild_rows) | np.isin(others, wild_rows)
+    wild, differences[is_wild] = differences[is_wild], 0
+    return Scatter(differences.T @ differences, len(differences) - len(wild), wild)
 
 
-def pull(components: np.ndarray, scatter: np.ndarray) -> float:
-    return float(np.vdot(components @ scatter, components))
+def _added(left: Scatter, right: Scatter) -> Scatter:
+    wild = np.vstack([left.wild, right.wild])
+    if len(wild) > wild.shape[1]:
+        wild = in_span(wild.T).T
+    return Scatter(left.ordinary + right.ordinary, left.n_targets + right.n_targets, wild)
 
 
 def exact_objective(sweeper: Sweeper, components: np.ndarray, C: float, hinge: Hinge) -> float:
-    """Return the pull and push terms over all triples, in float64."""
-    pushed = sweeper.push_losses(sweeper.shards(), components, hinge, np.ones(1))[0]
-    return pull(components, target_scatter(sweeper)) + C * float(pushed)
+    """Return the pull and push terms of every anchor, in float64."""
+    pulled, pushed = sweeper.losses(sweeper.anchors(), components, hinge, np.ones(1))
+    return float(pulled + C * pushed[0])
 
 
 def best_scale(
     sweeper: Sweeper,
     start: np.ndarray,
-    scatter: np.ndarray,
+    scatter: Scatter,
     C: float,
     hinge: Hinge,
     order: np.ndarray,
@@ -60,12 +85,13 @@ def best_scale(
     """Return the s, with s^2 a power of two over the mean target distance, that suits `start`.
 
     The objective is convex in s^2 and a small s makes nearly every pair an impostor, so smaller
-    values are only swept for while they keep winning. `order` is the anchors, shuffled.
+    values are only swept for while they keep winning. `order` is the ordinary anchors, shuffled.
     """
-    anchors = order[: np.clip(len(order) // 8, *_SCALE_ANCHORS)]
-    shards, pulled = sweeper.shards(anchors), pull(start, scatter)
-    spread = np.sum(np.var(sweeper.sample, axis=0, dtype=float) * np.sum(start**2, axis=0))
-    typical = pulled / max(int(np.sum(sweeper.targets >= 0)), 1)
+    anchors = sweeper.anchors(order[: np.clip(len(order) // 8, *_SCALE_ANCHORS)])
+    pulled = scatter.ordinary_pull(start)
+    typical = pulled / max(scatter.n_targets, 1)
+    sample = sweeper.rows.take(order[:_SAMPLE_ROWS])
+    spread = np.sum(np.var(sample, axis=0, dtype=float) * np.sum(start**2, axis=0))
     if typical <= 1e-20 * spread:  # the targets are duplicates, up to rounding
         typical = spread or 1.0
     if typical < 1e-64:  # the metric would overflow float32
@@ -74,7 +100,7 @@ def best_scale(
         )
     for lowest in range(0, -_SCALE_OCTAVES - 1, -1):
         gains = 2.0 ** np.arange(lowest, _SCALE_OCTAVES) / typical
-        pushed = sweeper.push_losses(shards, start, hinge, gains) * len(order) / len(anchors)
+        pushed = sweeper.losses(anchors, start, hinge, gains)[1] * len(order) / len(anchors)
         if best := np.argmin(gains * pulled + C * pushed):
             break
     return float(np.sqrt(gains[best]))
@@ -84,41 +110,44 @@ class Whitened(NamedTuple):
     """The solvers' coordinates: `L = P @ whitening`, in which the quadratic terms are round.
 
     Those terms are diagonal here: column j of P adds `pulls[j] |P_j|^2` and
-    `springs[j] |P_j - start_j|^2`.
+    `penalties[j] |P_j - start_j|^2`. `pulls` is None if the working set has the pull term instead.
+    `first` is the start, shrunk where wild rows would rule it.
     """
 
     whitening: np.ndarray
     inverse: np.ndarray
-    pulls: np.ndarray
-    springs: np.ndarray
+    pulls: np.ndarray | None
+    penalties: np.ndarray
     start: np.ndarray
+    first: np.ndarray
 
     @classmethod
-    def of(
-        cls, scatter: np.ndarray, sweeper: Sweeper, start: np.ndarray, stiffness: float
-    ) -> "Whitened":
-        """`stiffness` is alpha / s^2."""
-        values, axes = np.linalg.eigh(scatter)
-        values = np.maximum(values, 0)[..., None, :]
+    def of(cls, scatter: Scatter, sweeper: Sweeper, start: np.ndarray, weight: float) -> "Whitened":
+        """`weight` is alpha / s^2. With a stack of starts, the scatter is that of a typical one."""
+        values, axes = scatter.eigenpairs()
+        ordinary = values
+        if len(scatter.wild):
+            ordinary = np.clip(np.sum(axes * (scatter.ordinary @ axes), axis=0), 0, values)
         # An axis on which targets agree may still part the classes: do not stretch it unboundedly.
-        few = sweeper.sample[:: len(sweeper.sample) // 256 + 1] - sweeper.origin
-        n_targets = sweeper.targets.size * values.shape[-1] / values.size
-        floors = 1e-3 * n_targets * np.median((few @ axes) ** 2, axis=-2, keepdims=True)
-        curvatures = values + floors + stiffness
-        curvatures += 1e-12 * curvatures.max() or 1.0
-        inverse = axes * np.sqrt(curvatures)
-        whitening = (axes / np.sqrt(curvatures)).mT
-        return cls(whitening, inverse, values / curvatures, stiffness / curvatures, start @ inverse)
+        few = sweeper.rows.sample(_SAMPLE_ROWS) - sweeper.origin
+        floors = 1e-3 * scatter.n_targets * np.median((few @ axes) ** 2, axis=0) + weight
+        floors += 1e-12 * (ordinary + floors).max() or 1.0
+        curvatures = values + floors
+        inverse, whitening = axes * np.sqrt(curvatures), (axes / np.sqrt(curvatures)).T
+        is_quadratic = sweeper.targets is not None and start.ndim == 2
+        pulls, start = values / curvatures if is_quadratic else None, start @ inverse
+        first = start * np.sqrt((ordinary + floors) / curvatures)
+        return cls(whitening, inverse, pulls, weight / curvatures, start, first)
 
     def quadratic(self, parameters: np.ndarray) -> float:
         """Return the pull and the penalty together."""
-        return float(np.vdot(parameters * self.pulls, parameters)) + self.penalty(parameters)
+        return float(np.vdot(parameters * self._pulls, parameters)) + self.penalty(parameters)
 
-    def quadratic_around(self, centre: np.ndarray, stiffness: float) -> Objective:
-        """Return those terms plus `stiffness |P - centre|^2`, and its gradient, as a parabola."""
-        curvatures = self.pulls + self.springs + stiffness
-        lowest = (self.springs * self.start + stiffness * centre) / np.maximum(curvatures, 1e-300)
-        floor = self.quadratic(lowest) + stiffness * np.sum((lowest - centre) ** 2)
+    def quadratic_around(self, centre: np.ndarray, weight: float) -> Objective:
+        """Return those terms plus `weight |P - centre|^2`, and its gradient, as a parabola."""
+        curvatures = self._pulls + self.penalties + weight
+        lowest = (self.penalties * self.start + weight * centre) / np.maximum(curvatures, 1e-300)
+        floor = self.quadratic(lowest) + weight * np.sum((lowest - centre) ** 2)
 
         def parabola(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             offset = parameters - lowest
@@ -128,37 +157,25 @@ class Whitened(NamedTuple):
         return parabola
 
     def penalty(self, parameters: np.ndarray) -> float:
-        return float(np.sum((parameters - self.start) ** 2 * self.springs))
+        return float(np.sum((parameters - self.start) ** 2 * self.penalties))
 
     def root_and_matrix_gradient(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the P of least penalty with `P'P = matrix`, and the quadratic terms' gradient.
 
-        With B the start times the springs, they are `trace(diag(pulls + springs) M)` minus
+        With B the start times the penalties, they are `trace(diag(pulls + penalties) M)` minus
         `2 trace sqrt(B M B')`, up to a constant.
         """
         values, axes = np.linalg.eigh(matrix)
         root = (axes * np.sqrt(np.maximum(values, 0))).T
-        anchored = self.start * self.springs
+        anchored = self.start * self.penalties
         left, singular_values, right = np.linalg.svd(anchored @ root.T, full_matrices=False)
         turned = left.T @ anchored
         # The slope of the square root is infinite where M is singular.
         floor = 1e-2 * np.linalg.norm(turned @ self.start.T, axis=1) + np.finfo(float).tiny
-        gradient = np.diagflat(self.pulls + self.springs)
+        gradient = np.diagflat(self._pulls + self.penalties)
         gradient -= turned.T @ (turned / np.maximum(singular_values, floor)[:, None])
         return left @ right @ root, gradient
 
-
-def push_pass(
-    working_set: list[Part], push: Push, components: np.ndarray, hinge: Hinge
-) -> tuple[float, np.ndarray]:
-    """Sum a push term and its gradient over a working set."""
-    single = components.astype(np.float32)
-    return total([Call(_push_pieces, part, push, single, hinge) for part in working_set])
-
-
-def _push_pieces(
-    pieces: Iterable[Piece], push: Push, components: np.ndarray, hinge: Hinge
-) -> tuple[float, np.ndarray]:
-    terms = (push(piece.triples, components, hinge) for piece in pieces if piece.triples)
-    first = next(terms, (0.0, np.zeros_like(components)))
-    return fold(chain([first], terms))
+    @property
+    def _pulls(self) -> np.ndarray | float:
+        return 0.0 if self.pulls is None else self.pulls

@@ -1,211 +1,239 @@
-"""The sweep: compare anchors with all rows, for the exact push term and the triples that matter."""
+"""The sweep: compare anchors with all rows, for the exact loss and the triples that matter."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from distml.data.gather import gather
-from distml.data.passes import total
+from distml.data.lookup import Lookup
 from distml.data.rows import Rows
-from distml.kernels.dense import central_point
-from distml.learners.metric.lmnn.hinge import Hinge, Triples, push_loss
-from distml.learners.metric.lmnn.triples import Frame, Shard, pack_triples, rows_of
-from distml.learners.neighbors.margins import neighborhood, target_distances
-from distml.learners.preprocessing.linear import project, project_block
-from distml.runtime.cache import keep_pieces
-from distml.runtime.compute import compute
-from distml.runtime.partitions import TASK_FLOPS, even_spans, partition_count, task_count
-from distml.runtime.parts import Call, Part, Stream
-from distml.search.index import build_index, search_effort
-from distml.search.nearest import Blocks
-from distml.search.screen.codes import Screen
-from distml.search.screen.panels import make_queries
-from distml.search.screen.tuning import N_PROBES, SAMPLE_ROWS, Probes, fit_screen
-from distml.search.screen.within import Pairs, within
+from distml.data.table import Table, WorkingSet
+from distml.learners.metric.lmnn.by_class import ClassMetrics
+from distml.learners.metric.lmnn.hinge import MARGIN, Hinge, Triples, push_loss
+from distml.learners.metric.lmnn.locality import local_order
+from distml.learners.metric.lmnn.triples import Take, pack_triples
+from distml.learners.neighbors.margins import HITS_PER_TARGET
+from distml.learners.preprocessing.linear import central_row, project
+from distml.search.index import index_for
+from distml.search.searcher import NO_ROW, Pairs, Searcher
 
-_FLOAT64 = np.dtype(np.float64)
-# A shard may have to read and encode every row, which costs as much as sweeping 1,500 anchors.
-_FEWEST_ANCHORS = 4096
-_PAIR_FLOPS = 200
-_PIECE_PAIRS = 2**21
-_PIECE_VALUES = 2**26
-
-Found = Iterator[tuple[np.ndarray, Pairs]]
+# Leaves repeat each other's rows in every pass, so there are no more than many cores need.
+_FEWEST_LEAF_ANCHORS, _MOST_LEAVES = 1024, 16
+_MOST_LEAF_ANCHORS = 2**14
+_PIECE_PAIRS, _PIECE_VALUES = 2**21, 2**26
 
 
-class Metric(NamedTuple):
-    """L, with the origin that keeps it precise and the screen that suits it."""
-
-    components: np.ndarray
-    origin: np.ndarray
-    screen: Screen
-
-
-class Piece(NamedTuple):
-    """Triples, with their exact push term at the metric that they were found under."""
+class Swept(NamedTuple):
+    """A piece of the working set, with its exact loss under the metric of the sweep."""
 
     triples: Triples | None
     loss: float
 
 
+class Keeping(NamedTuple):
+    """What a working set is made of.
+
+    It has the triples within `reach` times their margin, over `coordinates` of the rows, and with
+    the distances to the targets weighted by `pull`. Past a loss of `limit` the sweep gives up and
+    reports infinity, as the set could grow without bound.
+    """
+
+    coordinates: Any
+    hinge: Hinge
+    pull: float
+    reach: float
+    limit: float
+
+
+@dataclass(eq=False)
 class Sweeper:
-    """Labelled rows with their targets."""
+    """Labelled rows, and which of their triples count.
 
-    def __init__(self, rows: Rows, codes: np.ndarray, targets: np.ndarray) -> None:
-        self.rows, self.codes, self.targets = rows, codes, targets
-        self.sample = rows.sample(SAMPLE_ROWS)
-        self.origin = central_point(self.sample)
-        self._whole: dict[int, list[Shard]] = {}
+    Without fixed `targets`, each sweep takes the nearest `n_targets`. `n_impostors` bounds each
+    anchor's impostors. Either kind of nearest row comes from other `groups`.
+    """
 
-    def shards(self, anchors: np.ndarray | None = None, n_pairs: float = 0) -> list[Shard]:
-        """Cut anchors, by default all rows, into tasks that also suit passes over their pairs."""
-        anchors = np.arange(len(self.rows)) if anchors is None else anchors
-        shape = (len(anchors), self._values_per_anchor())
-        # Shards repeat each other's rows in every pass, so they are longer than other tasks.
-        sweeping = len(anchors) * min(4 * len(self.rows), TASK_FLOPS / _FEWEST_ANCHORS)
-        flops = _PAIR_FLOPS * n_pairs + (sweeping if sweeping >= 2 * TASK_FLOPS else 0)
-        count = max(task_count(shape, flops / len(anchors)), partition_count(shape) // 2)
-        if len(anchors) < len(self.rows):
-            return self._cut(np.sort(anchors), count)
-        if count not in self._whole:
-            self._whole = {count: self._cut(np.arange(len(anchors)), count)}
-        return self._whole[count]
-
-    def _cut(self, anchors: np.ndarray, count: int) -> list[Shard]:
-        """The anchors of a class share their targets, so they stay together."""
-        anchors = anchors[np.argsort(self.codes[anchors], kind="stable")]
-        return [self._shard(anchors[start:stop]) for start, stop in even_spans(len(anchors), count)]
-
-    def _shard(self, anchors: np.ndarray) -> Shard:
-        return Shard(*neighborhood(anchors, self.targets[anchors]), self.codes[anchors])
-
-    def _values_per_anchor(self) -> int:
-        return self.rows.shape[1]
-
-    def points(self, shard: Shard) -> Part:
-        return gather(self.rows, rows_of(shard.members))
-
-    def push_losses(
-        self, shards: list[Shard], components: np.ndarray, hinge: Hinge, gains: np.ndarray
-    ) -> np.ndarray:
-        """Return the exact push term of some anchors, with all distances times each gain."""
-        metric, blocks = self._index(shards, components)
-        found = [
-            Call(self.search, s, self.points(s), blocks, metric, 1 / gains.min(), 1.0)
-            for s in shards
-        ]
-        return total([Call(_losses, pairs, hinge, gains) for pairs in found])
-
-    def working_set(
-        self,
-        shards: list[Shard],
-        parameters: np.ndarray,
-        whitening: np.ndarray,
-        hinge: Hinge,
-        reach: float,
-        limit: float,
-    ) -> tuple[list[Part], float, int]:
-        """Keep the triples within `reach` times their margin, with the push term and pair count.
-
-        The metric is `parameters @ whitening`, and the triples' rows are whitened.
-        Past `limit` the sweep gives up and reports infinity, as the set could grow without bound.
-        """
-        metric, blocks = self._index(shards, parameters @ whitening)
-        found = [Call(self.search, s, self.points(s), blocks, metric, 1.0, reach) for s in shards]
-        arguments = (self.rows.stream(), Frame(self.origin, whitening), hinge, limit)
-        pieces = keep_pieces(
-            [Call(_pieces, *job, *arguments) for job in zip(shards, found, strict=True)]
-        )
-        loss, n_pairs = total([Call(_tally, part) for part in pieces])
-        return pieces, float(loss), int(n_pairs)
-
-    def _index(self, shards: list[Shard], components: np.ndarray) -> tuple[Metric, Stream]:
-        points = self._embed(components)
-        effort = search_effort(points.shape, sum(len(shard.labels) for shard in shards))
-        typical = components.reshape(-1, *components.shape[-2:]).mean(axis=0)
-        sample = self.sample[:: max(1, len(self.sample) // effort.sample_rows)]
-        screen = fit_screen(
-            project_block(sample, typical, self.origin, sample.dtype), effort, self._probes(typical)
-        )
-        blocks = build_index(points, self.codes, screen).blocks
-        return Metric(components, self.origin, screen), Stream(blocks)
-
-    def _probes(self, components: np.ndarray) -> Probes:
-        shard, members = self._probe_shard
-        points = project_block(members, components, self.origin, _FLOAT64)
-        radii = target_distances(points, shard.targets).max(axis=1) + 1
-        return Probes(points[: len(radii)], radii)
+    rows: Rows
+    codes: np.ndarray
+    targets: Rows | None
+    n_targets: int = 0
+    n_impostors: int | None = None
+    groups: np.ndarray | None = None
+    _tables: dict[int, Table] = field(default_factory=dict)
 
     @cached_property
-    def _probe_shard(self) -> tuple[Shard, np.ndarray]:
-        shard = self._shard(np.arange(1, len(self.rows), 1 + len(self.rows) // N_PROBES))
-        return shard, compute([self.points(shard)])[0]
+    def origin(self) -> np.ndarray:
+        return central_row(self.rows)
 
-    def _embed(self, components: np.ndarray) -> Rows:
-        return project(self.rows, components, self.origin, _FLOAT64)
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the same triples count under every metric."""
+        return self.targets is not None and self.n_impostors is None
 
-    @staticmethod
-    def search(
-        shard: Shard,
-        members: np.ndarray,
-        blocks: Blocks,
-        metric: Metric,
-        margin: float,
-        reach: float,
-    ) -> Found:
-        """Yield the distances to the targets with each batch of (anchor, impostor) pairs."""
-        points = project_block(members, metric.components, metric.origin, _FLOAT64)
-        to_targets = target_distances(points, shard.targets)
-        radii = reach * (to_targets.max(axis=1) + margin)
-        queries = make_queries(points[: len(shard.labels)], shard.labels, metric.screen)
-        for rows, panels in blocks:
-            for pairs in within(queries, radii, rows, panels):
-                yield (
-                    to_targets,
-                    pairs._replace(rows=pairs.rows.astype(np.int64) + panels.first_row),
-                )
+    def anchors(self, chosen: np.ndarray | None = None) -> Table:
+        """Return the indices, labels and groups of some anchors, by default all."""
+        count = len(self.rows if chosen is None else chosen)
+        if count in self._tables and count == len(self.rows):
+            return self._tables[count]
+        anchors = np.arange(count, dtype=np.uint32) if chosen is None else np.sort(chosen)
+        if count >= 2 * _FEWEST_LEAF_ANCHORS:
+            is_chosen = np.zeros(len(self.rows), bool)
+            is_chosen[anchors] = True
+            anchors = self._local_order[is_chosen[self._local_order]]
+        anchors = anchors.astype(np.int32)
+        groups = anchors if self.groups is None else self.groups[anchors]
+        self._tables = {count: Table(Rows.from_array(anchors), self.codes[anchors], groups)}
+        return self._tables[count]
+
+    @cached_property
+    def _local_order(self) -> np.ndarray:
+        return local_order(self.rows, self.origin)
+
+    def losses(
+        self, anchors: Table, components: np.ndarray, hinge: Hinge, gains: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """Return some anchors' pull term, and their push term with distances times each gain."""
+        search = self._search(anchors, components, MARGIN / gains.min(), 1.0, 0.0)
+        return anchors.reduce(_losses, *search, hinge, gains, leaf_rows=_leaf_rows(len(anchors)))
+
+    def working_set(
+        self, anchors: Table, components: np.ndarray, keeping: Keeping, pairs_each: float = 0.0
+    ) -> tuple[WorkingSet, float, int]:
+        """Return the triples that matter, their loss and their pairs: about `pairs_each` a row."""
+        search = self._search(anchors, components, MARGIN, keeping.reach, pairs_each)
+        metrics = Rows.from_array(self.codes) if components.ndim == 3 else None
+        packing = (Lookup(keeping.coordinates), metrics, keeping._replace(coordinates=None))
+        pieces = anchors.derive(_pieces, *search, *packing, leaf_rows=_leaf_rows(len(anchors)))
+        loss, n_pairs = pieces.reduce(_tally)
+        return pieces, float(loss), int(n_pairs)
+
+    def _search(
+        self, anchors: Table, components: np.ndarray, margin: float, reach: float, n_pairs: float
+    ) -> tuple[Any, ...]:
+        """Return the arguments that `_find` needs beyond a leaf's columns."""
+        by_class, rows = None, None
+        if components.ndim == 3:
+            by_class, rows = ClassMetrics(components, self.origin), Lookup(self.rows)
+            points = by_class.embed(self.rows, self.codes)
+        else:
+            points = project(self.rows, components, self.origin, np.float64)
+        n_targets = self.n_targets if self.targets is None else self.targets.shape[1]
+        n_hits = HITS_PER_TARGET * n_targets + n_pairs
+        index = index_for(points.cached(), self.codes, len(anchors), n_hits, groups=self.groups)
+        targets = None if self.targets is None else Lookup(self.targets)
+        return index, targets, rows, _Search(n_targets, self.n_impostors, margin, reach, by_class)
 
 
-def _losses(found: Found, hinge: Hinge, gains: np.ndarray) -> np.ndarray:
-    losses = np.zeros(len(gains))
-    for to_targets, (anchors, _, distances) in found:
-        losses += [push_loss(to_targets, anchors, distances, gain, hinge) for gain in gains]
-    return losses
+def _leaf_rows(n_anchors: int) -> int:
+    return int(np.clip(n_anchors // _MOST_LEAVES, _FEWEST_LEAF_ANCHORS, _MOST_LEAF_ANCHORS))
 
 
-def _pieces(
-    shard: Shard,
-    found: Found,
-    rows: Iterable[np.ndarray],
-    frame: Frame,
-    hinge: Hinge,
-    limit: float,
-) -> Iterator[Piece]:
-    batches: list[tuple[np.ndarray, np.ndarray]] = []
-    loss = loss_yielded = 0.0
+class _Search(NamedTuple):
+    n_targets: int
+    n_impostors: int | None
+    margin: float
+    reach: float
+    by_class: ClassMetrics | None
 
-    def piece() -> Piece:
-        anchors, impostors = map(np.concatenate, zip(*batches, strict=True))
-        return Piece(pack_triples(shard, anchors, impostors, rows, frame), loss - loss_yielded)
 
-    for to_targets, (anchors, impostors, distances) in found:
-        loss += push_loss(to_targets, anchors, distances, 1.0, hinge)
-        if loss > limit:
-            yield Piece(None, np.inf)
+class _Found(NamedTuple):
+    """A leaf's anchors, their targets, the distances to those (-inf for none), and impostors."""
+
+    anchors: np.ndarray
+    targets: np.ndarray
+    to_targets: np.ndarray
+    impostors: Iterable[Pairs]
+
+    @property
+    def pull(self) -> float:
+        return float(np.maximum(self.to_targets, 0).sum())
+
+
+def _find(
+    anchors: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    searcher: Searcher,
+    targets_of: Take | None,
+    rows_of: Take,
+    search: _Search,
+) -> _Found:
+    points, by_class, k = searcher.take(anchors), search.by_class, search.n_impostors
+    if targets_of is None:
+        found = searcher.nearest(points, search.n_targets, labels, groups)
+        targets, to_targets = found["row"], found["squared_distance"]
+    else:
+        targets = targets_of(anchors)
+        to_targets = _distances(points, searcher, np.maximum(targets, 0))
+    to_targets = np.where(targets == NO_ROW, -np.inf, to_targets)
+    radii = search.reach * (to_targets.max(axis=1) + search.margin)
+    if k is None:
+        impostors = (
+            by_class.within(searcher, rows_of(anchors), radii, labels)
+            if by_class
+            else searcher.within(points, radii, labels)
+        )
+    else:
+        impostors = _as_pairs(
+            by_class.nearest(searcher, rows_of(anchors), k, groups, radii, labels)
+            if by_class
+            else searcher.nearest(points, k, labels, groups, same_label=False, squared_radii=radii)
+        )
+    return _Found(anchors, targets, to_targets, impostors)
+
+
+def _distances(points: np.ndarray, searcher: Searcher, others: np.ndarray) -> np.ndarray:
+    differences = searcher.take(others)
+    differences -= points[:, None]
+    return np.vecdot(differences, differences)
+
+
+def _as_pairs(found: np.ndarray) -> Iterator[Pairs]:
+    filled = np.flatnonzero(found["row"] != NO_ROW)
+    places, neighbors = (filled // found.shape[1]).astype(np.int32), found.take(filled)
+    yield Pairs(places, neighbors["row"].copy(), neighbors["squared_distance"].copy())
+
+
+def _losses(*arguments: Any) -> tuple[float, np.ndarray]:
+    *leaf, hinge, gains = arguments
+    found, losses = _find(*leaf), np.zeros(len(gains))
+    for places, _, distances in found.impostors:
+        losses += [push_loss(found.to_targets, places, distances, gain, hinge) for gain in gains]
+    return found.pull, losses
+
+
+def _pieces(*arguments: Any) -> Iterator[Swept]:
+    *leaf, take, metrics, keeping = arguments
+    found, pull, total = _find(*leaf), keeping.pull, 0.0
+    most_pairs = min(_PIECE_PAIRS, _PIECE_VALUES // take(found.anchors[:1]).size)
+    for places, impostors, distances in _joined(found.impostors, most_pairs):
+        loss = pull * found.pull + push_loss(
+            found.to_targets, places, distances, 1.0, keeping.hinge
+        )
+        if (total := total + loss) > keeping.limit:
+            yield Swept(None, np.inf)
             return
-        batches.append((anchors, impostors))
-        if sum(len(batch[0]) for batch in batches) >= min(
-            _PIECE_PAIRS, _PIECE_VALUES // len(frame.origin)
-        ):
-            yield piece()
-            batches, loss_yielded = [], loss
-    if batches:
-        yield piece()
+        if pull or len(places):
+            triples = pack_triples(*found[:2], places, impostors, take, pull, metrics)
+            yield Swept(triples, loss)
+        pull = 0.0  # the first piece has it all
 
 
-def _tally(pieces: Iterable[Piece]) -> tuple[float, int]:
+def _joined(batches: Iterable[Pairs], size: int) -> Iterator[Pairs]:
+    """Join batches into some of about `size` pairs. There is always one, if only an empty one."""
+    nothing = Pairs(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
+    waiting, count = [nothing], 0
+    for batch in batches:
+        waiting, count = [*waiting, batch], count + len(batch.rows)
+        if count >= size:
+            yield Pairs(*map(np.concatenate, zip(*waiting, strict=True)))
+            waiting, count = [nothing], 0
+    yield Pairs(*map(np.concatenate, zip(*waiting, strict=True)))
+
+
+def _tally(pieces: Iterable[Swept]) -> tuple[float, int]:
     loss, n_pairs = 0.0, 0
     for piece in pieces:
         loss += piece.loss

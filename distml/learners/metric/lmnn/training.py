@@ -1,15 +1,18 @@
 """One round of LMNN: an exact sweep judges the last proposal, and a solver makes the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from distml.data.rows import Rows
 from distml.learners.metric.lmnn.hinge import Hinge
-from distml.learners.metric.lmnn.objective import Push, Whitened, push_pass
-from distml.learners.metric.lmnn.solvers import Allowance, Proposal, Relaxation
-from distml.learners.metric.lmnn.sweep import Sweeper
+from distml.learners.metric.lmnn.objective import Whitened, exact_objective
+from distml.learners.metric.lmnn.solvers import Allowance, Loss, Proposal, Relaxation
+from distml.learners.metric.lmnn.sweep import Keeping, Sweeper, Swept
+from distml.learners.preprocessing.linear import project
 from distml.optim.rounds import RoundState, run_rounds
 
 _REACH = 1.03
@@ -20,7 +23,7 @@ _PATIENCE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Progress(RoundState):
+class TrainingState(RoundState):
     """`best` has the lowest penalised objective so far, over the first `n_anchors` anchors.
 
     `is_settled` says that more anchors would change it by too little to solve over them.
@@ -39,11 +42,16 @@ class Progress(RoundState):
     validated: np.ndarray | None = None
 
 
-def default_tol(shape: tuple[int, ...]) -> float:
-    """Precision costs milliseconds on a small table, and many minutes on a million rows."""
-    if shape[0] > 250_000:
+def default_tol(sweeper: Sweeper) -> float:
+    """Precision costs milliseconds on a small table, and many minutes on a million rows.
+
+    Only fixed triples have an optimum that others can check. Else it is the error that counts,
+    which settles long before the objective does.
+    """
+    n_rows, n_columns = sweeper.rows.shape
+    if n_rows > 250_000 or not sweeper.is_fixed:
         return 1e-2
-    return 1e-4 if shape[0] * shape[1] < 100_000 else 1e-3
+    return 1e-4 if n_rows * n_columns < 100_000 else 1e-3
 
 
 def first_sample_size(n_rows: int, n_parameters: int) -> int:
@@ -68,18 +76,35 @@ class Training:
     max_steps: int
     validation_error: Callable[[np.ndarray], float] | None = None
 
-    def run(self, start: np.ndarray, name: str, options: Any, callback: Any = None) -> Progress:
+    def run(
+        self, start: np.ndarray, name: str, options: Any, callback: Any = None
+    ) -> TrainingState:
         """Advance from some parameters to the end. Only a fit with the same `options` resumes."""
-        n_anchors, sweeper = first_sample_size(len(self.order), start.size), self.sweeper
+        n_anchors, sweeper = len(self.order), self.sweeper
+        if sweeper.is_fixed:
+            n_anchors = first_sample_size(n_anchors, start.size)
+        data = (sweeper.rows, sweeper.codes, sweeper.targets, sweeper.groups, self.order)
         return run_rounds(
             self.advance,
-            Progress(proposal=start, best=start, n_anchors=n_anchors),
+            TrainingState(proposal=start, best=start, n_anchors=n_anchors),
             name=name,
-            identity=(options, sweeper.rows, sweeper.codes, sweeper.targets, self.order),
+            identity=(options, *data),
             callback=callback,
+            tol=self.tol,
         )
 
-    def advance(self, state: Progress) -> Progress:
+    def components(self, state: TrainingState) -> np.ndarray:
+        """Return the L to keep."""
+        return (state.best if state.validated is None else state.validated) @ self.space.whitening
+
+    def objective(self, state: TrainingState) -> float | None:
+        """Return its pull and push terms, if a sweep of every anchor has scored it."""
+        is_scored = state.n_anchors == len(self.order) and state.best_objective < np.inf
+        if state.validated is not None or not is_scored:
+            return None
+        return state.best_objective - self.space.penalty(state.best)
+
+    def advance(self, state: TrainingState) -> TrainingState:
         if state.is_settled:
             return self._confirm(state)
         relaxation, n_pairs = self._sweep(state)
@@ -90,7 +115,7 @@ class Training:
             state = self._validate(state, self.validation_error)
         if state.stop_reason is not None:
             return state
-        if relaxation.objective == 0:
+        if relaxation.objective == 0 or self._has_stalled(state):
             return self._finish_stage(state, "converged")
         if state.n_steps >= self.max_steps:
             return self._finish_stage(state, "max_iter")
@@ -99,32 +124,46 @@ class Training:
             return replace(state, proposal=midway, n_steps=state.n_steps + 1)
         return self._propose(state, relaxation)
 
-    def _sweep(self, state: Progress) -> tuple[Relaxation, int]:
+    @cached_property
+    def _coordinates(self) -> Rows:
+        """The rows are whitened before they are rounded to the passes' float32."""
+        rows = project(self.sweeper.rows, self.space.whitening, self.sweeper.origin, np.float64)
+        return rows.map(
+            np.astype, np.float32, tail=rows.shape[1:], dtype=np.float32, rowwise=True
+        ).cached()
+
+    def _sweep(self, state: TrainingState) -> tuple[Relaxation, int]:
         weight = self.C * len(self.order) / state.n_anchors
-        working_set, pushed, n_pairs = self.sweeper.working_set(
-            self.sweeper.shards(self.order[: state.n_anchors], self._expected_pairs(state)),
-            state.proposal,
-            self.space.whitening,
-            self.hinge,
-            _REACH,
-            limit=_TOLERATED_RISE * state.best_objective / weight,
+        pull = 1 / self.C if self.space.pulls is None else 0.0
+        limit = _TOLERATED_RISE * state.best_objective / weight
+        last = state.history[-1] if state.history else {"pairs": 0, "anchors": 1}
+        working_set, swept, n_pairs = self.sweeper.working_set(
+            self.sweeper.anchors(self.order[: state.n_anchors]),
+            state.proposal @ self.space.whitening,
+            Keeping(self._coordinates, self.hinge, pull, _REACH, limit),
+            pairs_each=last["pairs"] / last["anchors"],
         )
 
-        def push(kernel: Push, components: np.ndarray, width: float) -> tuple[float, np.ndarray]:
+        def triples(loss: Loss, parameters: np.ndarray, width: float) -> tuple[float, np.ndarray]:
             hinge = self.hinge if self.hinge.squared else Hinge(False, float(width))
-            loss, gradient = push_pass(working_set, kernel, components, hinge)
-            return weight * loss, np.multiply(weight, gradient, dtype=np.float64)
+            value, gradient = working_set.reduce(_pass, loss, parameters.astype(np.float32), hinge)
+            return weight * value, np.multiply(weight, gradient, dtype=np.float64)
 
-        objective = self.space.quadratic(state.proposal) + weight * pushed
-        return Relaxation(self.space, push, state.proposal, float(objective)), n_pairs
+        objective = self.space.quadratic(state.proposal) + weight * swept
+        return Relaxation(self.space, triples, state.proposal, float(objective)), n_pairs
 
-    @staticmethod
-    def _expected_pairs(state: Progress) -> float:
-        last = state.history[-1] if state.history else {"pairs": 0, "anchors": 1}
-        return last["pairs"] / last["anchors"] * state.n_anchors
+    def _has_stalled(self, state: TrainingState) -> bool:
+        """Pushing the nearest impostors off lets others in, so a solver never ceases to predict
+        some decrease. Then the sweeps, which see what was really gained, end the fit.
+        """
+        objectives = [record["objective"] for record in state.history]
+        if self.sweeper.is_fixed or len(objectives) <= _PATIENCE:
+            return False
+        is_sound = objectives[-1] <= state.best_objective * (1 + self.tol)
+        return is_sound and min(objectives[:-_PATIENCE]) <= state.best_objective * (1 + self.tol)
 
-    def _judge(self, state: Progress, objective: float) -> Progress:
-        """Loosen the spring at a new low, and tighten it after a rise."""
+    def _judge(self, state: TrainingState, objective: float) -> TrainingState:
+        """Weaken the proximal term at a new low, and strengthen it after a rise."""
         if objective == np.inf or objective > state.last_objective * (1 + self.tol):
             state = replace(state, damping=max(4 * state.damping, 0.1))
         elif objective <= state.best_objective * (1 + self.tol) < np.inf:
@@ -133,7 +172,7 @@ class Training:
             state = replace(state, best=state.proposal, best_objective=objective)
         return replace(state, last_objective=objective) if objective < np.inf else state
 
-    def _propose(self, state: Progress, relaxation: Relaxation) -> Progress:
+    def _propose(self, state: TrainingState, relaxation: Relaxation) -> TrainingState:
         is_sample = state.n_anchors < len(self.order)
         max_steps = min(int(state.round_steps), self.max_steps - state.n_steps)
         proposal = self.solver(
@@ -141,11 +180,13 @@ class Training:
         )
         state = replace(state, n_steps=state.n_steps + proposal.n_steps, carry=proposal.carry)
         tol = max(self.tol, _SAMPLE_TOL) if is_sample else self.tol
-        if proposal.promise <= tol * relaxation.objective:
+        # The working set has only some of the triples, each of which adds to the loss. So its
+        # minimum bounds the true one from below, and what it cannot gain, the whole cannot.
+        if proposal.predicted_decrease <= tol * relaxation.objective:
             return self._finish_stage(state, "converged")
         return replace(state, proposal=proposal.parameters)
 
-    def _finish_stage(self, state: Progress, reason: str) -> Progress:
+    def _finish_stage(self, state: TrainingState, reason: str) -> TrainingState:
         if state.n_anchors == len(self.order):
             return replace(state, stop_reason=reason)
         n_anchors = min(_SAMPLE_GROWTH * state.n_anchors, len(self.order))
@@ -158,11 +199,11 @@ class Training:
         state = replace(state, best_objective=np.inf, last_objective=np.inf)
         return replace(state, proposal=state.best, n_anchors=n_anchors)
 
-    def _confirm(self, state: Progress) -> Progress:
+    def _confirm(self, state: TrainingState) -> TrainingState:
         """Score the metric with every anchor, keeping no pairs."""
         components = state.best @ self.space.whitening
-        pushed = self.sweeper.push_losses(self.sweeper.shards(), components, self.hinge, np.ones(1))
-        objective = self.space.quadratic(state.best) + self.C * float(pushed[0])
+        objective = exact_objective(self.sweeper, components, self.C, self.hinge)
+        objective += self.space.penalty(state.best)
         record = {
             "objective": objective,
             "anchors": len(self.order),
@@ -172,7 +213,9 @@ class Training:
         state = replace(state, history=(*state.history, record), n_anchors=len(self.order))
         return replace(state, best_objective=objective, stop_reason="converged")
 
-    def _validate(self, state: Progress, error_of: Callable[[np.ndarray], float]) -> Progress:
+    def _validate(
+        self, state: TrainingState, error_of: Callable[[np.ndarray], float]
+    ) -> TrainingState:
         error = error_of(state.proposal @ self.space.whitening)
         history = (*state.history[:-1], state.history[-1] | {"validation_error": error})
         errors = [record["validation_error"] for record in history]
@@ -181,3 +224,13 @@ class Training:
             return replace(state, validated=state.proposal)
         has_stalled = min(errors[-_PATIENCE:]) > min(errors)
         return replace(state, stop_reason="early_stopping") if has_stalled else state
+
+
+def _pass(
+    pieces: Iterable[Swept], loss: Loss, parameters: np.ndarray, hinge: Hinge
+) -> tuple[float, np.ndarray]:
+    terms = (loss(piece.triples, parameters, hinge) for piece in pieces if piece.triples)
+    value, gradient = next(terms, None) or (0.0, np.zeros_like(parameters))
+    for more, more_gradient in terms:
+        value, gradient = value + more, np.add(gradient, more_gradient, dtype=np.float64)
+    return value, gradient

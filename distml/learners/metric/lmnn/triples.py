@@ -1,129 +1,63 @@
-"""Packing found pairs, with the rows that they mention, into a piece of the working set.
+"""Packing the pairs that a sweep has found, with the rows that they mention."""
 
-A *point* is a row under one of the metrics. Its key has the metric's index in the high bits, so
-with a single metric the key is just the row.
-"""
-
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
-from distml.data.gather import pick
-from distml.kernels.jit import inner_kernel, kernel
-from distml.learners.metric.lmnn.hinge import Triples, mapped_rows
+from distml.core.grouping import group_by
+from distml.learners.metric.lmnn.hinge import Triples
 
-METRIC_SHIFT = 40
-_ROW_BITS = (1 << METRIC_SHIFT) - 1
-
-
-class Shard(NamedTuple):
-    """Anchors in order of class.
-
-    `members` has the keys of the anchors and then of their other targets, and `targets` the
-    places in it.
-    """
-
-    members: np.ndarray
-    targets: np.ndarray
-    labels: np.ndarray
-
-
-class Frame(NamedTuple):
-    """The solver's coordinates: `whitening @ (row - origin)`, with one matrix or one a metric."""
-
-    origin: np.ndarray
-    whitening: np.ndarray
+Take = Callable[[np.ndarray], np.ndarray]
 
 
 def pack_triples(
-    shard: Shard,
     anchors: np.ndarray,
+    targets: np.ndarray,
+    places: np.ndarray,
     impostors: np.ndarray,
-    rows: Iterable[np.ndarray],
-    frame: Frame,
+    take: Take,
+    pull: float,
+    metrics: np.ndarray | None = None,
 ) -> Triples:
-    """Pack pairs of an anchor's place in the shard and an impostor's key."""
-    anchors, offsets, impostors = _grouped(anchors, impostors)
-    keys, numbers = _numbered(shard, anchors, offsets, impostors)
-    if keys.max() > _ROW_BITS:
-        by_metric = np.argsort(keys >> METRIC_SHIFT, kind="stable")
-        places = np.append(np.argsort(by_metric), -1).astype(np.int32)
-        keys, numbers = keys[by_metric], tuple(places[column] for column in numbers)
-    picked = pick(rows, rows_of(keys))
-    picked -= frame.origin.astype(picked.dtype)
-    edges = np.cumsum([0, *np.bincount(keys >> METRIC_SHIFT)])
-    triples = Triples(picked.astype(np.float32, copy=False), edges, offsets, *numbers)
-    return triples._replace(rows=mapped_rows(triples, frame.whitening.astype(np.float32)))
+    """Pack the pairs of `anchors[places]` and `impostors`. `metrics` has every row's metric.
 
-
-def rows_of(keys: np.ndarray) -> np.ndarray:
-    return keys & _ROW_BITS
-
-
-@kernel
-def _grouped(anchors: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the distinct anchors, their offsets, and the keys grouped by anchor.
-
-    The anchors stay in the order in which they were found, where neighbours are close together.
+    Without a `pull`, an anchor that has no impostor adds nothing, and is left out.
     """
-    counts = np.zeros(anchors.max() + 1, np.int64)
-    distinct, n_distinct = np.empty_like(counts), 0
-    for anchor in anchors:
-        if not counts[anchor]:
-            distinct[n_distinct], n_distinct = anchor, n_distinct + 1
-        counts[anchor] += 1
-    offsets, places = np.zeros(n_distinct + 1, np.int64), np.empty_like(counts)
-    for index in range(n_distinct):
-        places[distinct[index]] = offsets[index]
-        offsets[index + 1] = offsets[index] + counts[distinct[index]]
-    grouped = np.empty_like(keys)
-    for pair, anchor in enumerate(anchors):
-        grouped[places[anchor]] = keys[pair]
-        places[anchor] += 1
-    return distinct[:n_distinct], offsets, grouped
+    starts, order = group_by(places.astype(np.int32, copy=False), len(anchors))
+    counts, impostors = np.diff(starts), impostors.take(order)
+    kept = np.arange(len(anchors)) if pull else np.flatnonzero(counts)
+    anchors, targets, counts = anchors[kept], targets[kept], counts[kept]
+    offsets = np.append(starts[kept], len(impostors))
+    rows, numbers = _numbered(anchors, targets, impostors)
+    own, targets, found = numbers[anchors], numbers[targets], numbers.take(impostors)
+    facing, edges = np.repeat(own, counts), np.array([0, len(rows)])
+    if metrics is not None:
+        rows, edges, facing, moved = _by_metric(rows, facing, metrics[impostors], metrics[rows])
+        own, targets, found = moved[own], moved[targets], moved[found]
+    return Triples(take(rows), edges, offsets, own, targets, facing, found, pull)
 
 
-@kernel
-def _numbered(
-    shard: Shard, anchors: np.ndarray, offsets: np.ndarray, keys: np.ndarray
-) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """Number the points mentioned. Return their keys, and the last four fields of `Triples`."""
-    # Under one metric keys are rows, which bounds how many there are.
-    most = 1 + min(len(shard.members) + 2 * len(keys), max(keys.max(), shard.members.max()))
-    slots = np.zeros(4 << int(np.log2(most)), np.int32)
-    table = _Numbering(slots, np.empty(most, np.int64), np.zeros(1, np.int32))
-    own, targets = np.empty(len(anchors), np.int32), shard.targets[anchors]
-    facing, impostors = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    for index, anchor in enumerate(anchors):
-        key = shard.members[anchor]
-        own[index] = _number(table, key)
-        for place in range(targets.shape[1]):
-            if targets[index, place] >= 0:
-                targets[index, place] = _number(table, shard.members[targets[index, place]])
-        for pair in range(offsets[index], offsets[index + 1]):
-            seen = key & _ROW_BITS | keys[pair] & ~_ROW_BITS
-            facing[pair] = own[index] if seen == key else _number(table, seen)
-            impostors[pair] = _number(table, keys[pair])
-    return table.keys[: table.size[0]], (own, targets, facing, impostors)
+def _numbered(*mentions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows, and a table of their places in that list. -1 stays -1."""
+    is_mentioned = np.zeros(2 + max(int(rows.max(initial=0)) for rows in mentions), bool)
+    for rows in mentions:
+        is_mentioned[rows.ravel().astype(np.intp, copy=False)] = True
+    distinct, numbers = np.flatnonzero(is_mentioned[:-1]), np.empty(len(is_mentioned), np.int32)
+    numbers[distinct], numbers[-1] = np.arange(len(distinct)), -1
+    return distinct, numbers
 
 
-class _Numbering(NamedTuple):
-    """A hash table. A slot holds 1 plus the number of one of the first `size` keys, or 0."""
+def _by_metric(
+    rows: np.ndarray, facing: np.ndarray, facing_metrics: np.ndarray, own_metrics: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Repeat each anchor for every metric that it faces, and put all the rows in order of metric.
 
-    slots: np.ndarray
-    keys: np.ndarray
-    size: np.ndarray
-
-
-@inner_kernel
-def _number(table: _Numbering, key: int) -> int:
-    """Keys are numbered as they come, so that rows which are used together lie together."""
-    slots, keys, size = table
-    slot = (key * 0x61C8864680B583EB >> 32) & len(slots) - 1
-    while slots[slot] and keys[slots[slot] - 1] != key:
-        slot = (slot + 1) & len(slots) - 1
-    if not slots[slot]:
-        keys[size[0]] = key
-        slots[slot] = size[0] = size[0] + 1
-    return slots[slot] - 1
+    Return the rows, the metrics' edges, the new `facing`, and where each old row has moved.
+    """
+    keys, copies = np.unique(facing_metrics.astype(np.int64) << 32 | facing, return_inverse=True)
+    metrics = np.concatenate([own_metrics, keys >> 32], dtype=np.int32)
+    edges, order = group_by(metrics, int(metrics.max()) + 1)
+    moved = np.full(len(order) + 1, -1, np.int32)
+    moved[order] = np.arange(len(order))
+    repeated = np.concatenate([rows, rows[keys & 0xFFFFFFFF]])
+    return repeated[order], edges, moved[len(rows) + copies], moved

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from distml.core.labels import encode_labels
+from distml.core.labels import encode_groups, encode_labels
 from distml.core.options import check_count, check_number
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
@@ -50,7 +50,7 @@ class OASIS(Voting, BaseEstimator):
 
     Parameters
     ----------
-    n_neighbors : int
+    n_neighbors : int or "auto"
         How many of the most similar rows are found, and vote.
     C : float or "auto"
         The longest step that one triplet may take. "auto" chooses on held-out rows, of the first
@@ -77,7 +77,9 @@ class OASIS(Voting, BaseEstimator):
         For each round, the mean loss before each update as "objective", and the "triplets" seen.
     """
 
-    n_neighbors: int = 3
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    n_neighbors: int | str = 3
     _: KW_ONLY
     C: float | str = "auto"
     margin: float = 0.1
@@ -87,7 +89,7 @@ class OASIS(Voting, BaseEstimator):
 
     _stored = Stored("matrix_", "C_", "n_iter_", "history_")
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Learn W from the identity. X, of shape (n_rows, n_features), is then what is searched."""
         with fitting(self, X) as rows:
             self.classes_, self.codes_ = encode_labels(y, len(rows), any_number=True)
@@ -98,6 +100,7 @@ class OASIS(Voting, BaseEstimator):
             self._start(rows.shape[1])
             self._learn(rows, self.codes_)
             self.rows_ = owned(rows)
+            self._choose_voters(self.rows_, encode_groups(groups, len(rows)))
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -115,6 +118,8 @@ class OASIS(Voting, BaseEstimator):
         rows = query_rows(self, X)
         self.classes_, self.codes_ = encode_labels(y, len(rows), min_classes=1, any_number=True)
         self.rows_ = owned(rows)
+        with single_blas_thread():
+            self._choose_voters(self.rows_, None)
         return self
 
     def most_similar(self, X: Any, n_neighbors: int | None = None) -> tuple[Any, Any]:
@@ -132,7 +137,7 @@ class OASIS(Voting, BaseEstimator):
         self.history_: list[dict[str, Any]] = []
 
     def _learn(self, rows: Rows, codes: np.ndarray) -> None:
-        check_count("n_neighbors", self.n_neighbors)
+        check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_number("C", self.C, also=["auto"])
         check_number("margin", self.margin)
         count = _TRIPLETS_PER_ROW * len(rows) if self.n_triplets is None else self.n_triplets
