@@ -32,3 +32,8 @@ def muted() -> Iterator[None]:
         yield
     finally:
         _is_muted.reset(token)
+
+
+def is_heard(record: object) -> bool:
+    """A filter for a logger whose notices are `muted` too."""
+    return not _is_muted.get()

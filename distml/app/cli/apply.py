@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from distml.app.cli.inputs import checked_data, encoded, labelled_data, model_and_data
+from distml.app.cli.inputs import checked_data, labelled_data, model_and_data
 from distml.app.cli.messages import Result
 from distml.app.cli.paths import check_paths, layout_of
 from distml.app.cli.runtime import running
 from distml.app.model_files import is_model_file, load_ids
 from distml.app.workflow.steps import apply, embed, steps_of, through
+from distml.app.workflow.training import encoded
 from distml.catalog import resolve
 from distml.core.names import as_text
 from distml.core.progress import tracked

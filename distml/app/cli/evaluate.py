@@ -30,7 +30,7 @@ def evaluate(arguments: Namespace) -> Result:
     with model_and_data(arguments, needs_label=True) as (model, data):
         result = evaluation.evaluate(model, data)
         summary = result.summary()
-    lines = [*_errors(summary), "", *_per_class(summary), "", *_confusion(result)]
+    lines = [*error_lines(summary), "", *_per_class(summary), "", *_confusion(result)]
     return Result(summary, lines)
 
 
@@ -71,7 +71,7 @@ def _baseline(arguments: Namespace, model: Any) -> Any:
     return baseline
 
 
-def _errors(summary: dict[str, Any]) -> Iterator[str]:
+def error_lines(summary: dict[str, Any]) -> Iterator[str]:
     low, high = summary["interval"]
     yield (
         f"error {summary['error']:.2%} ({summary['wrong']:,} of {summary['rows']:,} rows; "

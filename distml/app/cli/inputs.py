@@ -7,20 +7,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from distml.app.cli.paths import check_paths, layout_of
 from distml.app.cli.runtime import running
 from distml.app.model_files import load_with_notes
-from distml.app.workflow.steps import column_names, steps_of, through
+from distml.app.workflow.steps import column_names, steps_of
 from distml.core.names import as_text
 from distml.data.dataset import Dataset
 from distml.data.importers.formats import open_data
-from distml.data.inputs import as_rows, checked_rows
+from distml.data.inputs import checked_rows
 from distml.data.layout import Expected, Layout
 from distml.data.schema import Schema
-from distml.data.sources import InMemory
-from distml.data.table import Table
 from distml.learners.preprocessing.encoder import TableEncoder
 
 
@@ -40,24 +36,6 @@ def checked_data(paths: Sequence[str], layout: Layout) -> Iterator[Dataset]:
         rows = data.described(data.X)
         is_encoded = layout.expected and layout.expected.schema.has_gaps
         yield replace(data, X=replace(rows if is_encoded else checked_rows(rows), names=None))
-
-
-def encoded(data: Dataset, *, standardize: bool = False) -> tuple[list[Any], Dataset]:
-    """Return a fitted encoder if a table needs one, and the data as plain numbers."""
-    rows, schema = data.X, data.schema or Schema()
-    if schema.has_gaps and not rows.in_place:
-        rows = rows.cached()  # so that looking for gaps costs no second decoding
-    if schema.codings or (schema.has_gaps and Table(rows).reduce(_count_gaps)):
-        encoder = TableEncoder(standardize=standardize or "auto")
-        rows = data.described(rows)
-        return [encoder.fit(rows)], replace(data, X=through([encoder], rows), feature_names=None)
-    if isinstance(rows.source, InMemory):  # checked at once, so that a learner needs no copy
-        return [], replace(data, X=replace(as_rows(rows.source.array), guards=rows.guards))
-    return [], replace(data, X=checked_rows(rows))
-
-
-def _count_gaps(block: np.ndarray) -> int:
-    return int(np.isnan(block).sum())
 
 
 @contextmanager

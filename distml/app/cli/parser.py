@@ -3,6 +3,7 @@
 import argparse
 import textwrap
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -59,11 +60,24 @@ def _train(parser: Parser) -> None:
 
 
 def _train_learner(name: str, parser: Parser) -> None:
-    from distml.app.cli.learners import add_learner_flags, literal
+    from distml.app.cli.learners import add_learner_flags
 
     add = parser.add_argument
     add("data", nargs="+", metavar="DATA", help="labelled rows, in one file or several")
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    _add_fitting_flags(parser, name)
+    text = "keep this share of the rows, such as 0.2, out of training, and score the model on them"
+    add("--holdout", type=_share, metavar="SHARE", help=text)
+    add("--no-baseline", action="store_true", help="do not also fit the report's baseline")
+    group = parser.add_argument_group("the learner")
+    _finish(parser, "train:train", learner=name)
+    add_learner_flags(parser, group, name)
+
+
+def _add_fitting_flags(parser: Parser, name: str) -> None:
+    from distml.app.cli.learners import literal
+
+    add = parser.add_argument
     add("--standardize", action="store_true", help="give each column mean 0 and variance 1")
     add(
         "--pca",
@@ -72,11 +86,17 @@ def _train_learner(name: str, parser: Parser) -> None:
         help="first keep N principal components, or a share of the variance such as 0.95, "
         "which is the default above 500 columns; 0 keeps the columns as they are",
     )
+    parser.set_defaults(normalize=False)
+    if name != "OASIS":  # which does so itself, under the same flag
+        add("--normalize", action="store_true", help="after those, give each row length 1")
     add("--seed", type=int, default=0, metavar="S", help="of every random choice (default: 0)")
-    add("--no-baseline", action="store_true", help="do not also fit the report's baseline")
-    group = parser.add_argument_group("the learner")
-    _finish(parser, "train:train", learner=name)
-    add_learner_flags(parser, group, name)
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (share := float(text)) < 1:
+            return share
+    raise argparse.ArgumentTypeError(f"{text!r} is not a share between 0 and 1, such as 0.2")
 
 
 def _evaluate(parser: Parser) -> None:

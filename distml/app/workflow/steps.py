@@ -91,9 +91,9 @@ def taken_by(method: Callable[..., Any], data: Dataset) -> dict[str, np.ndarray]
 def fit_steps(steps: Sequence[Any], rows: Rows, data: Dataset) -> None:
     """Fit each step on the output of the one before."""
     for step in steps[:-1]:
-        call(step.fit, rows, data, data.y)
+        call(step.fit, _input_of(step, rows), data, data.y)
         rows = through([step], rows)
-    call(steps[-1].fit, rows, data, data.y)
+    call(steps[-1].fit, _input_of(steps[-1], rows), data, data.y)
 
 
 def through(steps: Sequence[Any], rows: Rows) -> Rows:

@@ -6,6 +6,7 @@ A *unit* is what was sampled independently: a group such as a speaker, a sequenc
 import numpy as np
 from scipy.special import bdtr, betaincinv, chdtrc, stdtrit
 
+from distml.app.workflow.parts import sequence_numbers
 from distml.core.labels import encode_groups
 from distml.data.dataset import Dataset
 
@@ -18,10 +19,7 @@ def units_of(data: Dataset) -> np.ndarray | None:
     units = encode_groups(data.groups, np.shape(data.X)[0])
     count = 1 if units is None else units.max() + 1
     if data.lengths is not None and count < min(_ENOUGH_GROUPS, len(data.lengths)):
-        lengths = np.asarray(data.lengths, np.intp)
-        units = np.repeat(
-            np.arange(np.count_nonzero(lengths), dtype=np.int32), lengths[lengths > 0]
-        )
+        units = sequence_numbers(data)
     return units if units is not None and units.any() else None
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from distml.core.errors import is_heard
 from distml.core.names import listed
 from distml.core.options import check_count
 from distml.core.stored import Stored
@@ -21,6 +22,7 @@ from distml.learners.preprocessing.base import Preprocessor
 from distml.learners.preprocessing.survey import Survey, centres_and_scales, survey
 
 logger = logging.getLogger(__name__)
+logger.addFilter(is_heard)
 
 # Fewer gaps than these are filled without being marked.
 _MARKED_ROWS, _MARKED_SHARE = 5, 0.01

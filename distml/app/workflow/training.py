@@ -1,0 +1,118 @@
+"""What comes before a learner: encoding a table, scaling, PCA and unit lengths."""
+
+import logging
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distml.app.workflow.steps import fit_steps, through
+from distml.core.errors import is_heard
+from distml.core.labels import encode_labels
+from distml.core.names import as_text
+from distml.data.dataset import Dataset
+from distml.data.inputs import as_rows, checked_rows
+from distml.data.rows import Rows
+from distml.data.schema import Schema
+from distml.data.sources import InMemory
+from distml.data.table import Table
+from distml.data.wild import ordinary_rows
+from distml.learners.preprocessing.encoder import TableEncoder
+from distml.learners.preprocessing.normalizer import Normalizer
+from distml.learners.preprocessing.pca import PCA
+from distml.learners.preprocessing.scaler import StandardScaler
+from distml.runtime.settings import fits
+
+logger = logging.getLogger(__name__)
+logger.addFilter(is_heard)
+
+_WIDE_COLUMNS = 500
+_KEPT_VARIANCE = 0.95
+
+
+class Preparation(NamedTuple):
+    """The options of `distml train`. A `pca` of None reduces wide rows only, and 0 none."""
+
+    standardize: bool = False
+    pca: float | None = None
+    normalize: bool = False
+    encode: bool = False
+
+    def suited_to(self, table: Dataset) -> tuple["Preparation", Dataset]:
+        """Settle whether a whole table needs encoding, so that any part of it is treated alike."""
+        rows, schema = table.X, table.schema or Schema()
+        if schema.has_gaps and not rows.in_place:
+            rows = rows.cached()  # so that looking for gaps costs no second decoding
+        encode = bool(schema.codings or (schema.has_gaps and Table(rows).reduce(_count_gaps)))
+        _check_pca(self.pca, len(rows) if encode else min(rows.shape))
+        return self._replace(encode=encode), replace(table, X=rows if encode else _checked(rows))
+
+    def fit(self, table: Dataset) -> tuple[list[Any], Dataset]:
+        """Return the fitted steps, and the data as they leave it."""
+        encoder, data = [], table
+        if self.encode:
+            rows = table.described(table.X)
+            encoder = [TableEncoder(standardize=self.standardize or "auto").fit(rows)]
+            data = replace(table, X=through(encoder, rows), feature_names=None, schema=None)
+        steps = self._steps(data.X.shape)
+        if steps:
+            data = replace(data, X=self._fitted(steps, data), feature_names=None)
+        return [*encoder, *steps], data
+
+    def _steps(self, shape: tuple[int, ...]) -> list[Any]:
+        steps: list[Any] = [StandardScaler()] if self.standardize and not self.encode else []
+        if self.pca or (self.pca is None and shape[1] > _WIDE_COLUMNS):
+            steps.append(PCA(min(self.pca or _KEPT_VARIANCE, *shape)))
+        return steps + [Normalizer()] * self.normalize
+
+    def _fitted(self, steps: list[Any], data: Dataset) -> Rows:
+        """Fit steps that take plain numbers, and return what they make of the rows."""
+        # A bad label need not wait for these passes.
+        codes = encode_labels(data.y, len(data.X), min_classes=1, any_number=True)[1]
+        is_worth_holding = not data.X.in_place and fits(data.X.nbytes)  # decompress it once
+        rows = data.X.cached() if is_worth_holding else data.X
+        ordinary = ordinary_rows(rows, codes, type(steps[0]).__name__)
+        fit_steps(steps, ordinary.rows, Dataset(ordinary.rows, ordinary.codes))
+        if not len(ordinary.set_aside):  # else all go on, and so keep their numbers
+            rows = ordinary.rows
+        for pca in (step for step in steps if isinstance(step, PCA)):
+            logger.info(
+                "keeping %d principal components of %d columns, with %.1f%% of the variance%s",
+                pca.n_components_,
+                rows.shape[1],
+                100 * pca.explained_variance_ratio_.sum(),
+                "" if self.pca else "; --pca 0 turns this off",
+            )
+        return through(steps, rows).cached()
+
+
+def encoded(table: Dataset) -> tuple[list[Any], Dataset]:
+    """Return a fitted encoder if a table needs one, and the data as plain numbers."""
+    preparation, table = Preparation(pca=0).suited_to(table)
+    return preparation.fit(table)
+
+
+def with_names(steps: list[Any], table: Dataset) -> list[Any]:
+    """Tell a model's first step the names of the table's columns."""
+    if table.feature_names is not None:
+        steps[0].feature_names_in_ = np.array(as_text(table.feature_names), object)
+    return steps
+
+
+def _checked(rows: Rows) -> Rows:
+    if isinstance(rows.source, InMemory):  # checked at once, so that a learner needs no copy
+        return replace(as_rows(rows.source.array), guards=rows.guards)
+    return checked_rows(rows)
+
+
+def _count_gaps(block: np.ndarray) -> int:
+    return int(np.isnan(block).sum())
+
+
+def _check_pca(wanted: Any, most: int) -> None:
+    """PCA's own message would name n_components, which is a flag of some learners."""
+    is_count = type(wanted) is int and 1 <= wanted <= most
+    if wanted and not (is_count or (isinstance(wanted, float) and 0 < wanted < 1)):
+        raise ValueError(
+            f"--pca must be a count up to {most} or a share between 0 and 1, not {wanted!r}"
+        )
