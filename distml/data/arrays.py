@@ -2,6 +2,8 @@
 
 import sys
 import weakref
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,9 +33,35 @@ def to_dask(rows: Rows) -> Any:
         return dask.array.from_array(np.empty(rows.shape, rows.dtype), chunks=-1)
     lengths = tuple(stop - start for start, stop in spans)
     array = parts_to_dask([rows.span(*span) for span in spans], lengths, tail, rows.dtype)
+    if rows.names or rows.schema:
+        array = _named(array, rows.names, rows.schema)
     _origins[id(array)] = (array.name, rows)
     weakref.finalize(array, _origins.pop, id(array))
     return array
+
+
+def _named(array: Any, names: Any, schema: Any) -> Any:
+    """Return an array that tells `from_dask` of its columns, as any choice of its rows does too."""
+    named = _named_type()(array.dask, array.name, array.chunks, meta=array)
+    named.described = {"names": names, "schema": schema}
+    return named
+
+
+@cache
+def _named_type() -> type:
+    import dask.array
+
+    class NamedArray(dask.array.Array):
+        described: dict[str, Any]
+
+        def __getitem__(self, index: Any) -> Any:
+            part = super().__getitem__(index)
+            rows, *rest = index if isinstance(index, tuple) and index else (index,)
+            is_whole = all(i is ... or (isinstance(i, slice) and i == slice(None)) for i in rest)
+            keeps_columns = is_whole and rows is not None and part.ndim == self.ndim
+            return _named(part, **self.described) if keeps_columns else part
+
+    return NamedArray
 
 
 def ragged_to_dask(rows: Rows, n_chunks: int, tail: tuple[int, ...], dtype: DTypeLike) -> Any:
@@ -59,6 +87,7 @@ def from_dask(array: Any) -> Rows:
     name, rows = _origins.get(id(array), (None, None))
     if rows is not None and name == array.name:  # assigning to elements renames an array
         return rows
+    described = getattr(array, "described", {})
     if np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
     spans = even_spans(array.shape[0], partition_count(array.shape))
@@ -67,4 +96,4 @@ def from_dask(array: Any) -> Rows:
     chunks = (tuple(stop - start for start, stop in spans), *array.shape[1:])
     parts = array.rechunk(chunks, method="tasks").to_delayed(optimize_graph=False)
     filled = [Call(nan_filled, part) for part in parts.ravel()]
-    return Rows.from_parts(filled, spans, array.shape[1:], array.dtype)
+    return replace(Rows.from_parts(filled, spans, array.shape[1:], array.dtype), **described)

@@ -74,11 +74,11 @@ class Layout:
     format : str
         One of `FORMATS`. By default the file's first bytes and its name tell.
     features : str
-        The dataset of rows, or the group that holds it, in an HDF5 or .npz file. In a table, the
+        The dataset of rows, or the group that holds it, in a file of arrays. In a table, the
         columns to use, with commas between them.
     label, groups, id : str
         The column or dataset of labels, of groups and of the rows' names. A column is a name, or
-        a number from 1. For .npy and IDX, `label` may be a second file.
+        a number from 1. For arrays, each may also be a file or a pattern of files.
     sequences : str
         A column of a table. A new sequence starts wherever its value changes.
     drop : tuple of str

@@ -23,6 +23,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 
 import distml
+from distml.app.cli.main import main
 from distml.data.layout import Expected
 
 pytestmark = pytest.mark.filterwarnings(
@@ -163,7 +164,7 @@ def test_packed_hdf5_is_never_taken_as_stored(read):
         with pytest.raises(ValueError, match="scale_factor"):
             distml.PCA().fit(file["X"])
     assert_array_equal(read("data.h5").X, X / 2)
-    with pytest.raises(ValueError, match=r"is netCDF; open it with `distml\.read_data`"):
+    with pytest.raises(ValueError, match=r"scale_factor.*`distml\.read_data`"):
         distml.read_hdf5("data.h5")
 
 
@@ -175,12 +176,14 @@ def test_anndata_has_names_other_matrices_and_no_guessed_label(read):
     assert_array_equal(read("cells.h5ad", **CELL_TYPE, features="X_umap").X, X[:, :2] + 0.5)
     later = read("cells.h5ad", expected=Expected(2, ("e", "a"), data.label_name))
     assert (later.X.tolist(), later.y.tolist()) == (X[:, [4, 0]].tolist(), WORDS.tolist())
+    with pytest.raises(ValueError, match=r"is AnnData; open it with `distml\.read_data`"):
+        distml.read_hdf5("cells.h5ad")
     with pytest.raises(ValueError, match="give --label, from the columns of obs: 'cell_type', 'b"):
         read("cells.h5ad")
 
 
 def test_the_index_of_a_pandas_frame_is_no_feature(read):
-    TABLE.set_axis(pd.Index(np.arange(12) * 2)).to_hdf("data.h5", key="one")
+    TABLE.set_axis(pd.Index(np.arange(12) * 2, name="plot")).to_hdf("data.h5", key="one")
     TABLE[:3].to_hdf("data.h5", key="other")
     data = read("data.h5", features="one")
     assert (data.feature_names.tolist(), data.ids[1]) == (list("abcde"), 2)
@@ -216,6 +219,32 @@ def test_workers_read_zarr_in_place_and_never_take_lost_chunks_for_zeros(client)
     shutil.rmtree("data.zarr")
     with pytest.raises(OSError, match=r"worker tcp://.* cannot see Zarr"):
         data.X.compute()
+
+
+def test_zarr_is_read_at_a_url(s3_url):
+    zarr_group(url := f"{s3_url}/data.zarr")
+    data = distml.read_data(url)
+    assert_array_equal(distml.KNeighborsClassifier(1).fit(data.X, data.y).predict(X), WORDS)
+    zarr.open(url)["X"][0] = 9
+    with pytest.raises(OSError, match="has changed"):
+        distml.StandardScaler().fit(data.X)
+
+
+@pytest.mark.parametrize("method", ["to_netcdf", "to_zarr"])
+@pytest.mark.parametrize("is_table", [False, True])
+def test_train_fills_the_gaps_and_remembers_the_label(method, is_table, capsys, read):
+    values = np.where(np.eye(12, 5), np.nan, Y[:, None] + X / 1000)
+    data = labelled(values).assign(other=("y", Y))
+    if is_table:
+        data = data["v"].to_dataset("band").assign(kind=data["kind"])
+    for name in set(data) - {"kind", "other"}:
+        data[name].encoding["_FillValue"] = -999
+    getattr(data, method)("data")
+    assert main(["train", "knn", "data", "--label", "kind", "-k", "1", "-o", "model.h5"]) == 0
+    assert main(["evaluate", "model.h5", "data"]) == 0
+    assert "error 0.00% (0 of 12 rows" in capsys.readouterr().out
+    assert_allclose(read("data", **KIND).X, values)
+    assert distml.load("model.h5").feature_names_in_.tolist() == list("abcde")
 
 
 def test_float16_stays_float16_on_disk():

@@ -285,6 +285,13 @@ def test_candidates_are_listed_where_the_choice_is_not_obvious(read):
     assert_array_equal(read("data.h5", features="a", label="second").y, Y + 1)
 
 
+def test_what_cannot_be_read_is_harmless_beside_our_layout():
+    with h5py.File(written(X=X, y=Y, other=Y), "r+") as file:
+        file.update(dict.fromkeys(["graph/data", "graph/indices", "graph/indptr"], Y))
+        file.attrs["scale_factor"] = file["other"].attrs["scale_factor"] = 2
+    assert_array_equal(read_hdf5("data.h5").X, X)
+
+
 @pytest.mark.parametrize("vector", [np.arange(40), Y / 2, np.arange(40).astype("S")])
 def test_a_lone_vector_is_the_labels_only_if_it_looks_like_them(read, vector):
     assert_array_equal(read(written(X=X, gnd=Y)).y, Y)

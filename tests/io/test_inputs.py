@@ -77,3 +77,14 @@ def test_a_null_in_a_frame_is_a_nan(frame):
     table.loc[41, "c"] = pd.NA
     with pytest.raises(ValueError, match="NaN at row 41, column 2"):
         distml.StandardScaler().fit(frame(table))
+
+
+@pytest.mark.parametrize("index", [np.s_[:30], np.s_[Y > 0], np.s_[[7, 2], ...], np.s_[::-1, :]])
+def test_a_choice_of_a_files_rows_keeps_its_names_and_categories(index):
+    TABLE[[*"dbca"]].assign(label=Y).to_csv("turned.csv", index=False)
+    TABLE.assign(e=np.array([*"uvw"])[Y], label=Y).to_csv("words.csv", index=False)
+    model, turned = distml.StandardScaler().fit(TABLE), distml.read_data("turned.csv").X
+    assert_array_equal(model.transform(turned[index][:2]), model.transform(TABLE)[index][:2])
+    assert not hasattr(distml.StandardScaler().fit(turned[:, ::-1]), "feature_names_in_")
+    with pytest.raises(ValueError, match="TableEncoder"):
+        distml.StandardScaler().fit(distml.read_data("words.csv").X[index])

@@ -103,6 +103,17 @@ def test_what_cannot_be_scored_is_explained():
             evaluate_retrieval(model.fit(*TRAIN), Dataset(X, Y))
 
 
+def test_a_table_with_gaps_and_categories_is_scored_as_its_model_encodes_it(tmp_path):
+    table = pd.DataFrame(X[:, :4]).add_prefix("f").assign(kind=np.array([*"uvw"])[Y % 3])
+    table.loc[::9, "f1"] = np.nan
+    model = make_pipeline(distml.TableEncoder(), distml.KNeighborsClassifier()).fit(table, Y)
+    points, data = np.asarray(model[0].transform(table)), Dataset(table, Y)
+    assert figures(evaluate_retrieval(model, data)) == by_loop(cdist(points, points), Y)
+    plain = by_loop(cdist(points, points, "cosine"), Y).expected[2]
+    facts = distml.write_report(tmp_path / "page.html", model, data)
+    assert facts["cosine_map_at_r"] == pytest.approx(plain)
+
+
 def test_the_commands(tmp_path, monkeypatch, capsys):
     def run(line):
         assert main([*line.split(), "--json"]) == 0

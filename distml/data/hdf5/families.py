@@ -10,6 +10,8 @@ from distml.data.hdf5.files import open_hdf5
 from distml.data.paths import blamed_on
 
 TITLES = {"anndata": "AnnData", "netcdf": "netCDF", "pandas": "pandas' HDF5"}
+# Plain HDF5, some dataset of which has netCDF's attributes for packed or missing values.
+PACKED = "packed"
 
 _TO_ANNDATA = "read it with scanpy, and save it as .h5ad"
 # By an attribute of any group or dataset.
@@ -27,12 +29,11 @@ _REFUSED_GROUPS = {
     ("matrix", "row_attrs", "col_attrs"): _REFUSED["LOOM_SPEC_VERSION"],
     ("barcodes", "indptr"): f"it is a matrix from 10x Genomics; {_TO_ANNDATA}",
     ("assays", "cell.names"): "it is an h5Seurat file; convert it to .h5ad",
-    ("data", "indices", "indptr"): "it holds a sparse matrix; save that with scipy.sparse.save_npz",
 }
 
 
 def format_inside(path: Path) -> str:
-    """Return one of `TITLES`, or "hdf5" for plain datasets. Raise for what we cannot read."""
+    """Return one of `TITLES`, `PACKED` or "hdf5". Raise for what we cannot read."""
     with open_hdf5(path) as file, blamed_on(path):
         is_early_anndata = path.suffix.lower() == ".h5ad" and "obs" in file
         if is_early_anndata or file.attrs.get("encoding-type") in ("anndata", b"anndata"):
@@ -52,4 +53,5 @@ def _format_of_node(node: Any) -> str | None:
     if faults:
         raise ValueError(faults[0])
     known = [name for mark, name in _MARKS.items() if mark in marks]
-    return known[0] if known else "netcdf" if packing_of(node.attrs) else None
+    is_packed = isinstance(node, h5py.Dataset) and packing_of(node.attrs)
+    return known[0] if known else PACKED if is_packed else None

@@ -51,8 +51,8 @@ def read_hdf5(
     -------
     Dataset
         `X` is a dask array. `groups`, `lengths`, `ids` and `feature_names` come from the datasets
-        of those names, where there are any. Our estimators see the names of the columns of `X`
-        itself, but not those of a slice of it.
+        of those names, where there are any. Our estimators see the names of the columns of `X`,
+        and of any choice of its rows.
     """
     layout = Layout(
         features=None if features == "X" else features,
@@ -86,13 +86,21 @@ def list_members(file: h5py.File) -> dict[str, Member]:
     names: list[str] = []
     file.visit_links(names.append)
     nodes = {name: file.get(name) for name in names if not name.startswith("#")}
-    faulty = {name: matlab.unreadable(node) for name, node in nodes.items() if node is not None}
+    faulty = {name: _unreadable(node) for name, node in nodes.items() if node is not None}
     return {
         name: member or _member(nodes[name])
         for name, member in faulty.items()
         if member or isinstance(nodes[name], h5py.Dataset)
         if not faulty.get(posixpath.dirname(name))
     }
+
+
+def _unreadable(node: Any) -> Member | None:
+    if isinstance(node, h5py.Group) and all(n in node for n in ("data", "indices", "indptr")):
+        n_rows = len(node["indptr"]) - 1
+        shape = tuple(map(int, np.ravel(node.attrs.get("shape", (n_rows, n_rows)))))
+        return Member(shape, np.dtype(float), "a sparse matrix; save it with scipy.sparse.save_npz")
+    return matlab.unreadable(node)
 
 
 def _member(dataset: h5py.Dataset) -> Member:

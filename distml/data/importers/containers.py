@@ -6,7 +6,7 @@ method `rows()`, workers can read it in place. A format supplies only a `Loader`
 
 import math
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -218,19 +218,23 @@ def _table_pieces(table: Any, layout: Layout) -> Iterator[Piece]:
     if isinstance(table, Mapping):
         if "ids" in table and not layout.id:
             layout = replace(layout, id="ids")
-        return read_records([{name: array[:].ravel() for name, array in table.items()}], layout)
+        first = next(iter(table.values()))
+        spans = _spans(first, len(table)) if len(first.shape) == 1 else [(None, None)]
+        return read_records(
+            ({n: v[a:b].ravel() for n, v in table.items()} for a, b in spans), layout
+        )
     if fields := table.dtype.names:
         blocks = (table[start:stop].ravel() for start, stop in _spans(table))
         return read_records(({name: block[name] for name in fields} for block in blocks), layout)
     return read_matrix((flat_rows(table, *span) for span in _spans(table)), layout)
 
 
-def _spans(array: Any) -> list[tuple[int, int]]:
-    """Cut an array into blocks, by whole chunks if it has any that are not too large."""
+def _spans(array: Any, n_alike: int = 1) -> Iterable[tuple[Any, Any]]:
+    """Cut an array, or several alike, into blocks: of whole chunks, unless those are too large."""
     _check_size(array)
     shape = array.shape
-    row_bytes = max(1, math.prod(shape[1:]) * array.dtype.itemsize)
+    row_bytes = max(1, n_alike * math.prod(shape[1:]) * array.dtype.itemsize)
     step, chunk_rows = max(1, BLOCK_BYTES // row_bytes), getattr(array, "chunk_rows", 1)
     if chunk_rows * row_bytes <= _LARGEST_BLOCK_BYTES:
         step = math.ceil(step / chunk_rows) * chunk_rows
-    return [(row, min(row + step, shape[0])) for row in range(0, shape[0], step)]
+    return ((row, min(row + step, shape[0])) for row in range(0, shape[0], step))

@@ -28,7 +28,8 @@ def choose_variables(variables: Mapping[str, Any], layout: Layout) -> Contents:
     if others and any(data[key].dimensions != (rows,) for key in others):
         raise ValueError(f"the variables {', '.join(names)} do not share one dimension")
     arrays = {key: v for key, v in data.items() if v.dimensions == (rows,) or key in labels}
-    arrays[name] = features
+    own = [posixpath.join(folder, each) for each in ("lengths", "feature_names")]
+    arrays |= {key: data[key] for key in own if key in data} | {name: features}
     if (ids := variables.get(posixpath.join(folder, rows))) and ids.dimensions == (rows,):
         arrays.setdefault(posixpath.join(folder, "ids"), ids)
     titles = variables.get(posixpath.join(folder, columns[0])) if len(columns) == 1 else None

@@ -9,7 +9,7 @@ import h5py
 
 from distml.core.names import listed
 from distml.core.options import check_choice
-from distml.data.hdf5.families import format_inside
+from distml.data.hdf5.families import PACKED, format_inside
 from distml.data.importers.npy import vecs_suffix
 from distml.data.importers.streams import open_bytes
 from distml.data.layout import FORMATS, Layout
@@ -47,6 +47,7 @@ _UNREADABLE = {
     rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*": f"a SAS file; {_AS_TABLE}",
     rb"SQLite format 3\0|.{8}DUCK[\0-\x7f]\0": f"a database; export a table, and {_AS_TABLE}",
     rb"ORC[\0-\x08\x0b-\x1f]|ORC.{0,99}\0|Obj\x01": "ORC or Avro; save it as Parquet",
+    rb"Octave-1-[LB]|# Created by Octave": "Octave's own format; save it with -v7",
     rb"FEA1": "Feather of version 1; save it again with a current library",
     rb"%PDF-": "a PDF document",
     rb"RIFF.{4}WAVE|fLaC\0|OggS\0|ID3[\x02-\x04]|NIST_1A": "audio; see `import --format speech`",
@@ -97,7 +98,7 @@ def _folder_format(folder: Location) -> str:
 
 def _file_format(path: Path) -> str:
     if h5py.is_hdf5(path) or path.suffix.lower() in (".h5", ".hdf5", ".h5ad"):
-        return format_inside(path)
+        return "netcdf" if (inside := format_inside(path)) == PACKED else inside
     if vecs_suffix(path):
         return "vecs"
     with open_bytes(path) as file:
