@@ -6,6 +6,7 @@ and equal ones are one object.
 
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -73,22 +74,25 @@ def concatenated(blocks: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def _joined_text(blocks: Iterable[np.ndarray], repeats: float = 1.0) -> np.ndarray:
-    held: list[np.ndarray] = []
+    """Grow the result in place, as joining at the end would need the memory twice."""
     pool: dict[Any, Any] = {}
-    n_rows, padded_bytes, object_bytes = 0.0, 0, 0.0  # the bytes are those of a row
-    for block in blocks:
-        if held and not block.size:
-            continue
-        sample = block[:_SAMPLE_SIZE].tolist() or [""]
-        object_bytes = (
-            object_bytes or 8 + sum(map(sys.getsizeof, {*sample})) / len(sample) / repeats
-        )
-        n_rows, padded_bytes = n_rows + len(block) * repeats, max(padded_bytes, _width(block))
-        is_padded = padded_bytes <= object_bytes or n_rows * padded_bytes <= _HARMLESS_BYTES
-        held.append(_padded(block) if is_padded else _shared(block, pool))
-    if not is_padded:
-        held = [block if block.dtype.kind == "O" else _shared(block, pool) for block in held]
-    return np.concatenate(held)
+    first = next(blocks := iter(blocks))
+    sample = first[:_SAMPLE_SIZE].tolist() or [b"" if first.dtype.kind == "S" else ""]
+    object_bytes = 8 + sum(map(sys.getsizeof, {*sample})) / len(sample) / repeats
+    joined, n_rows = np.empty(0, "S1" if isinstance(sample[0], bytes) else "U1"), 0
+    for block in filter(len, chain([first], blocks)):
+        stop = n_rows + len(block)
+        if joined.dtype.kind != "O":
+            width = max(joined.itemsize, _width(block))
+            if width > object_bytes and stop * repeats * width > _HARMLESS_BYTES:
+                joined = _shared(joined, pool)
+        block = _shared(block, pool) if joined.dtype.kind == "O" else _padded(block)
+        joined = joined.astype(np.promote_types(joined.dtype, block.dtype), copy=False)
+        if stop > len(joined):
+            joined.resize(stop + stop // 8, refcheck=False)
+        joined[n_rows:stop], n_rows = block, stop
+    joined.resize(n_rows, refcheck=False)
+    return joined
 
 
 def _width(words: np.ndarray) -> int:
@@ -103,28 +107,41 @@ def _padded(words: np.ndarray) -> np.ndarray:
 
 
 def _shared(words: np.ndarray, pool: dict[Any, Any]) -> np.ndarray:
-    listed = words.tolist()
-    return np.fromiter(map(pool.setdefault, listed, listed), object, len(listed))
+    seen, places = _hashed(words)
+    listed = seen.tolist()
+    return np.fromiter(map(pool.setdefault, listed, listed), object, len(listed))[places]
 
 
 def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct values, and each row's index among them as int32."""
     seen, places = _hashed(values)
     distinct, ranks = np.unique(seen, return_inverse=True)  # which also joins 0.0 and -0.0
-    ranks, codes = ranks.astype(np.int32), np.empty(len(values), np.int32)
+    ranks, codes = ranks.astype(np.int32), places if places.flags.owndata else np.empty_like(places)
     for part, out in zip(slices(places), slices(codes), strict=True):
         ranks.take(part, out=out, mode="clip")
     return distinct, codes
 
 
 def _hashed(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number the values in the order that they first come."""
-    if values.dtype.kind == "O":
-        index = {value: place for place, value in enumerate(dict.fromkeys(values))}
-        places = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
-        return np.fromiter(index, object), places
+    """Return the distinct values in any order, and each row's index among them."""
+    if values.dtype.kind in "OT":
+        return _hashed_objects(values.astype(object, copy=False))
     content = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
     entries = pa.Array.from_buffers(pa.binary(values.itemsize), len(values), [None, content])
     coded = entries.dictionary_encode()
     seen = np.frombuffer(coded.dictionary.buffers()[1], values.dtype, len(coded.dictionary))
     return seen, np.from_dlpack(coded.indices)
+
+
+def _hashed_objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that hold the very same object are found by its address, and only one is looked up."""
+    index: dict[Any, int] = {}
+    places, start = np.empty(len(values), np.int32), 0
+    for part in slices(values):
+        addresses, copies = _hashed(np.frombuffer(part.tobytes(), np.intp))
+        rows = np.empty(len(addresses), np.intp)
+        rows[copies] = np.arange(len(part))
+        own = [index.setdefault(value, len(index)) for value in part[rows]]
+        places[start : start + len(part)] = np.array(own, np.int32)[copies]
+        start += len(part)
+    return np.fromiter(index, object), places

@@ -81,9 +81,9 @@ def test_commands_and_predictions():
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.float64, "U3", object])
-def test_finding_the_codes_takes_eight_bytes_a_row(dtype):
+def test_finding_the_codes_takes_little_more_than_the_codes(dtype):
     y = (np.arange(500_000) % 40).astype(dtype)
-    with within(8 * len(y) + 1e6):
+    with within(4 * len(y) + 2e6):
         encode_labels(y, len(y))
 
 
