@@ -19,7 +19,7 @@ Metric = float | np.ndarray
 # A tile aims for the cache, but GEMM needs a larger one to reach its speed on wide rows.
 _SMALLEST_SIDE, _LARGEST_SIDE = 384, 1024
 
-_ORIGIN_SAMPLE = 31
+_ORIGIN_SAMPLE, _SPREAD_SAMPLE = 31, 2048
 
 # A call reads all the points, which only hundreds of queries repay, and should take a millisecond.
 _FEWEST_QUERIES, _LEAF_PAIRS = 256, 2**20
@@ -80,12 +80,19 @@ class Terms(NamedTuple):
     points: np.ndarray
     outputs: np.ndarray
     weights: np.ndarray
+    shape: tuple[int, ...]
 
     @classmethod
     def of(cls, weights: np.ndarray) -> "Terms":
         """List, point by point, what is not zero in shape (n_outputs, n_points)."""
         points, outputs = np.divmod(np.flatnonzero((weights != 0).T), len(weights))
-        return cls(points, outputs, weights[outputs, points])
+        return cls(points, outputs, weights[outputs, points], weights.shape)
+
+    def take(self, points: slice) -> "Terms":
+        """Return the terms of some consecutive points, which are then numbered from 0."""
+        own = slice(*self.points.searchsorted([points.start, points.stop]))
+        shape = self.shape[0], points.stop - points.start
+        return Terms(self.points[own] - points.start, self.outputs[own], self.weights[own], shape)
 
 
 def embed(rows: np.ndarray, metric: Metric) -> np.ndarray:
@@ -104,6 +111,14 @@ def central_point(points: np.ndarray) -> np.ndarray:
     return sample[len(sample) // 2].astype(np.float64)
 
 
+def typical_squared_distance(rows: np.ndarray, metric: Metric = 1.0) -> float:
+    """Return the mean squared distance between rows, but for any that lie far off, or else 1."""
+    points = embed(rows[:: 1 + len(rows) // _SPREAD_SAMPLE] - central_point(rows), metric)
+    spreads = np.vecdot(points, points)
+    is_near = spreads <= 100 * (np.quantile(spreads, 0.95) or spreads.max())
+    return 2 * float(points[is_near].var(axis=0).sum()) or 1.0
+
+
 def gaussian_kernel(queries: np.ndarray, rows: np.ndarray, metric: Metric = 1.0) -> np.ndarray:
     """Return the float64 kernel between rows, of shape (len(queries), len(rows))."""
     kernel_map = KernelMap(central_point(rows), metric)
@@ -117,22 +132,27 @@ def kernel_between(left: Points, right: Points, out: np.ndarray | None = None) -
     return products
 
 
-def kernel_sums(points: Points, queries: Points, terms: Terms) -> np.ndarray:
-    """Return `weights @ kernel(points, queries)`, summed in float64: (n_outputs, n_queries)."""
+def kernel_sums(points: Points, queries: Points, terms: Terms | np.ndarray) -> np.ndarray:
+    """Return `weights @ kernel(points, queries)`, of shape (n_outputs, n_queries).
+
+    Sparse weights are given as terms, and summed in float64. Dense ones are given as a matrix.
+    """
     (n_points, n_columns), n_queries = points.coordinates.shape, len(queries.norms)
     side = min(max(_SMALLEST_SIDE, 2 * n_columns), _LARGEST_SIDE)
     height = min(n_points, side**2 // min(side, n_queries))
     width = min(n_queries, side**2 // height)
-    sums = np.zeros((terms.outputs.max() + 1, n_queries))
+    sums = np.zeros((terms.shape[0], n_queries))
     buffer = np.empty(height * width, points.dtype)
     for rows in strips(n_points, height):
-        own = slice(*np.searchsorted(terms.points, [rows.start, rows.stop]))
         left = points.take(rows)
-        local = terms.points[own] - rows.start, terms.outputs[own], terms.weights[own]
+        own = terms.take(rows) if isinstance(terms, Terms) else terms[:, rows].astype(points.dtype)
         for columns in strips(n_queries, width):
             tile = buffer[: len(left.norms) * (columns.stop - columns.start)]
             tile = kernel_between(left, queries.take(columns), tile.reshape(len(left.norms), -1))
-            add_rows(sums, columns.start, tile, *local)
+            if isinstance(own, Terms):
+                add_rows(sums, columns.start, tile, own.points, own.outputs, own.weights)
+            else:
+                sums[:, columns] += own @ tile
     return sums
 
 

@@ -13,7 +13,8 @@ from scipy.special import softmax
 
 from distml.core.sampling import stratified_sample
 from distml.data.rows import Rows
-from distml.learners.metric.megm.objective import Deformation, LeaveOneOut, typical_squared_distance
+from distml.kernels.dense import typical_squared_distance
+from distml.learners.metric.megm.objective import Deformation, LeaveOneOut
 
 seeds = st.integers(0, 10_000)
 

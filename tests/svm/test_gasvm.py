@@ -6,7 +6,6 @@ import dask
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris, load_wine
 from sklearn.multiclass import OneVsRestClassifier
@@ -15,7 +14,6 @@ from sklearn.svm import SVC
 
 import distml
 from distml import GASVM, LMNN, MEGM
-from distml.learners.svm.choice import Sample, smoothed_errors
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 FIXED = {"C": 10, "gamma": 1, "scaling": "standard"}
@@ -105,23 +103,6 @@ def test_calibration_gives_probabilities():
     assert model.predict_proba(IRIS)[np.arange(150), SPECIES].mean() > 0.8
 
 
-def test_the_sample_is_bounded_and_every_class_trains_in_every_fold():
-    codes = np.repeat(np.arange(80), np.r_[9000, np.full(40, 2), np.ones(39, int)])
-    rows = distml.data.inputs.as_rows(codes[:, None].astype(float))
-    sample = Sample.draw(rows, codes, 2 * np.eye(80) - 1, seed=0)
-    assert sample.bounds.shape == (50, len(sample.rows))
-    assert len(sample.rows) < 2100
-    assert_array_equal(sample.bounds.argmax(axis=0), sample.rows[:, 0])
-    for fold in range(4):
-        assert len(set(sample.codes[sample.folds != fold])) == 50
-
-
-def test_smoothed_error_looks_at_the_lead_over_the_best_rival():
-    outputs = np.array([[1.0, 0.5, -9.0], [-2.0, -1.0, -3.0]])
-    assert_allclose(smoothed_errors(outputs.T, np.array([0, 2])), expit([-2.0, 8.0]))
-    assert_allclose(smoothed_errors(np.array([[0.5, 0.5]]), np.array([1, 0])), expit([-4, 4]))
-
-
 @pytest.mark.parametrize("per_class", [False, True])
 def test_same_bits_on_threads_and_workers(per_class, everywhere):
     X, y = one_column_a_class(80)
@@ -160,7 +141,14 @@ def test_an_interrupted_fit_repeats_no_round_and_ends_with_the_same_bits(stage, 
 
 @pytest.mark.parametrize(
     "option",
-    [{"C": "big"}, {"gamma": 0}, {"scaling": 1}, {"max_metric_rows": 1}, {"metric_learner": "x"}],
+    [
+        {"C": "big"},
+        {"gamma": 0},
+        {"scaling": 1},
+        {"max_metric_rows": 1},
+        {"n_landmarks": 0},
+        {"metric_learner": "x"},
+    ],
 )
 def test_bad_options_are_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):

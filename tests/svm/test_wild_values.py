@@ -54,7 +54,7 @@ def test_a_constant_column_leaves_the_default_width_alone(offset):
     assert_allclose(OneVsAllSVC().fit(wider, y).decision_function(wider), expected, atol=0.01)
 
 
-@pytest.mark.parametrize("name", ["svm", "megm"])
+@pytest.mark.parametrize("name", MODELS)
 def test_a_column_that_is_constant_but_for_rounding_is_harmless(name):
     (X, y), (X_test, y_test) = quadrants(0), quadrants(1)
     start = np.random.default_rng(2).uniform(0, 100, len(X))

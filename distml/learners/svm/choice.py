@@ -1,169 +1,217 @@
-"""Choose a GASVM's scaling, metric, kernel width and cost by cross-validation on a sample."""
+"""Choose a GASVM's scaling, metric, kernel width, cost and kind of SVM on held-out rows.
+
+Everything is first compared on a small sample. With many rows that is only a start: more rows
+favour a richer metric and a narrower kernel, so the best is learned again and tuned on larger ones.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from distml.core.sampling import stratified_sample, turns
+from distml.core.sampling import stratified_sample
 from distml.data.rows import Rows
-from distml.kernels.dense import KernelMap, add_rows, central_point, embed, kernel_between
-from distml.learners.metric.megm.objective import typical_squared_distance
-from distml.learners.svm.metrics import Recipe
-from distml.learners.svm.outputs import by_class
-from distml.learners.svm.pools import Settings, gram_of
-from distml.learners.svm.solver import solve
-from distml.optim.rounds import RoundState, run_rounds
-from distml.runtime.jobs import side_by_side
+from distml.learners.metric.megm.estimator import MEGM
+from distml.learners.svm.metrics import Learned, Recipe
+from distml.learners.svm.pools import Settings
+from distml.learners.svm.samples import Sampler
+from distml.learners.svm.trials import Candidate, Hyperparameters, Trial, Validation
 
-_SAMPLE_ROWS, _SAMPLE_CLASSES, _FOLDS = 2000, 50, 4
+# Past this, a sample cannot fix a metric, and trying costs the square of the columns.
+MOST_LEARNED_COLUMNS = 1000
 
 # Pairs of (g, C) for the kernel exp(-g D / mean D). The first wins a tie.
-_SHAPES = ((2.0, 10.0), (0.5, 10.0), (0.5, 1.0), (0.5, 1000.0), (0.125, 10.0), (8.0, 10.0))
+_FIRST_GRID = ((2.0, 10.0), (0.5, 10.0), (0.5, 1.0), (0.5, 1000.0), (0.125, 10.0), (8.0, 10.0))
+_GAMMA_STEP, _COST_STEP, _MOST_STEPS = 2, 5, 8
 
-# A lead of 1 over the best rival class counts as 2% of an error, and a tie as half.
-_STEEPNESS = 4.0
+# The rows that train in the first trials, in later exact ones and in those on landmarks.
+_FIRST_ROWS, _EXACT_ROWS, _LANDMARK_ROWS, _HELD_OUT_ROWS = 2000, 8000, 32_000, 4000
 
-# Outputs this close to the optimum's move a score far less than the draw of the folds does.
-_TRIAL_TOL = 0.01
+_TRIAL_LANDMARKS, _MOST_LANDMARKS, _ROWS_PER_LANDMARK = 1024, 4096, 10
 
+# Each misplaced row is a support vector, so where classes overlap exact SVMs take quadratic time.
+_MOST_EXACT_ROWS = 2**17
 
-class Shape(NamedTuple):
-    """A kernel's gamma, outright or `relative` to the mean squared distance, and the cost C."""
-
-    gamma: float
-    relative: bool
-    C: float
-
-    def gamma_for(self, mean_squared_distance: float) -> float:
-        return self.gamma / mean_squared_distance if self.relative else self.gamma
+# A class needs some landmarks. With its own metric it has a basis to itself, which can be smaller.
+_FEWEST_CLASS_LANDMARKS, _PER_CLASS_SAVING = 8, 4
 
 
-def shapes_to_try(gamma: float | str, C: float | str) -> list[Shape]:
-    """Return the usual shapes, with whichever of gamma and C is not "auto" held fixed."""
-    shapes = (
-        Shape(
-            g if gamma == "auto" else float(gamma), gamma == "auto", c if C == "auto" else float(C)
-        )
-        for g, c in _SHAPES
-    )
-    return list(dict.fromkeys(shapes))
-
-
-class Sample(NamedTuple):
-    """Rows, and for each its class, its fold and its bound in every machine at C = 1."""
-
-    rows: np.ndarray
-    codes: np.ndarray
-    folds: np.ndarray
-    bounds: np.ndarray
-
-    @classmethod
-    def draw(cls, rows: Rows, codes: np.ndarray, bounds: np.ndarray, seed: int) -> "Sample":
-        """Sample the largest classes. A class's only row is in no fold, so it always trains."""
-        random = np.random.RandomState(seed)
-        classes = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_SAMPLE_CLASSES])
-        members = np.flatnonzero(np.isin(codes, classes))
-        picked = members[stratified_sample(codes[members], _SAMPLE_ROWS, random, 2 * _FOLDS)]
-        renumbered = np.searchsorted(classes, codes[picked])
-        folds = (turns(renumbered, random) + renumbered) % _FOLDS
-        folds[np.bincount(renumbered)[renumbered] == 1] = -1
-        machines = bounds if len(bounds) == 1 else bounds[classes]
-        return cls(rows.select(picked).to_numpy(), renumbered, folds, machines[:, codes[picked]])
-
-
-class Trial(NamedTuple):
-    """A recipe and a shape, and their smoothed error on held-out rows."""
+class Choice(NamedTuple):
+    """`learned` is the map for all the machines, if it is known already. `rows` are a sample."""
 
     recipe: Recipe
-    shape: Shape
-    error: float
+    learned: Learned | None
+    hyperparameters: Hyperparameters
+    n_landmarks: int | None
+    rows: np.ndarray
 
 
-@dataclass(frozen=True, kw_only=True)
-class _State(RoundState):
-    errors: np.ndarray | None = None
+@dataclass(kw_only=True)
+class Chooser:
+    """The training rows, and the options as the user gave them. `tried` gathers every trial."""
 
-
-class Judge(NamedTuple):
-    """Cross-validates recipes, learning each metric again in each fold."""
-
-    sample: Sample
-    shapes: Sequence[Shape]
+    rows: Rows
+    codes: np.ndarray
+    groups: np.ndarray | None
+    bounds: np.ndarray
+    learner: Any
     per_class: bool
+    gamma: float | str
+    C: float | str
+    n_landmarks: int | str | None
+    metric_rows: int | None
     settings: Settings
+    seed: int
+    tried: list[Trial] = field(default_factory=list)
 
-    def trials(self, recipes: Sequence[Recipe]) -> list[Trial]:
-        """Try every recipe with every shape."""
+    def choose(self, scalings: list[Recipe]) -> Choice:
+        """Choose among some scalings, and all else that is open."""
+        sampler = Sampler(self.rows, self.codes, self.groups, self.bounds, self.seed)
+        if sampler.n_rows > _EXACT_ROWS:
+            return self._choose_for_many_rows(sampler, scalings)
+        first = Validation(sampler.folded(_FIRST_ROWS), self.settings)
+        n_landmarks = None if isinstance(self.n_landmarks, str) else self.n_landmarks
+        grid, recipe = self._first_grid(self.gamma), scalings[0]._replace(learner=self.learner)
+        is_settled = self.learner is not None and len(grid) == len(scalings) == 1
+        if is_settled or not first.sample.held_out():
+            return Choice(recipe, None, grid[0], n_landmarks, first.sample.rows)
+        best = _best(self._screen(first, scalings))
+        if n_landmarks:
+            best = self._climb(first._replace(n_landmarks=self._trial_landmarks()), best)
+        recipe = best.candidate.recipe
+        return Choice(recipe, None, best.hyperparameters, n_landmarks, first.sample.rows)
 
-        def advance(_: _State) -> _State:
-            jobs = [(self, r, fold) for r in recipes for fold in range(_FOLDS)]
-            errors = np.reshape(side_by_side(_fold_errors, jobs), (len(recipes), _FOLDS, -1)).sum(
-                axis=1
+    def _choose_for_many_rows(self, sampler: Sampler, scalings: list[Recipe]) -> Choice:
+        training, held_out = sampler.split()
+        held_out = sampler.draw(held_out, _HELD_OUT_ROWS)
+
+        def validation(size: int, n_landmarks: int | None = None, step: int = 1) -> Validation:
+            sample = sampler.with_held_out(sampler.draw(training, size), held_out[::step])
+            return Validation(sample, self.settings, n_landmarks)
+
+        first = validation(_FIRST_ROWS, step=2)
+        trials = self._screen(first, scalings)
+        plain = [trial for trial in trials if trial.candidate.recipe.learner is None]
+        best = _best(plain) if plain and not _best(trials).beats(_best(plain)) else _best(trials)
+        exact = validation(min(_EXACT_ROWS, sampler.n_rows // 3))
+        if self._needs_landmarks(best):
+            larger = validation(_LANDMARK_ROWS, self._trial_landmarks())
+            best = self._climb(larger, self._relearned(larger, training, best))
+            best = self._exact_if_better(exact, best, _best(trials).hyperparameters)
+        elif best.candidate.recipe.learner is None:
+            best = self._climb(exact, best)
+        else:
+            best = self._climb(exact, self._relearned(exact, training, best))
+        recipe, (maps,) = best.candidate
+        n_landmarks = self._final_landmarks() if best.n_landmarks else None
+        learned = None if self.per_class else maps[0]
+        return Choice(recipe, learned, best.hyperparameters, n_landmarks, first.sample.rows)
+
+    def _screen(self, validation: Validation, scalings: list[Recipe]) -> list[Trial]:
+        """Choose the scaling under the Euclidean metric, and return the trials of the learners."""
+        start, grid, plain = scalings[0], self._first_grid(self.gamma), []
+        if self.learner is None or len(scalings) > 1:
+            # A gamma that comes with a learner says nothing about the Euclidean metric.
+            own_grid = grid if self.learner is None else self._first_grid("auto")
+            plain = self._try(validation, validation.candidates(scalings, False), own_grid)
+            start = _best(plain).candidate.recipe
+        recipes = [start._replace(learner=learner) for learner in self._learners()]
+        learned = self._try(validation, validation.candidates(recipes, self.per_class), grid)
+        return plain + learned if self.learner is None else learned
+
+    def _learners(self) -> list[Any]:
+        """The first gains most from more rows."""
+        if self.learner is not None:
+            return [self.learner]
+        if self.rows.shape[1] > MOST_LEARNED_COLUMNS:
+            return []
+        return [MEGM(), MEGM(diagonal=True, alpha=0.0, sparsity=1.0)]
+
+    def _relearned(self, validation: Validation, training: np.ndarray, best: Trial) -> Trial:
+        """Learn the best metric and the richest again from more rows, and return the better."""
+        if self.per_class:
+            return best
+        random, winner = np.random.RandomState(self.seed), best.candidate.recipe
+        picked = training[stratified_sample(self.codes[training], self.metric_rows, random)]
+        rows, codes = self.rows.select(picked).cached(), self.codes[picked]
+        richer = [one for one in self._learners()[:1] if repr(one) != repr(winner.learner)]
+        recipes = [winner, *(winner._replace(learner=learner) for learner in richer)]
+        candidates = [Candidate(recipe, [[recipe.learn(rows, codes)]]) for recipe in recipes]
+        if not richer:
+            return best._replace(candidate=candidates[0])
+        return _best(self._try(validation, candidates, [best.hyperparameters]))
+
+    def _climb(self, validation: Validation, best: Trial) -> Trial:
+        """Move gamma or C a step at a time, for as long as held-out rows clearly gain."""
+        known: dict[Hyperparameters, Trial] = {}
+        for _ in range(_MOST_STEPS):
+            near = [best.hyperparameters, *self._neighbors(best.hyperparameters)]
+            grid = [point for point in near if point not in known]
+            known |= zip(grid, self._try(validation, [best.candidate], grid), strict=True)
+            here, best = known[near[0]], _best([known[point] for point in near])
+            if not best.beats(here):
+                return here
+        return best
+
+    def _exact_if_better(self, exact: Validation, best: Trial, first: Hyperparameters) -> Trial:
+        """Where exact SVMs can be afforded, take them if they do clearly better."""
+        if self.n_landmarks != "auto" or len(self.rows) > _MOST_EXACT_ROWS:
+            return best
+        grid = list(dict.fromkeys([best.hyperparameters, first]))
+        rival = _best(self._try(exact, [best.candidate], grid))
+        same_rows = exact._replace(n_landmarks=best.n_landmarks)
+        if not rival.beats(*self._try(same_rows, [best.candidate], grid[:1])):
+            return best
+        return self._climb(exact, rival)
+
+    def _needs_landmarks(self, best: Trial) -> bool:
+        if self.n_landmarks != "auto":
+            return self.n_landmarks is not None
+        has_enough = len(self.bounds) * _FEWEST_CLASS_LANDMARKS <= _MOST_LANDMARKS
+        return has_enough and best.error * len(self.rows) > _MOST_LANDMARKS
+
+    def _final_landmarks(self) -> int:
+        if not isinstance(self.n_landmarks, str | None):
+            return self.n_landmarks
+        count = max(
+            len(self.rows) // _ROWS_PER_LANDMARK, _FEWEST_CLASS_LANDMARKS * len(self.bounds)
+        )
+        return self._for_each_basis(int(np.clip(count, _TRIAL_LANDMARKS, _MOST_LANDMARKS)))
+
+    def _trial_landmarks(self) -> int:
+        return min(self._final_landmarks(), self._for_each_basis(_TRIAL_LANDMARKS))
+
+    def _for_each_basis(self, count: int) -> int:
+        return count // _PER_CLASS_SAVING if self.per_class else count
+
+    def _try(
+        self, validation: Validation, candidates: list[Candidate], grid: list[Hyperparameters]
+    ) -> list[Trial]:
+        trials = validation.trials(candidates, grid) if candidates and grid else []
+        self.tried += trials
+        return trials
+
+    def _first_grid(self, gamma: float | str) -> list[Hyperparameters]:
+        """Return the usual pairs, with whichever of gamma and C is not "auto" held fixed."""
+        is_open = gamma == "auto"
+        points = (
+            Hyperparameters(
+                g if is_open else float(gamma), is_open, c if self.C == "auto" else float(self.C)
             )
-            history = ({"objective": float(errors.min())},)
-            return _State(errors=errors, history=history, stop_reason="converged")
+            for g, c in _FIRST_GRID
+        )
+        return list(dict.fromkeys(points))
 
-        state = run_rounds(advance, _State(), name="GASVM-choice", identity=(self, recipes))
-        assert state.errors is not None
-        return [
-            Trial(recipe, shape, float(error))
-            for recipe, errors in zip(recipes, state.errors, strict=True)
-            for shape, error in zip(self.shapes, errors, strict=True)
+    def _neighbors(self, point: Hyperparameters) -> list[Hyperparameters]:
+        gammas = [point.gamma * _GAMMA_STEP, point.gamma / _GAMMA_STEP] * (self.gamma == "auto")
+        costs = [point.C * _COST_STEP, point.C / _COST_STEP] * (self.C == "auto")
+        return [point._replace(gamma=g) for g in gammas] + [
+            point._replace(C=float(f"{cost:.6g}"))
+            for cost in costs  # so that a step back returns
         ]
 
 
-def _fold_errors(judge: Judge, recipe: Recipe, fold: int) -> np.ndarray:
-    """Return one fold's share of each shape's error."""
-    rows, codes, folds, bounds = judge.sample
-    held = folds == fold
-    if not held.any():
-        return np.zeros(len(judge.shapes))
-    if judge.per_class and recipe.learner is not None:
-        groups = [((own > 0).astype(np.int32), own[None]) for own in bounds]
-    else:
-        groups = [(codes, bounds)]
-    outputs = []
-    for labels, own in groups:
-        A, _ = recipe.learn(rows[~held], labels[~held])
-        outputs.append(_held_out_outputs(judge, embed(rows, A), own, held))
-    errors = np.array(
-        [smoothed_errors(one, codes[held]) for one in np.concatenate(outputs, axis=1)]
-    )
-    # Each row counts by its cost in its own class's machine.
-    weights = np.abs(bounds[0]) if len(bounds) == 1 else bounds.max(axis=0)
-    return errors @ weights[held] / weights[folds >= 0].sum()
-
-
-def _held_out_outputs(
-    judge: Judge, points: np.ndarray, bounds: np.ndarray, held: np.ndarray
-) -> np.ndarray:
-    """Train on the other points, and return outputs of shape (shapes, machines, held rows)."""
-    training = points[~held]
-    settings = judge.settings._replace(tol=max(judge.settings.tol, _TRIAL_TOL))
-    spread, origin = typical_squared_distance(training), central_point(training)
-    gammas = np.array([shape.gamma_for(spread) for shape in judge.shapes])
-    outputs = np.empty((len(gammas), len(bounds), held.sum()))
-    for gamma in np.unique(gammas):
-        kernel_map = KernelMap(origin, gamma**0.5)
-        gram = gram_of(training, kernel_map, settings, filled=True)
-        across = kernel_between(gram.points, kernel_map.place(points[held], gram.points.dtype))
-        for index in np.flatnonzero(gammas == gamma).tolist():
-            for row, own in enumerate(bounds[:, ~held] * judge.shapes[index].C):
-                support, weights, intercept, _ = solve(gram, own, settings.tol)
-                outputs[index, row] = intercept
-                add_rows(outputs[index], 0, across, support, np.full_like(support, row), weights)
-    return outputs
-
-
-def smoothed_errors(outputs: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Score outputs of shape (machines, rows): near 1 for a clear error, near 0 for none.
-
-    A count of errors is too coarse to choose by on a few hundred rows.
-    """
-    outputs = by_class(outputs).T
-    is_own = codes[:, None] == np.arange(outputs.shape[1])
-    lead = outputs[is_own] - np.where(is_own, -np.inf, outputs).max(axis=1)
-    return expit(-_STEEPNESS * lead)
+def _best(trials: Sequence[Trial]) -> Trial:
+    return min(trials, key=attrgetter("error"))

@@ -1,38 +1,35 @@
 """GASVM: one RBF SVM a class, under a learned metric."""
 
 from dataclasses import KW_ONLY, dataclass
-from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from distml.core.labels import encode_labels
+from distml.core.labels import encode_groups, encode_labels
 from distml.core.options import check_choice, check_count, check_number
 from distml.core.sampling import stratified_sample
 from distml.core.stored import Stored
 from distml.data.inputs import fitting
-from distml.data.rows import Rows
-from distml.data.wild import ordinary_rows
-from distml.kernels.dense import as_matrix, embed
-from distml.learners.metric.megm.estimator import MEGM
-from distml.learners.metric.megm.objective import typical_squared_distance
+from distml.data.wild import Ordinary, ordinary_rows
+from distml.kernels.dense import as_matrix, typical_squared_distance
 from distml.learners.preprocessing.scaler import StandardScaler
-from distml.learners.svm.choice import Judge, Sample, Trial, shapes_to_try
+from distml.learners.svm.choice import MOST_LEARNED_COLUMNS, Choice, Chooser
 from distml.learners.svm.machines import KernelMachines
 from distml.learners.svm.metrics import Learned, Recipe, class_maps, not_a_linear_metric
+from distml.learners.svm.trials import Trial
 
-# Past this, a sample cannot fix a metric, and trying costs the square of the columns.
-_MOST_LEARNED_COLUMNS = 1000
+# By default a metric is learned from half of the rows, within these limits. Each class's own
+# metric is learned from the fewest.
+_FEWEST_METRIC_ROWS, _MOST_METRIC_ROWS = 4000, 16_000
 
 
 @dataclass(eq=False, repr=False)
 class GASVM(KernelMachines):
-    """One exact SVM a class, with the kernel `exp(-gamma |A a - A b|^2)` for a learned map A.
+    """One SVM a class, with the kernel `exp(-gamma |A a - A b|^2)` for a learned map A.
 
-    Whatever is left at "auto" or None is chosen by cross-validation on the training rows.
+    Whatever is left at "auto" or None is chosen on held-out training rows.
 
     Parameters
     ----------
@@ -47,17 +44,22 @@ class GASVM(KernelMachines):
         How fast the kernel falls. The paper's is 1.
     scaling : {"auto", "standard", "none"}
         Whether the columns are standardised before the metric is learned.
-    max_metric_rows : int or None
-        With more rows than this, a metric is learned on a sample. The SVMs use every row.
+    n_landmarks : int, "auto" or None
+        None solves each SVM exactly, and a number trains on so many landmarks, as in
+        `OneVsAllSVC`. "auto" takes landmarks where there are many rows and the classes overlap.
+    max_metric_rows : int, "auto" or None
+        With more rows than this, a metric is learned on a sample. The SVMs use every row. "auto"
+        is half of the rows, from 4,000 to 16,000.
     class_weight : "balanced", dict or None
         "balanced" gives a class and the rest the same total cost in each SVM. A dict from label
         to weight multiplies C for that class's rows.
     tol : float
-        How far a row's margin may be from its optimality condition.
+        How far a row's margin may be from its optimality condition. With landmarks, the least
+        share of the objective that a round of steps must gain.
     cache_size : float
         Megabytes of kernel that each thread may keep.
     random_state : int, RandomState or None
-        Seeds the samples and the folds.
+        Seeds the samples, the folds and the landmarks.
 
     Attributes
     ----------
@@ -68,14 +70,17 @@ class GASVM(KernelMachines):
     feature_relevance_ : ndarray of shape (n_features,)
         Each column's share of the squared distance, were the columns uncorrelated.
     C_ : float
+    n_landmarks_ : int or None
+        None if the SVMs are exact.
     scaling_ : {"standard", "none"}
     metric_learner_ : estimator or None
         The learner that was chosen, unfitted.
     history_ : list of dict
         That of the final metric's fit, or of the first class's. Empty if none was learned.
     trials_ : list of dict
-        Each "scaling", "metric_learner", "gamma" and "C" that was tried, and its smoothed
-        "error". An automatic gamma is given in units of 1 / the mean squared distance.
+        Each "scaling", "metric_learner", "gamma", "C" and "n_landmarks" that was tried, the "rows"
+        that it trained on, and its smoothed "error". An automatic gamma is given in units of
+        1 / the mean squared distance.
     classes_ : ndarray of shape (n_classes,)
     support_ : ndarray of shape (n_support,)
         This and the next four are as in `OneVsAllSVC`.
@@ -91,42 +96,54 @@ class GASVM(KernelMachines):
     C: float | str = "auto"
     gamma: float | str = "auto"
     scaling: str = "auto"
-    max_metric_rows: int | None = 4000
+    n_landmarks: int | str | None = "auto"
+    max_metric_rows: int | str | None = "auto"
     class_weight: str | dict[Any, float] | None = None
     tol: float = 1e-3
     cache_size: float = 512.0
     random_state: Any = 0
 
     _stored = Stored(
-        "scaling_", "metric_learner_", "C_", "gamma_", "feature_relevance_", "trials_", "history_"
+        "scaling_",
+        "metric_learner_",
+        "C_",
+        "gamma_",
+        "feature_relevance_",
+        "trials_",
+        "history_",
+        "n_landmarks_",
+        earlier={"n_landmarks_": None},
     )
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose the options, learn the metrics, and train the classes side by side.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
+        groups : array-like of shape (n_samples,), optional
+            Rows that belong together, such as one speaker's, are held out together.
 
         Returns
         -------
         self
         """
         self._check_options()
-        seed = int(check_random_state(self.random_state).randint(2**31))
+        seed = self._seed()
         with fitting(self, X) as rows:
             self.classes_, codes = encode_labels(y, len(rows))
             data = ordinary_rows(rows.cached(), codes, type(self).__name__)
-            rows, codes, bounds = data.rows, data.codes, self._unit_bounds(data.codes)
-            scaler, sample = StandardScaler().fit(rows), Sample.draw(rows, codes, bounds, seed)
-            recipe, shape, _ = self._choose(sample, scaler.scale_)
-            maps, histories = zip(*self._learn_maps(recipe, rows, codes, seed), strict=True)
-            spreads = [typical_squared_distance(embed(sample.rows, A)) for A in maps]
-            gammas = [shape.gamma_for(spread) for spread in spreads]
+            bounds, scaler = self._unit_bounds(data.codes), StandardScaler().fit(data.rows)
+            groups = data.of(encode_groups(groups, len(rows)))
+            choice = self._choose(data, groups, bounds, scaler.scale_, seed)
+            maps, histories = zip(*self._learn_maps(choice, data, seed), strict=True)
+            recipe, _, point, n_landmarks, sample = choice
+            gammas = [point.gamma_for(typical_squared_distance(sample, A)) for A in maps]
             metrics = [gamma**0.5 * A for gamma, A in zip(gammas, maps, strict=True)]
-            self._fit_machines(data, shape.C * bounds, metrics)
-        self.scaling_, self.metric_learner_, self.C_ = recipe.scaling, recipe.learner, shape.C
+            self._fit_machines(data, point.C * bounds, metrics, n_landmarks, seed)
+        self.scaling_, self.metric_learner_ = recipe.scaling, recipe.learner
+        self.C_, self.n_landmarks_ = point.C, n_landmarks
         self.gamma_, self.history_ = self._by_machine(gammas), histories[0]
         self.feature_relevance_ = self._by_machine([_relevance(A, scaler.var_) for A in maps])
         return self
@@ -134,9 +151,9 @@ class GASVM(KernelMachines):
     @property
     def components_(self) -> np.ndarray:
         check_is_fitted(self)
-        if self.metric_learner_ is None and self.n_features_in_ > _MOST_LEARNED_COLUMNS:
+        if self.metric_learner_ is None and self.n_features_in_ > MOST_LEARNED_COLUMNS:
             raise AttributeError(
-                f"no components_ are learned by default for over {_MOST_LEARNED_COLUMNS} columns; "
+                f"no components_ are learned by default for over {MOST_LEARNED_COLUMNS} columns; "
                 "the metric is Euclidean after scaling_"
             )
         matrices = [as_matrix(np.asarray(A)) for A in self._metrics]
@@ -148,31 +165,51 @@ class GASVM(KernelMachines):
         components = self.components_
         return components.mT @ components
 
-    def _choose(self, sample: Sample, deviations: np.ndarray) -> Trial:
-        """Choose the scaling under the Euclidean metric, then the learner, each with its shape."""
-        shapes = shapes_to_try(self.gamma, self.C)
-        judge = Judge(sample, shapes, self.per_class, self._settings())
-        starts = [Recipe("standard", 1 / deviations), Recipe("none", np.ones_like(deviations))]
-        starts = [start for start in starts if self.scaling in ("auto", start.scaling)]
-        if self.metric_learner is None:
-            best, trials = _choose_learner(judge, starts)
-        else:
-            # A given gamma suits the learned metric, and says nothing about the Euclidean one.
-            euclidean = judge._replace(shapes=shapes_to_try("auto", self.C))
-            best, trials = _choose_for(clone(self.metric_learner), judge, euclidean, starts)
-        self.trials_ = [_described(trial) for trial in trials]
-        return best
+    def _choose(
+        self,
+        data: Ordinary,
+        groups: np.ndarray | None,
+        bounds: np.ndarray,
+        deviations: np.ndarray,
+        seed: int,
+    ) -> Choice:
+        chooser = Chooser(
+            rows=data.rows,
+            codes=data.codes,
+            groups=groups,
+            bounds=bounds,
+            learner=None if self.metric_learner is None else clone(self.metric_learner),
+            per_class=self._has_many_metrics(),
+            gamma=self.gamma,
+            C=self.C,
+            n_landmarks=self.n_landmarks,
+            metric_rows=self._metric_rows(len(data.rows)),
+            settings=self._settings(),
+            seed=seed,
+        )
+        scalings = [Recipe("standard", 1 / deviations), Recipe("none", np.ones_like(deviations))]
+        choice = chooser.choose([one for one in scalings if self.scaling in ("auto", one.scaling)])
+        self.trials_ = [_described(trial) for trial in chooser.tried]
+        return choice
 
-    def _learn_maps(
-        self, recipe: Recipe, rows: Rows, codes: np.ndarray, seed: int
-    ) -> list[Learned]:
+    def _learn_maps(self, choice: Choice, data: Ordinary, seed: int) -> list[Learned]:
         """Return one map for all the machines, or one each."""
-        if recipe.learner is None:
-            return [(recipe.factors, [])]
-        if self.per_class and len(self.classes_) > 2:
-            return class_maps(recipe, rows, codes, self.max_metric_rows, seed)
-        picked = stratified_sample(codes, self.max_metric_rows, np.random.RandomState(seed))
-        return [recipe.learn(rows.select(picked), codes[picked])]
+        recipe, max_rows = choice.recipe, self._metric_rows(len(data.rows))
+        if choice.learned is not None or recipe.learner is None:
+            return [choice.learned or (recipe.factors, [])]
+        if self._has_many_metrics():
+            return class_maps(recipe, data.rows, data.codes, max_rows, seed)
+        picked = stratified_sample(data.codes, max_rows, np.random.RandomState(seed))
+        return [recipe.learn(data.rows.select(picked), data.codes[picked])]
+
+    def _has_many_metrics(self) -> bool:
+        return self.per_class and len(self.classes_) > 2
+
+    def _metric_rows(self, n_rows: int) -> int | None:
+        if not isinstance(self.max_metric_rows, str):
+            return self.max_metric_rows
+        most = _FEWEST_METRIC_ROWS if self._has_many_metrics() else _MOST_METRIC_ROWS
+        return min(max(n_rows // 2, _FEWEST_METRIC_ROWS), most)
 
     def _by_machine(self, values: list[Any]) -> Any:
         repeats = len(self.intercept_) // len(values)
@@ -182,35 +219,10 @@ class GASVM(KernelMachines):
         check_number("C", self.C, also=["auto"])
         check_number("gamma", self.gamma, also=["auto"])
         check_choice("scaling", self.scaling, ("auto", "standard", "none"))
-        check_count("max_metric_rows", self.max_metric_rows, minimum=2, also=[None])
+        check_count("max_metric_rows", self.max_metric_rows, minimum=2, also=["auto", None])
+        check_count("n_landmarks", self.n_landmarks, also=["auto", None])
         if self.metric_learner is not None and not hasattr(self.metric_learner, "transform"):
             raise not_a_linear_metric(self.metric_learner)
-
-
-def _choose_learner(judge: Judge, starts: list[Recipe]) -> tuple[Trial, list[Trial]]:
-    """Return the best of the default recipes, and all that were tried."""
-    trials = judge.trials(starts)
-    start = _best(trials).recipe
-    if len(start.factors) <= _MOST_LEARNED_COLUMNS:
-        learners = [MEGM(), MEGM(diagonal=True, alpha=0.0, sparsity=1.0)]
-        trials += judge.trials([start._replace(learner=learner) for learner in learners])
-    return _best(trials), trials
-
-
-def _choose_for(
-    learner: Any, judge: Judge, euclidean: Judge, starts: list[Recipe]
-) -> tuple[Trial, list[Trial]]:
-    """Return the best use of a given learner, trying only what is left to choose."""
-    plain = euclidean.trials(starts) if len(starts) > 1 else []
-    recipe = (_best(plain).recipe if plain else starts[0])._replace(learner=learner)
-    if len(judge.shapes) == 1:
-        return Trial(recipe, judge.shapes[0], np.nan), plain
-    learned = judge.trials([recipe])
-    return _best(learned), plain + learned
-
-
-def _best(trials: list[Trial]) -> Trial:
-    return min(trials, key=attrgetter("error"))
 
 
 def _relevance(A: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -219,11 +231,12 @@ def _relevance(A: np.ndarray, variances: np.ndarray) -> np.ndarray:
 
 
 def _described(trial: Trial) -> dict[str, Any]:
-    recipe, shape, error = trial
     return {
-        "scaling": recipe.scaling,
-        "metric_learner": repr(recipe.learner),
-        "gamma": shape.gamma,
-        "C": shape.C,
-        "error": error,
+        "scaling": trial.candidate.recipe.scaling,
+        "metric_learner": repr(trial.candidate.recipe.learner),
+        "gamma": trial.hyperparameters.gamma,
+        "C": trial.hyperparameters.C,
+        "n_landmarks": trial.n_landmarks,
+        "rows": trial.n_rows,
+        "error": trial.error,
     }

@@ -5,7 +5,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.linalg import block_diag
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 
 from distml.core.labels import Classifier
 from distml.core.options import check_number
@@ -14,6 +16,7 @@ from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
 from distml.data.wild import Fences, Ordinary
 from distml.kernels.dense import Metric, queries_per_call
+from distml.learners.svm.landmarks.descent import train_on_landmarks
 from distml.learners.svm.outputs import Predictor, decision_values, winners
 from distml.learners.svm.pools import Settings, joined
 from distml.learners.svm.training import train
@@ -29,6 +32,7 @@ class KernelMachines(Classifier, BaseEstimator):
     class_weight: str | dict[Any, float] | None
     tol: float
     cache_size: float
+    random_state: Any
     classes_: np.ndarray
 
     _stored = Stored(
@@ -39,7 +43,7 @@ class KernelMachines(Classifier, BaseEstimator):
         "intercept_",
         "set_aside_",
         private={"metrics": "_metrics", "fences": "_fences"},
-        earlier={"set_aside_": (), "fences": ()},
+        earlier={"set_aside_": (), "fences": (), "n_landmarks": None},
     )
 
     def decision_function(self, X: Any) -> Any:
@@ -96,15 +100,40 @@ class KernelMachines(Classifier, BaseEstimator):
             return len(codes) / 2 / np.where(is_own, n_own, n_own - len(codes))
         return np.where(is_own, 1.0, -1.0) * _class_weights(self.class_weight, self.classes_)
 
-    def _fit_machines(self, data: Ordinary, bounds: np.ndarray, metrics: Sequence[Metric]) -> None:
+    def _fit_machines(
+        self,
+        data: Ordinary,
+        bounds: np.ndarray,
+        metrics: Sequence[Metric],
+        n_landmarks: int | None,
+        seed: int,
+    ) -> None:
         """Train with the kernels `exp(-|A a - A b|^2)`, given one A for all or one a machine."""
-        self._metrics = list(metrics)
-        machines = train(data.rows, data.codes, bounds, self._metrics, self._settings())
+        rows, codes, settings = data.rows, data.codes, self._settings()
+        if n_landmarks is None:
+            support, _, weights, intercepts = joined(
+                train(rows, codes, bounds, [*metrics], settings)
+            )
+            vectors = rows.take(support)
+        else:
+            bases = [
+                train_on_landmarks(rows, codes, own, metric, n_landmarks, settings.tol, seed)
+                for own, metric in zip(np.split(bounds, len(metrics)), metrics, strict=True)
+            ]
+            landmarks, blocks, offsets = zip(*bases, strict=True)
+            vectors, weights, intercepts = (
+                np.vstack(landmarks),
+                block_diag(*blocks),
+                np.hstack(offsets),
+            )
+            support = np.empty(0, np.intp)
         _predictors.pop(self, None)
-        support, _, self.dual_coef_, self.intercept_ = joined(machines)
-        self.support_vectors_ = data.rows.take(support)
-        self.support_ = _original_numbers(support, data.set_aside)
-        self.set_aside_, self._fences = data.set_aside, tuple(data.fences)
+        self._metrics, self._fences = list(metrics), tuple(data.fences)
+        self.support_, self.set_aside_ = _original_numbers(support, data.set_aside), data.set_aside
+        self.support_vectors_, self.dual_coef_, self.intercept_ = vectors, weights, intercepts
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31))
 
 
 def _original_numbers(indices: np.ndarray, set_aside: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from distml.core.sampling import stratified_sample
 from distml.data.rows import Rows
+from distml.data.wild import screened
 from distml.learners.svm.training import classes_per_round
 from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.capacity import require_memory
@@ -43,7 +44,8 @@ class Recipe(NamedTuple):
         return self._fitted(rows * self.factors, labels)
 
     def _fitted(self, scaled: np.ndarray | Rows, labels: np.ndarray) -> Learned:
-        learner = clone(self.learner).fit(scaled, labels)
+        with screened():
+            learner = clone(self.learner).fit(scaled, labels)
         if not hasattr(learner, "components_"):
             raise not_a_linear_metric(learner)
         return learner.components_ * self.factors, getattr(learner, "history_", [])

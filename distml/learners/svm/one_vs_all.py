@@ -1,4 +1,4 @@
-"""Exact RBF SVMs, one a class."""
+"""RBF SVMs under the Euclidean metric, one a class."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from distml.core.labels import encode_labels
-from distml.core.options import check_number
+from distml.core.options import check_count, check_number
 from distml.core.stored import Stored
 from distml.data.inputs import fitting
 from distml.data.rows import Rows
@@ -17,7 +17,7 @@ from distml.learners.svm.machines import KernelMachines
 
 @dataclass(eq=False, repr=False)
 class OneVsAllSVC(KernelMachines):
-    """One exact SVM a class against the rest, with the kernel `exp(-gamma |a - b|^2)`.
+    """One SVM a class against the rest, with the kernel `exp(-gamma |a - b|^2)`.
 
     Parameters
     ----------
@@ -27,21 +27,28 @@ class OneVsAllSVC(KernelMachines):
         How fast the kernel falls. "variance" is 1 over the sum of the columns' variances, and
         sets aside rows with wild values. As in scikit-learn, "scale" is
         `1 / (n_features * X.var())`, "auto" is `1 / n_features`, and every row is used.
+    n_landmarks : int or None
+        None solves each SVM exactly. A number, such as 2000, trains with a squared hinge on so
+        many basis points, in time that is linear in the rows and with a model of fixed size.
     class_weight : "balanced", dict or None
         "balanced" gives a class and the rest the same total cost in each SVM. A dict from label
         to weight multiplies C for that class's rows.
     tol : float
-        How far a row's margin may be from its optimality condition.
+        How far a row's margin may be from its optimality condition. With landmarks, the least
+        share of the objective that a round of steps must gain.
     cache_size : float
         Megabytes of kernel that each thread may keep.
+    random_state : int, RandomState or None
+        Seeds the landmarks and their batches of rows.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
     gamma_ : float
     support_ : ndarray of shape (n_support,)
-        The training rows that any class uses, each once.
+        The training rows that any class uses, each once. Empty with landmarks.
     support_vectors_ : ndarray of shape (n_support, n_features)
+        Those rows, or the landmarks.
     dual_coef_ : ndarray of shape (n_machines, n_support)
         Zero where a class does not use a vector. Two classes share one machine.
     intercept_ : ndarray of shape (n_machines,)
@@ -52,11 +59,13 @@ class OneVsAllSVC(KernelMachines):
     C: float = 10.0
     _: KW_ONLY
     gamma: float | str = "variance"
+    n_landmarks: int | None = None
     class_weight: str | dict[Any, float] | None = None
     tol: float = 1e-3
     cache_size: float = 512.0
+    random_state: Any = 0
 
-    _stored = Stored("gamma_")
+    _stored = Stored("gamma_", earlier={"random_state": 0})
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train the classes side by side.
@@ -72,11 +81,13 @@ class OneVsAllSVC(KernelMachines):
         """
         check_number("C", self.C)
         check_number("gamma", self.gamma, also=["variance", "scale", "auto"])
+        check_count("n_landmarks", self.n_landmarks, also=[None])
         with fitting(self, X) as rows:
             self.classes_, codes = encode_labels(y, len(rows))
             data = self._training_rows(rows.cached(), codes)
             self.gamma_ = self._gamma(data.rows)
-            self._fit_machines(data, self.C * self._unit_bounds(data.codes), [self.gamma_**0.5])
+            bounds = self.C * self._unit_bounds(data.codes)
+            self._fit_machines(data, bounds, [self.gamma_**0.5], self.n_landmarks, self._seed())
         return self
 
     def _training_rows(self, rows: Rows, codes: np.ndarray) -> Ordinary:

@@ -19,14 +19,18 @@ _SCREEN_TOLERANCE = 1e-4
 # A lead this many times the estimate of float32's error is beyond doubt.
 _SAFETY = 100
 
+# For more machines than this, on the same vectors, a GEMM is quicker than their terms.
+_FEW_MACHINES = 4
+
 
 class Expansion(NamedTuple):
     """Machines that share a metric, ready to give `sum_j w_j k(x, x_j) + intercept` for any x."""
 
     kernel_map: KernelMap
     points: Points
-    terms: Terms
+    terms: Terms | np.ndarray
     intercepts: np.ndarray
+    largest_norm: float
 
     @classmethod
     def of(
@@ -34,7 +38,9 @@ class Expansion(NamedTuple):
     ) -> "Expansion":
         """`weights` has shape (n_machines, n_vectors)."""
         kernel_map = KernelMap(central_point(vectors), metric)
-        return cls(kernel_map, kernel_map.place(vectors), Terms.of(weights), intercepts)
+        is_dense = len(weights) > _FEW_MACHINES and 2 * np.count_nonzero(weights) > weights.size
+        terms, norm = weights if is_dense else Terms.of(weights), np.linalg.norm(weights, axis=1)
+        return cls(kernel_map, kernel_map.place(vectors), terms, intercepts, float(norm.max()))
 
     def rounded(self, tolerance: float) -> "Expansion":
         """Work in float32, if kernel values then err by less than `tolerance`."""
@@ -47,8 +53,7 @@ class Expansion(NamedTuple):
 
     def float32_error(self) -> float:
         """Estimate how far float32 could move an output."""
-        squared_norms = np.bincount(self.terms.outputs, self.terms.weights**2)
-        return self.points.float32_error() * float(squared_norms.max()) ** 0.5
+        return self.points.float32_error() * self.largest_norm
 
 
 class Predictor(NamedTuple):
@@ -66,11 +71,12 @@ class Predictor(NamedTuple):
         if len(metrics) == 1:
             exact = [Expansion.of(vectors, weights, intercepts, metrics[0])]
         else:
+            used = [np.flatnonzero(own) if own.any() else [0] for own in weights]
             exact = [
-                Expansion.of(vectors[own != 0], own[None, own != 0], intercept, metric)
-                for own, intercept, metric in zip(
-                    weights, intercepts[:, None], metrics, strict=True
+                Expansion.of(
+                    vectors[own], weights[[machine]][:, own], intercepts[[machine]], metric
                 )
+                for machine, (own, metric) in enumerate(zip(used, metrics, strict=True))
             ]
         return cls(
             tuple(exact),

@@ -29,10 +29,11 @@ class Problem(NamedTuple):
 
 
 class Check(NamedTuple):
-    """Machines that share their kernel values in a sweep, and the signs of their bounds."""
+    """Machines that share kernel values in a sweep, with their bounds' signs and support sizes."""
 
     expansion: Expansion
     signs: np.ndarray
+    n_support: list[int]
 
     @classmethod
     def of(cls, problem: Problem, solved: list[tuple[Machine, np.ndarray]]) -> "Check":
@@ -40,8 +41,8 @@ class Check(NamedTuple):
         machines, vectors = zip(*solved, strict=True)
         _, places, weights, intercepts = joined(machines)
         expansion = Expansion.of(np.vstack(vectors)[places], weights, intercepts, problem.metric)
-        tolerance = problem.settings.tol / np.linalg.norm(weights, axis=1).max()
-        return cls(expansion.rounded(tolerance), np.sign(problem.bounds))
+        rounded = expansion.rounded(problem.settings.tol / expansion.largest_norm)
+        return cls(rounded, np.sign(problem.bounds), [len(own) for own in vectors])
 
 
 class Lowest(NamedTuple):
@@ -66,7 +67,7 @@ def joined(machines: Sequence[Machine]) -> tuple[np.ndarray, np.ndarray, np.ndar
     return support, places, weights, np.array([machine.intercept for machine in machines])
 
 
-def gram_of(rows: np.ndarray, kernel_map: KernelMap, settings: Settings, filled: bool) -> Gram:
+def _gram_of(rows: np.ndarray, kernel_map: KernelMap, settings: Settings, filled: bool) -> Gram:
     """Return the rows' kernel, in float32 unless its values would err by a tenth of `tol`."""
     points = kernel_map.place(rows, np.float32)
     if 10 * points.float32_error() > settings.tol:
@@ -87,7 +88,7 @@ def solve_pool(
     """Solve each of the problem's SVMs on these rows."""
     (all_bounds, metric, settings), machines = problem, []
     kernel_map = KernelMap(central_point(rows), metric)
-    shared = gram_of(rows, kernel_map, settings, filled)
+    shared = _gram_of(rows, kernel_map, settings, filled)
     for bounds in all_bounds:
         # What a class has left in a kernel that is not filled would change the next one's bits.
         gram = shared if shared.is_filled else Gram(shared.points, settings.kernel_bytes)
@@ -105,10 +106,9 @@ def lowest_margins(
 ) -> tuple[Lowest, ...]:
     """Sweep a block, for every machine of every check."""
     found = []
-    for expansion, signs in checks:
-        n_vectors = np.bincount(expansion.terms.outputs)
-        for outputs, own, count in zip(expansion.outputs(block), signs, n_vectors, strict=True):
-            room = max(pool_size, _POOL_PER_SUPPORT_VECTOR * int(count))
+    for expansion, signs, n_support in checks:
+        for outputs, own, count in zip(expansion.outputs(block), signs, n_support, strict=True):
+            room = max(pool_size, _POOL_PER_SUPPORT_VECTOR * count)
             everyone = Lowest(np.arange(len(block)), outputs * own[codes], len(block), room)
             found.append(_trimmed(everyone))
     return tuple(found)

@@ -7,7 +7,7 @@ import numpy as np
 
 from distml.data.rows import Rows
 from distml.data.table import Table
-from distml.kernels.dense import central_point, embed
+from distml.kernels.dense import central_point, typical_squared_distance
 from distml.learners.metric.megm.votes import Voters, gradient, vote_errors, vote_slopes
 from distml.optim.lbfgs import Objective
 
@@ -42,9 +42,7 @@ class LeaveOneOut:
 
     def best_multiple(self, components: np.ndarray) -> np.ndarray:
         """Scale a map to the least error, over mean squared distances from 1 to 128."""
-        largest = components * np.sqrt(
-            128 / typical_squared_distance(embed(self._voters, components))
-        )
+        largest = components * np.sqrt(128 / typical_squared_distance(self._voters, components))
         scales = 2.0 ** np.arange(-7, 1)
         errors = self._sum(vote_errors, self._under(largest, False), scales)
         return largest * np.sqrt(scales[errors.argmin()])
@@ -61,13 +59,6 @@ class LeaveOneOut:
 
     def _sum(self, function: Callable[..., Any], voters: Voters, *more: Any) -> Any:
         return self._table.reduce(function, voters, *more, leaf_rows=128)
-
-
-def typical_squared_distance(points: np.ndarray) -> float:
-    """Return the mean squared distance between points, but for any that lie far off, or else 1."""
-    spreads = np.square(points - central_point(points)).sum(axis=1)
-    is_near = spreads <= 100 * (np.quantile(spreads, 0.95) or spreads.max())
-    return 2 * float(points[is_near].var(axis=0, dtype=np.float64).sum()) or 1.0
 
 
 class Deformation:

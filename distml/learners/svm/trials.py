@@ -1,0 +1,204 @@
+"""Score a metric, a kernel width and a cost by training SVMs on a sample and holding rows out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from distml.data.rows import Rows
+from distml.kernels.dense import typical_squared_distance
+from distml.learners.svm.landmarks.descent import train_on_landmarks
+from distml.learners.svm.metrics import Learned, Recipe
+from distml.learners.svm.outputs import Expansion, by_class
+from distml.learners.svm.pools import Problem, Settings, joined, solve_pool
+from distml.learners.svm.samples import Sample
+from distml.optim.checkpoint import remembered
+from distml.optim.rounds import RoundState, run_rounds
+from distml.runtime.jobs import side_by_side
+
+# A usual lead over the best rival class counts as 0.03% of an error, and a tie as half.
+_STEEPNESS = 8.0
+
+# Machines this close to the optimum move a score far less than the draw of the rows does.
+_EXACT_TOL, _LANDMARK_TOL = 0.01, 0.05
+
+# Up to so many rows, or with so many machines, one filled kernel beats a job for each machine.
+_MOST_FILLED_ROWS, _MANY_MACHINES = 4096, 16
+
+# Chance passes for a gain one time in forty.
+_STANDARD_ERRORS = 2
+
+
+class Hyperparameters(NamedTuple):
+    """A kernel's gamma, outright or `relative` to the mean squared distance, and the cost C."""
+
+    gamma: float
+    relative: bool
+    C: float
+
+    def gamma_for(self, mean_squared_distance: float) -> float:
+        return self.gamma / mean_squared_distance if self.relative else self.gamma
+
+
+class Candidate(NamedTuple):
+    """A recipe, and for each fold what it learned: one map for all the machines, or one each."""
+
+    recipe: Recipe
+    maps: Sequence[Sequence[Learned]]
+
+
+class Trial(NamedTuple):
+    """What was tried, and its weighted shares of the smoothed error, row by row."""
+
+    candidate: Candidate
+    hyperparameters: Hyperparameters
+    n_landmarks: int | None
+    n_rows: int
+    shares: np.ndarray
+
+    @property
+    def error(self) -> float:
+        return float(self.shares.sum())
+
+    def beats(self, other: "Trial") -> bool:
+        """Tell whether this errs less on the same rows, by more than chance."""
+        gains = other.shares - self.shares
+        return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * len(gains) ** 0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _State(RoundState):
+    shares: np.ndarray | None = None
+
+
+class Validation(NamedTuple):
+    """Trials on one sample: of exact SVMs, or of SVMs on `n_landmarks`."""
+
+    sample: Sample
+    settings: Settings
+    n_landmarks: int | None = None
+
+    def candidates(self, recipes: Sequence[Recipe], per_class: bool) -> list[Candidate]:
+        """Learn each recipe's maps again in each fold."""
+        rows, codes, _, bounds = self.sample
+        labelings = [(own > 0)[codes].astype(np.int32) for own in bounds] if per_class else [codes]
+        folds, learners = self.sample.held_out(), [r for r in recipes if r.learner is not None]
+        jobs = [(r, rows, y, held) for r in learners for held in folds for y in labelings]
+
+        def learn() -> list[Learned]:
+            if len(jobs) == len(learners):  # a lone fit for each can use all the cores itself
+                return [_learned(*job) for job in jobs]
+            return side_by_side(_learned, jobs)
+
+        learned = iter(remembered("GASVM-maps", jobs, learn) if jobs else ())
+        return [
+            Candidate(recipe, [[next(learned) for _ in labelings] for _ in folds])
+            if recipe.learner is not None
+            else Candidate(recipe, [[(recipe.factors, [])] for _ in folds])
+            for recipe in recipes
+        ]
+
+    def trials(
+        self, candidates: Sequence[Candidate], grid: Sequence[Hyperparameters]
+    ) -> list[Trial]:
+        """Try every candidate at every point of a grid."""
+
+        def advance(_: _State) -> _State:
+            shares = self._shares(self._outputs(candidates, grid))
+            history = ({"objective": float(shares.sum(axis=-1).min())},)
+            return _State(shares=shares, history=history, stop_reason="converged")
+
+        identity = (self, [[A for fold in c.maps for A, _ in fold] for c in candidates], grid)
+        state = run_rounds(advance, _State(), name="GASVM-choice", identity=identity)
+        assert state.shares is not None
+        n_rows = int(np.sum(~self.sample.held_out()[0]))
+        return [
+            Trial(candidate, point, self.n_landmarks, n_rows, own)
+            for candidate, shares in zip(candidates, state.shares, strict=True)
+            for point, own in zip(grid, shares, strict=True)
+        ]
+
+    def _outputs(
+        self, candidates: Sequence[Candidate], grid: Sequence[Hyperparameters]
+    ) -> np.ndarray:
+        """Return shape (candidates, grid, machines, rows held out)."""
+        _, _, folds, bounds = self.sample
+        places, jobs = [], []
+        for index, candidate in enumerate(candidates):
+            for held, maps in zip(self.sample.held_out(), candidate.maps, strict=True):
+                columns = np.flatnonzero(held[folds >= 0])
+                for points, machines, A in self._shared_work(grid, maps, int(np.sum(~held))):
+                    stacked = np.vstack([grid[point].C * bounds[machines] for point in points])
+                    places.append((index, np.ix_(points, machines, columns)))
+                    jobs.append((self, held, A, grid[points[0]], stacked))
+        outputs = np.empty((len(candidates), len(grid), len(bounds), np.sum(folds >= 0)))
+        found = side_by_side(_held_out_outputs, jobs)
+        for (index, place), values in zip(places, found, strict=True):
+            outputs[index][place] = values.reshape(np.broadcast(*place).shape)
+        return outputs
+
+    def _shared_work(
+        self, grid: Sequence[Hyperparameters], maps: Sequence[Learned], n_rows: int
+    ) -> Iterator[tuple[list[int], list[int], np.ndarray]]:
+        """Yield the grid's points and the machines that can share a kernel, and its map."""
+        machines = list(range(len(self.sample.bounds)))
+        is_shared = len(maps) == 1 and (self.n_landmarks or _fills(n_rows, len(machines)))
+        order = sorted(range(len(grid)), key=lambda point: -grid[point].gamma)  # longest first
+        for _, points in groupby(order, lambda p: p if self.n_landmarks else grid[p].gamma):
+            own = list(points)
+            for group in [machines] if is_shared else [[machine] for machine in machines]:
+                yield own, group, maps[group[0] % len(maps)][0]
+
+    def _shares(self, outputs: np.ndarray) -> np.ndarray:
+        """Each row counts by its cost in its own class's machine."""
+        _, codes, folds, bounds = self.sample
+        codes = codes[folds >= 0]
+        weights = (np.abs(bounds[0]) if len(bounds) == 1 else bounds.max(axis=0))[codes]
+        errors = [[smoothed_errors(one, codes) for one in own] for own in outputs]
+        return np.array(errors) * weights / weights.sum()
+
+
+def _fills(n_rows: int, n_machines: int) -> bool:
+    return n_rows <= _MOST_FILLED_ROWS or n_machines >= _MANY_MACHINES
+
+
+def _learned(recipe: Recipe, rows: np.ndarray, labels: np.ndarray, held: np.ndarray) -> Learned:
+    return recipe.learn(rows[~held], labels[~held])
+
+
+def _held_out_outputs(
+    validation: Validation,
+    held: np.ndarray,
+    A: np.ndarray,
+    width: Hyperparameters,
+    bounds: np.ndarray,
+) -> np.ndarray:
+    """Train on the other rows, and return outputs of shape (machines, rows held out)."""
+    (rows, codes, _, _), settings, n_landmarks = validation
+    training, codes = rows[~held], codes[~held]
+    metric = A * width.gamma_for(typical_squared_distance(training, A)) ** 0.5
+    if n_landmarks:
+        vectors, weights, intercepts = train_on_landmarks(
+            Rows.from_array(training), codes, bounds, metric, n_landmarks, _LANDMARK_TOL, seed=0
+        )
+    else:
+        problem = Problem(bounds, metric, settings._replace(tol=max(settings.tol, _EXACT_TOL)))
+        is_filled = _fills(len(training), len(bounds))
+        support, _, weights, intercepts = joined(solve_pool(training, codes, problem, is_filled))
+        vectors = training[support]
+    return Expansion.of(vectors, weights, intercepts, metric).rounded(1e-4).outputs(rows[held])
+
+
+def smoothed_errors(outputs: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Score outputs of shape (machines, rows): near 1 for a clear error, near 0 for none.
+
+    A count of errors is too coarse to choose by on a few hundred rows. Leads are measured against
+    their usual size, which differs with the cost and the loss.
+    """
+    outputs, rows = by_class(outputs).copy(), np.arange(len(codes))
+    own, outputs[codes, rows] = outputs[codes, rows], -np.inf
+    leads = own - outputs.max(axis=0)
+    return expit(-_STEEPNESS * leads / (np.abs(leads).mean() or 1.0))
