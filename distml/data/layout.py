@@ -62,6 +62,7 @@ class Expected:
     schema: Schema = field(default_factory=Schema)
     classes: tuple[str, ...] = ()
     is_model: bool = True
+    matrix: str | None = None  # of AnnData, if it was not X
     knows_counters: bool = True
 
 

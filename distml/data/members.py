@@ -71,15 +71,30 @@ def choose_vectors(members: Members, features: str, layout: Layout, read: Reader
     chosen = {
         name: path for name in _OWN_NAMES if (path := posixpath.join(folder, name)) in members
     }
+    before = {} if layout.features else remembered(layout)  # y_train does not go with x_test
     for field, wanted in (("y", layout.label), ("groups", layout.groups), ("ids", layout.id)):
         if wanted is not None:
             paths = [posixpath.join(folder, wanted), wanted.strip("/")]
             if not (found := [path for path in paths if path in members]):
                 raise ValueError(f"there is no dataset {wanted!r}; it has {listing(members)}")
             chosen[field] = found[0]
+        elif field in before and posixpath.join(folder, before[field]) in members:
+            chosen[field] = posixpath.join(folder, before[field])
     if "y" not in chosen and (label := _find_label(members, features, chosen, layout, read)):
         chosen["y"] = label
     return {field: _readable(members, name) for field, name in chosen.items()}
+
+
+def remembered(layout: Layout) -> dict[str, str]:
+    """Return the names that a model's labels, groups and ids had, by their field."""
+    expected = layout.expected
+    names = {"y": expected.label, **expected.schema.sources} if expected else {}
+    return {field: name for field, name in names.items() if name}
+
+
+def sources_of(layout: Layout) -> dict[str, str]:
+    """Return the names of groups and ids that a model is to remember."""
+    return {field: name for field, name in (("groups", layout.groups), ("ids", layout.id)) if name}
 
 
 def _readable(members: Members, name: str) -> str:
@@ -92,9 +107,8 @@ def _find_label(
     members: Members, features: str, taken: dict[str, str], layout: Layout, read: Reader
 ) -> str | None:
     folder, n_rows = posixpath.dirname(features), members[features].shape[:1]
-    for usual in (layout.expected and layout.expected.label, "y"):
-        if usual and (own := posixpath.join(folder, usual)) in members and own != features:
-            return own
+    if (own := posixpath.join(folder, "y")) in members and own != features:
+        return own
     fitting = [
         name
         for name, member in members.items()

@@ -37,7 +37,8 @@ class Schema:
         For each column of the file that is no feature, by its index there: "y", "ids", "groups",
         "sequences" or "dropped". Later files without a header are matched by these.
     sources : mapping of str to str
-        The name of the column that each of "ids", "groups" and "sequences" came from.
+        The name of the column that each of "ids", "groups" and "sequences" came from, and of
+        AnnData's "matrix".
     missing : tuple of str
         The words that were named as marks of a gap.
     """

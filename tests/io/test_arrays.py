@@ -182,6 +182,21 @@ def test_anndata_has_names_other_matrices_and_no_guessed_label(read):
         read("cells.h5ad")
 
 
+@pytest.mark.parametrize("name", ["cells.h5ad", "data.npz", "data.h5"])
+def test_a_model_remembers_its_arrays(name):
+    counted = cells(-X)
+    counted.layers["counts"] = X
+    counted.write_h5ad("cells.h5ad")
+    np.savez("data.npz", counts=X, cell_type=WORDS, batch=Y)
+    with h5py.File("data.h5", "w") as file:
+        file.update(counts=X, cell_type=WORDS.astype(object), batch=Y)
+    options = ["--features", "counts", "--label", "cell_type", "--id", "batch", "-k", "1"]
+    assert main(["train", "knn", name, *options, "-o", "model.h5"]) == 0
+    assert main(["evaluate", "model.h5", name]) == 0
+    assert main(["predict", "model.h5", name, "-o", "out.csv"]) == 0
+    assert pd.read_csv("out.csv").T.to_numpy().tolist() == [Y.tolist(), WORDS.tolist()]
+
+
 def test_the_index_of_a_pandas_frame_is_no_feature(read):
     TABLE.set_axis(pd.Index(np.arange(12) * 2, name="plot")).to_hdf("data.h5", key="one")
     TABLE[:3].to_hdf("data.h5", key="other")

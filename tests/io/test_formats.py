@@ -133,6 +133,12 @@ def test_a_changed_byte_is_never_a_traceback(files, name):
     assert all(name in message for message in messages)
 
 
+def test_a_models_labels_are_not_taken_for_other_rows(read):
+    np.savez("t.npz", x_train=X, y_train=Y, x_test=X, y_test=Y[::-1])
+    with pytest.raises(ValueError, match="give --label"):
+        read("t.npz", features="x_test", expected=Expected(6, None, "y_train"))
+
+
 def test_columns_of_a_matrix_are_dropped_by_number(files, read):
     assert_array_equal(read("t.npz", drop=("1", "6")).X, X[:, 1:5])
 

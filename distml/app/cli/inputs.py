@@ -88,6 +88,7 @@ def layout_for(
         tuple(notes.get("drop", ())),
         schema,
         tuple(as_text(getattr(last, "classes_", ()))),
+        matrix=notes.get("matrix"),
         knows_counters="other_columns" in notes,
     )
     images = {name: notes[name] for name in ("resize", "gray") if name in notes}

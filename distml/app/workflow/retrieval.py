@@ -76,6 +76,7 @@ def evaluate_retrieval(
     rows = _rows(model, data)
     classes, codes = classes_and_codes(data.y, len(rows))
     space = _required_space(model, rows)
+    searched: tuple[Rows, np.ndarray, np.ndarray | None]
     if gallery is None:
         space = space.cached()
         searched = space.gallery, codes, np.arange(len(rows))

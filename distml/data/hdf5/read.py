@@ -21,7 +21,13 @@ from distml.data.hdf5.families import TITLES, format_inside
 from distml.data.hdf5.files import open_hdf5
 from distml.data.hdf5.rows import dataset_rows
 from distml.data.layout import Layout
-from distml.data.members import Member, choose_features, choose_vectors, is_matrix_column
+from distml.data.members import (
+    Member,
+    choose_features,
+    choose_vectors,
+    is_matrix_column,
+    sources_of,
+)
 from distml.data.paths import PathLike, blamed_on, expand
 from distml.data.schema import Schema
 from distml.data.shards import join_shards
@@ -130,12 +136,14 @@ def _read_file(path: Path, layout: Layout) -> Dataset:
         rows = dataset_rows(file[features])
         names = choose_vectors(members, features, layout, lambda name: read_vector(file[name]))
         vectors: dict[str, Any] = {field: read_vector(file[name]) for field, name in names.items()}
-        label_name = file.attrs.get("label_name")
+        label_name = file.attrs.get("label_name") if layout.label in (None, "y") else layout.label
         schema = (
             Schema.from_json(file.attrs["schema"])
             if features == "X" and "schema" in file.attrs
             else None
         )
+        if sources := sources_of(layout):
+            schema = replace(schema or Schema(), sources=sources)
         data = Dataset(rows, **vectors, label_name=None if label_name is None else str(label_name))
         columns, feature_names = kept_columns(data.feature_names, rows.shape[1], layout)
     if columns is not None:

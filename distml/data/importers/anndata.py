@@ -19,6 +19,7 @@ from distml.data.hdf5.files import Stamp, open_hdf5
 from distml.data.hdf5.rows import dataset_rows
 from distml.data.importers.containers import Contents, open_shards, read_shards, rows_in_place
 from distml.data.layout import Layout
+from distml.data.members import remembered
 from distml.data.rows import Rows
 from distml.data.sparse import checked_csr
 from distml.runtime.settings import fits
@@ -44,7 +45,9 @@ def _load(path: Path, layout: Layout) -> Iterator[Contents]:
     name = _matrix_name([name for name, matrix in matrices.items() if matrix is not None], layout)
     var = None if name.startswith("obsm/") else whole.raw.var if name == "raw/X" else whole.var
     matrix = matrices[name]
-    yield _contents(checked_csr(matrix) if issparse(matrix) else matrix, whole.obs, var, layout)
+    yield _contents(
+        checked_csr(matrix) if issparse(matrix) else matrix, whole.obs, var, name, layout
+    )
 
 
 class Store(Protocol):
@@ -76,11 +79,12 @@ def annotated(root: Any, store: Store, layout: Layout) -> Contents:
             matrix = read(element)
         case _:
             matrix = store.array(element)
-    return _contents(matrix, read(root["obs"]), var, layout)
+    return _contents(matrix, read(root["obs"]), var, name, layout)
 
 
 def _matrix_name(names: list[str], layout: Layout) -> str:
-    wanted = (layout.features or "X").strip("/")
+    """Matrices of the same genes can hold counts or their logarithms, so a model's is kept to."""
+    wanted = (layout.features or (layout.expected and layout.expected.matrix) or "X").strip("/")
     found = [name for name in names if name == wanted]
     found = found or [name for name in names if layout.features and name.endswith(f"/{wanted}")]
     if len(found) != 1:
@@ -88,7 +92,7 @@ def _matrix_name(names: list[str], layout: Layout) -> str:
     return found[0]
 
 
-def _contents(matrix: Any, obs: Any, var: Any, layout: Layout) -> Contents:
+def _contents(matrix: Any, obs: Any, var: Any, name: str, layout: Layout) -> Contents:
     vectors = {"ids": obs.index.to_numpy(object)}
     if hasattr(matrix, "columns"):
         vectors["feature_names"], matrix = matrix.columns.to_numpy(str), matrix.to_numpy()
@@ -101,11 +105,12 @@ def _contents(matrix: Any, obs: Any, var: Any, layout: Layout) -> Contents:
         "groups": ("--groups", layout.groups),
         "ids": ("--id", layout.id),
     }
+    before = {field: key for field, key in remembered(layout).items() if key in obs}
     for field, (flag, key) in asked.items():
-        if key:
+        if key := key or before.get(field):
             column = obs.iloc[:, names.require(key, flag)]
             vectors[field] = np.ma.array(column.to_numpy(), mask=column.isna())
-    return Contents(matrix, vectors, label)
+    return Contents(matrix, vectors, label, matrix=None if name == "X" else name)
 
 
 def _likely_label(obs: Any, layout: Layout) -> str | None:

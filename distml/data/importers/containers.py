@@ -25,7 +25,13 @@ from distml.data.importers.streams import BLOCK_BYTES
 from distml.data.importers.vector_files import FIELDS, named_files, shard_vectors
 from distml.data.layout import Layout
 from distml.data.locations import Location
-from distml.data.members import Member, choose_features, choose_vectors, is_matrix_column
+from distml.data.members import (
+    Member,
+    choose_features,
+    choose_vectors,
+    is_matrix_column,
+    sources_of,
+)
 from distml.data.paths import blamed_on
 from distml.data.rows import Rows
 from distml.data.schema import Schema
@@ -41,12 +47,14 @@ class Contents(NamedTuple):
 
     Without `vectors` it is a table, whose labels are among its columns. Its `features` may then
     be a mapping of names to columns. `marks_gaps` says that a masked value or a NaN is a gap.
+    `matrix` names the features, if later files must have the same.
     """
 
     features: Any
     vectors: dict[str, Any] | None
     label_name: str | None = None
     marks_gaps: bool = False
+    matrix: str | None = None
 
 
 Loader = Callable[[Location, Layout], AbstractContextManager[Contents]]
@@ -113,7 +121,8 @@ def open_shards(load: Loader, paths: list[Location], layout: Layout) -> Dataset 
                 return None
             data = _described(contents, vectors, layout)
             columns, names = kept_columns(data.feature_names, rows.shape[1], layout)
-            schema = Schema(has_gaps=True) if contents.marks_gaps else None
+            gapped = replace(data.schema or Schema(), has_gaps=True)
+            schema = gapped if contents.marks_gaps else data.schema
             X = columns_of(rows, columns)
         files.append(replace(data, X=X, feature_names=names, schema=schema))
     return join_shards(paths, files)
@@ -205,7 +214,9 @@ def _described(contents: Contents, from_files: dict[str, Any], layout: Layout) -
         values = _values(array)
         if field != "y" or layout.needs_label or not np.ma.is_masked(values):
             vectors[field] = as_vector(values, field)
-    return Dataset(stand_in, **vectors, label_name=contents.label_name)
+    sources = sources_of(layout) | ({"matrix": contents.matrix} if contents.matrix else {})
+    schema = Schema(sources=sources) if sources else None
+    return Dataset(stand_in, **vectors, label_name=contents.label_name, schema=schema)
 
 
 def _values(vector: Any) -> np.ndarray:

@@ -69,7 +69,8 @@ def _moments(block: np.ndarray, shape: tuple[int, int, int]) -> ClassMoments:
 
 
 def _by_class(block: np.ndarray, codes: np.ndarray, shape: tuple[int, int, int]) -> ClassMoments:
-    return _listed(block, *group_by(codes, shape[0]), shape)
+    starts, members = group_by(codes, shape[0])
+    return _listed(block, starts, members, shape)
 
 
 def _listed(

@@ -98,7 +98,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Preprocessor):
 def _require_memory(rows: Rows, wanted: Any) -> None:
     n_rows, n_columns = rows.shape
     size, is_sparse = min(rows.shape), _very_sparse(rows) is not None
-    n_axes = wanted if is_sparse and isinstance(wanted, Integral) else size
+    n_axes = int(wanted) if is_sparse and isinstance(wanted, Integral) else size
     n_products = 0 if is_sparse and _suits_lanczos(size, wanted) else size
     require_memory(
         f"PCA of {n_rows:,} rows and {n_columns:,} columns",
