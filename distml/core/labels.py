@@ -112,7 +112,7 @@ def accuracy(y: Any, predicted: Any, sample_weight: Any = None) -> float:
         raise ValueError(
             f"y has labels like {classes[0]!r}, but the model's are like {answers[0]!r}"
         )
-    spell = as_text if is_text(classes) else np.ndarray.tolist
+    spell: Any = as_text if is_text(classes) else np.ndarray.tolist
     index = {name: code for code, name in enumerate(spell(classes))}
     as_codes = np.array([index.get(name, -1) for name in spell(answers)], np.int32)
     return float(np.average(as_codes[answered] == codes, weights=sample_weight))

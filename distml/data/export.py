@@ -15,14 +15,14 @@ from isal import igzip
 from distml.core.names import as_text
 from distml.core.vectors import is_text
 from distml.data.formulas import inert
-from distml.data.hdf5.write import Block, write_blocks
+from distml.data.hdf5.write import NamedArrays, write_blocks
 from distml.data.paths import PathLike, replacing
 from distml.runtime.streaming import map_ahead
 
 Headings = Mapping[str, Sequence[str]]
 
 
-def write_table(path: PathLike | None, blocks: Iterable[Block], headings: Headings) -> None:
+def write_table(path: PathLike | None, blocks: Iterable[NamedArrays], headings: Headings) -> None:
     """Write by the path's extension, or as CSV to standard output.
 
     HDF5 gets a dataset for each name. The others get columns, which `headings` may name. In
@@ -50,7 +50,7 @@ def is_hdf5_name(path: PathLike) -> bool:
     return Path(path).suffix.lower() in (".h5", ".hdf5")
 
 
-def _write_hdf5(path: PathLike, blocks: Iterable[Block], headings: Headings) -> None:
+def _write_hdf5(path: PathLike, blocks: Iterable[NamedArrays], headings: Headings) -> None:
     first = next(blocks := iter(blocks))
     names = {
         "feature_names" if name == "X" else f"{name}_names": list(columns)
@@ -60,7 +60,7 @@ def _write_hdf5(path: PathLike, blocks: Iterable[Block], headings: Headings) -> 
     write_blocks(path, chain([first], blocks, [names]))
 
 
-def _write_parquet(path: PathLike, blocks: Iterable[Block], headings: Headings) -> None:
+def _write_parquet(path: PathLike, blocks: Iterable[NamedArrays], headings: Headings) -> None:
     import pyarrow.parquet
 
     tables = (pa.table(dict(_columns(block, headings))) for block in blocks)
@@ -74,16 +74,18 @@ def _write_parquet(path: PathLike, blocks: Iterable[Block], headings: Headings) 
 
 
 def _write_text(
-    opener: Any, delimiter: str, path: PathLike, blocks: Iterable[Block], headings: Headings
+    opener: Any, delimiter: str, path: PathLike, blocks: Iterable[NamedArrays], headings: Headings
 ) -> None:
     with replacing(path) as unfinished, opener(unfinished, "wb") as out:
         out.writelines(_lines(delimiter, blocks, headings))
 
 
-def _lines(delimiter: str, blocks: Iterable[Block], headings: Headings) -> Iterator[pa.Buffer]:
+def _lines(
+    delimiter: str, blocks: Iterable[NamedArrays], headings: Headings
+) -> Iterator[pa.Buffer]:
     """Arrow quotes all text, which keeps spreadsheets from splitting it at a semicolon."""
 
-    def spell(numbered: tuple[int, Block]) -> pa.Buffer:
+    def spell(numbered: tuple[int, NamedArrays]) -> pa.Buffer:
         index, block = numbered
         table = pa.table({inert(name): _cells(v) for name, v in _columns(block, headings)})
         options = pyarrow.csv.WriteOptions(include_header=index == 0, delimiter=delimiter)
@@ -93,7 +95,7 @@ def _lines(delimiter: str, blocks: Iterable[Block], headings: Headings) -> Itera
     return map_ahead(spell, enumerate(blocks))
 
 
-def _columns(block: Block, headings: Headings) -> Iterator[tuple[str, Any]]:
+def _columns(block: NamedArrays, headings: Headings) -> Iterator[tuple[str, Any]]:
     taken: set[str] = set()
     for name, values in block.items():
         if is_text(values) and isinstance(values.flat[0], bytes):

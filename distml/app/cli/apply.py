@@ -21,7 +21,7 @@ from distml.core.names import as_text
 from distml.core.progress import tracked
 from distml.data.dataset import Dataset
 from distml.data.export import Headings, is_hdf5_name, write_table, writer_for
-from distml.data.hdf5.write import Block
+from distml.data.hdf5.write import NamedArrays
 from distml.data.layout import Expected, Layout
 from distml.data.rows import Rows
 from distml.data.schema import Schema
@@ -141,7 +141,7 @@ def _write(
     return Result(facts, [f"wrote {n_rows:,} rows to {arguments.output}"])
 
 
-def _side_by_side(results: dict[str, Rows], copied: dict[str, np.ndarray]) -> Iterator[Block]:
+def _side_by_side(results: dict[str, Rows], copied: dict[str, np.ndarray]) -> Iterator[NamedArrays]:
     """Compute the same rows of each result in one graph, so that shared work is done once."""
     spans = next(iter(results.values())).natural_spans()
     computed = in_waves([[rows.span(*span) for rows in results.values()] for span in spans])

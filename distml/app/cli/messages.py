@@ -28,11 +28,11 @@ def checked_stdout() -> Iterator[None]:
 
     Python's own drops the rest of a short write under PYTHONUNBUFFERED.
     """
-    if sys.stdout is None or sys.stdout is not sys.__stdout__:  # a caller is capturing it
+    if (own := sys.__stdout__) is None or sys.stdout is not own:  # a caller is capturing it
         yield
         return
-    sys.stdout.flush()
-    buffered = io.BufferedWriter(_StandardOutput(sys.stdout.fileno(), "w", closefd=False))
+    own.flush()
+    buffered = io.BufferedWriter(_StandardOutput(own.fileno(), "w", closefd=False))
     text = io.TextIOWrapper(buffered, "utf-8", "surrogateescape", line_buffering=True)
     with text, redirect_stdout(text):
         yield

@@ -16,7 +16,7 @@ from distml.app.speech.corpus import Utterance
 from distml.app.speech.features import feature_names, stack_window, with_deltas
 from distml.app.speech.segments import PhoneMap, phones_at, read_segments
 from distml.app.speech.splits import Splits
-from distml.data.hdf5.write import Block
+from distml.data.hdf5.write import NamedArrays
 from distml.runtime.cache import Kept
 from distml.runtime.compute import compute
 from distml.runtime.partitions import PARTITION_VALUES
@@ -41,7 +41,7 @@ class Recipe(NamedTuple):
 class Frames(NamedTuple):
     """A split's rows, how many each utterance has, and how many frames were left out."""
 
-    blocks: Iterator[Block]
+    blocks: Iterator[NamedArrays]
     lengths: np.ndarray
     n_unlabelled: int
 
@@ -148,11 +148,11 @@ def _speaker_means(summaries: dict[Utterance, _Summary]) -> dict[str, np.ndarray
 
 def _blocks(
     utterances: list[Utterance], parts: list[Part], means: dict[str, np.ndarray], window: int
-) -> Iterator[Block]:
+) -> Iterator[NamedArrays]:
     """Yield blocks of about one partition: short utterances are joined, and long ones cut."""
     names = feature_names(window)
     n_rows = max(1, PARTITION_VALUES // len(names))
-    waiting: list[Block] = []
+    waiting: list[NamedArrays] = []
     n_waiting = 0
     fetched = chain.from_iterable(in_waves([Call(list, part) for part in parts]))
     for utterance, analysed in zip(utterances, fetched, strict=True):
@@ -169,5 +169,5 @@ def _blocks(
     yield _joined(waiting) | {"feature_names": names}
 
 
-def _joined(blocks: list[Block]) -> Block:
+def _joined(blocks: list[NamedArrays]) -> NamedArrays:
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

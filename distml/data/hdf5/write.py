@@ -23,7 +23,7 @@ _CHUNK_BYTES = 2**20
 _MOST_PADDED_LETTERS = 64
 
 # The next rows of some datasets, by their names.
-Block = dict[str, Any]
+NamedArrays = dict[str, Any]
 
 
 def write_hdf5(path: PathLike, data: Dataset) -> None:
@@ -50,7 +50,7 @@ def _slices(X: np.ndarray) -> list[np.ndarray]:
 
 def write_blocks(
     path: PathLike,
-    blocks: Iterable[Block],
+    blocks: Iterable[NamedArrays],
     label_name: str | None = None,
     schema: Schema | None = None,
 ) -> None:
