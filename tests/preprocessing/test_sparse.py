@@ -10,6 +10,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import distml
 from distml.app.cli.main import main
+from distml.app.workflow import training
 from distml.data.sparse import Sparse
 from distml.learners.preprocessing import pca
 
@@ -31,6 +32,16 @@ def test_estimators_make_blocks_dense(kind):
         ]:
             results = [getattr(model.fit(X, y), method)(X) for X in (sparse, dense)]
             assert_array_equal(*results)
+
+
+def test_the_same_bits_everywhere(everywhere):
+    def run():
+        model = distml.PCA(3).fit(matrix := counts((300, 60)))
+        return np.c_[model.transform(matrix), distml.StandardScaler().fit_transform(matrix)]
+
+    with dask.config.set({"distml.partition-rows": 64}):
+        first, *others = everywhere(run)
+    assert_array_equal(others, [first] * 3)
 
 
 def test_a_stored_nan_is_named():
@@ -69,15 +80,18 @@ def test_pca_finds_every_copy_of_a_repeated_variance(monkeypatch):
     assert_array_equal(first.components_, again.components_)
 
 
-def test_train_screens_and_reduces_libsvm_without_a_dense_copy(tmp_path, monkeypatch, client):
+def test_train_screens_and_reduces_libsvm_without_a_dense_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(training, "_VAST_SPARSE_SIZE", 100)
+    monkeypatch.setattr(training, "_SPARSE_COMPONENTS", 5)
     widths, span = set(), Sparse.span
     monkeypatch.setattr(Sparse, "span", lambda s, *a: widths.add(s.matrix.shape[1]) or span(s, *a))
     matrix, y = scipy.sparse.lil_matrix((counts((200, 1000), 0.02) / 10).ceil()), np.arange(200) % 2
     matrix[7, 900] = -99999
     dump_svmlight_file(matrix, y, "train.svm")
-    assert main(["train", "knn", "train.svm", "--pca", "5", "-k", "1", "-o", "model.h5"]) == 0
+    assert main(["train", "knn", "train.svm", "-k", "1", "-o", "model.h5"]) == 0
     assert main(["predict", "model.h5", "train.svm", "-o", "labels.csv"]) == 0
     assert_array_equal(np.loadtxt("labels.csv", skiprows=1), y)
-    assert distml.load("model.h5")[0].explained_variance_ratio_[0] < 0.1
+    shares = distml.load("model.h5")[0].explained_variance_ratio_
+    assert (len(shares), shares[0] < 0.1) == (5, True)
     assert max(widths) <= 400

@@ -15,6 +15,7 @@ from distml.data.inputs import as_rows, checked_rows
 from distml.data.rows import Rows
 from distml.data.schema import Schema
 from distml.data.sources import InMemory
+from distml.data.sparse import sparse_matrix
 from distml.data.table import Table
 from distml.data.wild import ordinary_rows
 from distml.learners.preprocessing.encoder import TableEncoder
@@ -28,6 +29,8 @@ logger.addFilter(is_heard)
 
 _WIDE_COLUMNS = 500
 _KEPT_VARIANCE = 0.95
+# A share of the variance needs every eigenvector, and of sparse text it would keep most of them.
+_VAST_SPARSE_SIZE, _SPARSE_COMPONENTS = 4000, 200
 
 
 class Preparation(NamedTuple):
@@ -54,15 +57,17 @@ class Preparation(NamedTuple):
             rows = table.described(table.X)
             encoder = [TableEncoder(standardize=self.standardize or "auto").fit(rows)]
             data = replace(table, X=through(encoder, rows), feature_names=None, schema=None)
-        steps = self._steps(data.X.shape)
+        steps = self._steps(data.X)
         if steps:
             data = replace(data, X=self._fitted(steps, data), feature_names=None)
         return [*encoder, *steps], data
 
-    def _steps(self, shape: tuple[int, ...]) -> list[Any]:
+    def _steps(self, rows: Rows) -> list[Any]:
         steps: list[Any] = [StandardScaler()] if self.standardize and not self.encode else []
-        if self.pca or (self.pca is None and shape[1] > _WIDE_COLUMNS):
-            steps.append(PCA(min(self.pca or _KEPT_VARIANCE, *shape)))
+        if self.pca or (self.pca is None and rows.shape[1] > _WIDE_COLUMNS):
+            is_vast = sparse_matrix(rows) is not None and min(rows.shape) > _VAST_SPARSE_SIZE
+            default = _SPARSE_COMPONENTS if is_vast else _KEPT_VARIANCE
+            steps.append(PCA(min(self.pca or default, *rows.shape)))
         return steps + [Normalizer()] * self.normalize
 
     def _fitted(self, steps: list[Any], data: Dataset) -> Rows:
