@@ -13,6 +13,7 @@ from distml.catalog import entry_of
 from distml.core.labels import classes_and_codes
 from distml.core.names import as_text
 from distml.data.dataset import Dataset
+from distml.data.inputs import checked_rows
 from distml.data.rows import Rows
 from distml.learners.retrieval import nearest_others, retrieval_scores
 
@@ -78,4 +79,4 @@ def _numbers(model: Any, rows: Rows) -> Rows:
         is_ours = isinstance(step, BaseEstimator) and entry_of(step)
         return is_preparation(step) and (not is_ours or get_tags(step).input_tags.allow_nan)
 
-    return through(list(takewhile(is_encoder, steps_of(model)[:-1])), rows)
+    return checked_rows(through(list(takewhile(is_encoder, steps_of(model)[:-1])), rows))
