@@ -1,8 +1,6 @@
 """Import a large CSV, against pandas.read_csv plus h5py. Each run is a process of its own.
 
 python benchmarks/import_csv.py [--gigabytes 2] [--repeats 3] [--folder FOLDER]
-
-The first import after an install also compiles the parser, which the median leaves out.
 """
 
 import argparse

@@ -72,6 +72,7 @@ SAME_TABLE = {
     "savetxt": "# Flowers of 2024, 3 of 4 kinds\n# " + CLEAN,
     "comments": "# 1 2 3\n# four,words,with,commas\n" + CLEAN,
     "money and shares": CLEAN.replace("1200", '"$1,200.00"').replace("-0.25", "-25%"),
+    "accountants' minus": CLEAN.replace("-0.25", "(0.25)"),
     "pandas index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
 }
 

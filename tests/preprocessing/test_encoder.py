@@ -113,6 +113,12 @@ def test_rare_categories_share_a_column():
     assert result.argmax(axis=1).tolist() == [0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 3]
 
 
+def test_a_rare_spelling_is_the_usual_category():
+    frame = pd.DataFrame({"word": ["Paris"] * 9 + ["PARIS", "AA", "Aa"]})
+    result = distml.TableEncoder().fit_transform(frame)
+    assert result.argmax(axis=1).tolist() == [2] * 10 + [0, 1]
+
+
 def test_dates_that_could_mean_two_days_need_their_format():
     frame = pd.DataFrame({"day": ["01/02/2024", "01/03/2024"]})
     with pytest.raises(ValueError, match="day or the month first"):

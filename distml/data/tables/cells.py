@@ -20,7 +20,6 @@ _SIGN, _SPACES = (
     "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}",
 )
 _MONEY = "$€£¥"
-_EITHER = f"^{_SIGN}[{_MONEY}]? ?[1-9][0-9]{{0,2}}[.,][0-9]{{3}}[{_SPACES}]?[%{_MONEY}]?$"
 
 _DATE_FORMATS = (
     *("", "%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"),
@@ -32,15 +31,18 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def number_pattern(marks: str = ".,") -> str:
-    """Match a number under any of some decimal marks, also an amount of money or a percentage."""
+    """Match a number under any of some decimal marks, also as accountants write them."""
     forms = []
     for mark in marks:
-        thousands = f"[{'.,'.replace(mark, '')}{_SPACES}][0-9]{{3}}"
-        forms.append(
-            f"([0-9]+([{mark}][0-9]+|{'[.]?' * (mark == '.')})|[{mark}][0-9]+)([eE][-+]?[0-9]+)?"
-        )
-        forms.append(f"[1-9][0-9]{{0,2}}({thousands})+([{mark}][0-9]+)?")
-    return f"^{_SIGN}([{_MONEY}] ?)?({'|'.join(forms)})([{_SPACES}]?[%{_MONEY}])?$"
+        other, bare_point = ".,".replace(mark, ""), "[.]?" * (mark == ".")
+        forms.append(f"([0-9]+([{mark}][0-9]+|{bare_point})|[{mark}][0-9]+)([eE][-+]?[0-9]+)?")
+        forms.append(f"[1-9][0-9]{{0,2}}([{other}{_SPACES}][0-9]{{3}})+([{mark}][0-9]+)?")
+    return _signed("|".join(forms))
+
+
+def _signed(digits: str) -> str:
+    amount = f"([{_MONEY}] ?)?({digits})([{_SPACES}]?[%{_MONEY}])?"
+    return rf"^({_SIGN}{amount}|\({amount}\)|{amount}-)$"
 
 
 class Spelling(NamedTuple):
@@ -83,7 +85,7 @@ def is_number(text: pa.Array, marks: str = ".,") -> pa.Array:
 
 def is_ambiguous(text: pa.Array) -> pa.Array:
     """Tell the cells like 1,234, which is about one or about a thousand."""
-    return pc.match_substring_regex(text, _EITHER)
+    return pc.match_substring_regex(text, _signed("[1-9][0-9]{0,2}[.,][0-9]{3}"))
 
 
 def are_booleans(text: pa.Array) -> bool:
@@ -111,6 +113,7 @@ def to_numbers(column: pa.Array, spelling: Spelling) -> pa.Array:
         fits = pc.and_not(fits, pc.and_(is_ambiguous(text), pc.match_substring(text, other)))
     if (row := pc.index(fits, False).as_py()) >= 0:
         raise BadCell(row, _fault(text[row : row + 1], mark))
+    text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
     digits = pc.replace_substring_regex(text, f"[{other}{_SPACES}%{_MONEY}]", "")
     digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "\N{MINUS SIGN}", "-")
     return pc.divide(digits.cast(pa.float64()), pc.if_else(pc.ends_with(text, "%"), 100.0, 1.0))

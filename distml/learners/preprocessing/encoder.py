@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from distml.core.errors import is_heard
-from distml.core.names import listed
+from distml.core.names import listed, look_of
 from distml.core.options import check_count
 from distml.core.stored import Stored
 from distml.data.arrays import to_dask
@@ -26,6 +26,7 @@ logger.addFilter(is_heard)
 
 # Fewer gaps than these are filled without being marked.
 _MARKED_ROWS, _MARKED_SHARE = 5, 0.01
+_SLIP_SHARE = 0.2
 
 
 class Output(NamedTuple):
@@ -174,7 +175,8 @@ class TableEncoder(Preprocessor):
             if n_gaps == n_rows or codings.get(index) == Coding("unused"):
                 parts = []
             elif index in found.counts:
-                kept = self._kept_categories(counts := found.counts[index], codings[index])
+                counts = _without_slips(found.counts[index], codings[index].categories)
+                kept = self._kept_categories(counts, codings[index])
                 words = tuple(codings[index].categories[code] for code in kept)
                 codings[index] = Coding("category", words)
                 has_others = bool(kept) and counts[kept].sum() < counts.sum()
@@ -245,6 +247,16 @@ class TableEncoder(Preprocessor):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _without_slips(counts: np.ndarray, words: Sequence[str]) -> np.ndarray:
+    """Count a rare spelling, such as PARIS, as the usual one. Short codes like Aa and AA differ."""
+    counts, usual = counts.copy(), dict[str, int]()
+    for code in np.argsort(-counts, kind="stable"):
+        first = usual.setdefault(look_of(words[code]), code)
+        if len(words[code]) > 2 and counts[code] <= _SLIP_SHARE * counts[first] and first != code:
+            counts[first], counts[code] = counts[first] + counts[code], 0
+    return counts
 
 
 class _Plan(NamedTuple):
