@@ -59,6 +59,17 @@ def test_a_saved_index_is_the_ids(read, index):
     assert data.ids.tolist() == index.tolist()
 
 
+def test_an_embedding_of_another_length_is_named(read):
+    TABLE.assign(e=[[1.0, 2.0]] * 59 + [[1.0]]).to_parquet("t.parquet")
+    with pytest.raises(ValueError, match=r"row 60, .*the list has 1 values, and the others 2"):
+        read("t.parquet")
+
+
+def test_categories_of_numbers_stay_categories_in_parquet(read):
+    TABLE.assign(zip=pd.Categorical([75001, 10115] * 30)).to_parquet("t.parquet")
+    assert read("t.parquet").schema.codings[2].categories == ("75001", "10115")
+
+
 def test_features_names_the_only_columns_to_take(read):
     TABLE.assign(embedding=list(X.astype(np.float16) * 2)).to_parquet("t.parquet")
     data = read("t.parquet", features="embedding")

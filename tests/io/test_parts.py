@@ -44,7 +44,7 @@ def test_parts_keep_their_order_and_may_be_empty(either_way):
     )
     Path("parts/_SUCCESS").touch()
     from_a_shell = sorted(map(str, Path("parts").glob("part.*")))
-    for source in ("parts", "parts/*.parquet", from_a_shell):
+    for source in ("parts", "parts/*.parquet", "parts/*", from_a_shell):
         assert_is(data := distml.read_data(source), TABLE[20:])
         assert data.ids.tolist() == [*range(20, 240)]
 
@@ -67,6 +67,14 @@ def test_a_part_that_lacks_a_column_is_no_part_with_gaps():
     TABLE.drop(columns="b").to_parquet("parts/1.parquet")
     with pytest.raises(ValueError, match=r"1\.parquet: it lacks the column 'b'"):
         distml.read_data("parts")
+
+
+def test_the_splits_of_a_data_set_are_not_merged():
+    Path("data").mkdir()
+    for name in ("train-0.parquet", "test-0.parquet", "README.md"):
+        TABLE.to_parquet(f"data/{name}")
+    with pytest.raises(ValueError, match="the splits 'test', 'train'"):
+        distml.read_data("data")
 
 
 def test_workers_read_a_folder_and_notice_a_change(client, monkeypatch):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from distml.data.locations import Location, files_in, is_folder
+from distml.data.locations import Location, is_folder, table_files
 
 # The name and the value in each of a part's folders like label=ash.
 Keys = tuple[tuple[str, str | None], ...]
@@ -15,7 +15,7 @@ def parts_of(paths: list[Location]) -> Iterator[tuple[Location, Keys]]:
     """Yield each file with its keys. Folders that hold all the paths given say nothing."""
     root = os.path.commonpath(list(map(os.path.abspath, paths)))
     for path in paths:
-        for part in files_in(path) if is_folder(path) else [path]:
+        for part in table_files(path) if is_folder(path) else [path]:
             yield part, _keys(os.path.relpath(part, root).split(os.sep)[:-1])  # noqa: PTH206
 
 

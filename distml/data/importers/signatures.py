@@ -1,6 +1,6 @@
 """Tell a file's format by its content, or say what it is if it cannot be read."""
 
-import logging
+import os
 import re
 import zipfile
 from pathlib import Path
@@ -13,10 +13,8 @@ from distml.data.hdf5.families import PACKED, format_inside
 from distml.data.importers.npy import vecs_suffix
 from distml.data.importers.streams import open_bytes
 from distml.data.layout import FORMATS, Layout
-from distml.data.locations import Location, file_system, files_in, is_folder, is_url
+from distml.data.locations import Location, file_system, is_folder, is_url, table_files
 from distml.data.paths import blamed_on
-
-logger = logging.getLogger(__name__)
 
 _SIGNATURES = {
     "parquet": rb"PAR1[\x15\x00]",
@@ -56,7 +54,6 @@ _UNREADABLE = {
     rb"%%MatrixMarket": "a Matrix Market file; save it with scipy.sparse.save_npz",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
 }
-_PART = re.compile(r"(?i)\.(csv|tsv|part|parquet|parq|pq)(\.gz|\.bz2|\.xz)?$|/(part-)?\d+(_\d+)?$")
 _IMAGE = re.compile(r"(?i)\.(png|jpe?g|p[bgpn]m|bmp|gif|tiff?|webp)$")
 
 
@@ -77,23 +74,30 @@ def _folder_format(folder: Location) -> str:
         return "zarr"
     if system.exists(f"{root}/_delta_log"):
         raise ValueError("it is a Delta table, which keeps deleted rows; save it as plain Parquet")
-    files = files_in(folder) if is_folder(folder) else [folder]
-    if is_url(folder):
-        if files and not system.cat_file(file_system(files[0])[1], start=0, end=4).startswith(
-            b"PAR1"
-        ):
-            raise ValueError("only Parquet and Zarr are read at a URL; copy it to this machine")
-        return "parquet"
-    if not files or any(_IMAGE.search(file.name) for file in files):
-        return "images"
-    if others := [file for file in files if not _PART.search(file.as_posix())]:
-        raise ValueError(
-            f"a folder must hold images or one table's parts, but this has {others[0].name!r}; "
-            "give the files themselves, or a pattern"
+    if not is_url(folder):
+        return (
+            "images"
+            if _has_images(folder)
+            else _file_format(max(table_files(folder)[:100], key=_size))
         )
-    if len({re.sub(r"[0-9a-f-]{32,}|[0-9]+", "", file.name) for file in files}) > 1:
-        logger.info("taking the %d files in %s as the parts of one table", len(files), folder.name)
-    return _file_format(max(files[:100], key=lambda file: file.stat().st_size))
+    first = table_files(folder)[0] if is_folder(folder) else folder
+    if system.cat_file(file_system(first)[1], start=0, end=4) != b"PAR1":
+        raise ValueError("only Parquet and Zarr are read at a URL; copy it to this machine")
+    return "parquet"
+
+
+def _has_images(folder: Path) -> bool:
+    """Stop at the first file that tells, as there may be millions."""
+    for _, _, names in os.walk(folder, followlinks=True):
+        if any(name.endswith(".parquet") for name in names):
+            return False
+        if any(map(_IMAGE.search, names)):
+            return True
+    return False
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size
 
 
 def _file_format(path: Path) -> str:
@@ -110,6 +114,8 @@ def _file_format(path: Path) -> str:
     for signature, kind in _UNREADABLE.items():
         if re.match(signature, start, re.DOTALL):
             raise ValueError(f"it is {kind}")
+    if path.suffix.lower() == ".parquet" and not start:
+        raise ValueError("it is empty, so its writer did not finish")
     if path.name.lower().removesuffix(".gz").endswith(".arff"):  # its comments may be very long
         return "arff"
     start = start if len(start) < 4096 else start.rstrip(b"0123456789+-.:eE")

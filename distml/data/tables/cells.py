@@ -21,6 +21,8 @@ _SIGN, _SPACES = (
 )
 _MONEY = "$€£¥"
 
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+
 _DATE_FORMATS = (
     *("", "%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%b-%Y", "%d-%b-%y"),
@@ -62,13 +64,7 @@ class BadCell(ValueError):
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (
-        pa.string(),
-        pa.large_string(),
-        pa.string_view(),
-        pa.binary(),
-        pa.large_binary(),
-    )
+    return kind in _TEXT_TYPES
 
 
 def words(column: pa.Array, gaps: Sequence[str]) -> pa.Array:
@@ -97,13 +93,16 @@ def bare_numbers(text: pa.Array) -> pa.Array | None:
     try:
         text[:16].cast(pa.float64())  # a failure takes as long as the column is
         return text.cast(pa.float64())
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
 
 
 def to_numbers(column: pa.Array, spelling: Spelling) -> pa.Array:
     """Read text as the nearest float64, or raise at the first cell that is no number or gap."""
-    text, mark = words(column, spelling.gaps), spelling.decimal
+    mark = spelling.decimal
+    if mark == "." and is_text(column.type) and (numbers := bare_numbers(column)) is not None:
+        return numbers
+    text = words(column, spelling.gaps)
     if mark == "." and (numbers := bare_numbers(text)) is not None:
         return numbers
     if are_booleans(text):

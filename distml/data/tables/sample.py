@@ -13,6 +13,8 @@ from distml.core.names import Names
 from distml.data.tables import cells
 from distml.data.tables.kinds import Kind, kind_of
 
+_EQUAL_SHARE = 0.75
+
 
 class Slot(NamedTuple):
     """One of a batch's columns, or one element of a column of lists of this length."""
@@ -63,10 +65,18 @@ class Sample:
         saved = (self.batch.schema.pandas_metadata or {}).get("index_columns", ())
         return [name for one in saved if (name := one if isinstance(one, str) else one["name"])]
 
+    @cached_property
+    def _saved_as_categories(self) -> set[str]:
+        """Parquet gives categories of numbers back as numbers, but pandas notes what they were."""
+        columns = (self.batch.schema.pandas_metadata or {}).get("columns", ())
+        return {column["name"] for column in columns if column["pandas_type"] == "categorical"}
+
     def values(self, index: int) -> pa.Array:
         return slot_values(self.batch, self.slots[index])
 
     def kind(self, index: int) -> Kind:
+        if self.names.name(index) in self._saved_as_categories:
+            return "text"
         if index not in self._kinds:
             self._kinds[index] = kind_of(self.values(index), self.gaps, self.date_format)
         return self._kinds[index]
@@ -90,13 +100,15 @@ class Sample:
 
 def slot_values(batch: pa.RecordBatch, slot: Slot) -> pa.Array:
     column = batch.column(slot.column)
-    return pc.list_element(column, slot.element) if slot.length else column
+    if not slot.length:
+        return column
+    return pc.list_slice(column, slot.element, slot.element + 1, return_fixed_size_list=True).values
 
 
 def list_values(column: pa.Array, length: int) -> np.ndarray:
     """Return a column of lists as a matrix, with NaN for those that are null."""
     if (row := pc.index(pc.not_equal(pc.list_value_length(column), length), True).as_py()) >= 0:
-        raise cells.BadCell(row, f"the list has {len(column[row])} values, and the first {length}")
+        raise cells.BadCell(row, f"the list has {len(column[row])} values, and the others {length}")
     flat = column.flatten()
     flat = flat if pa.types.is_floating(flat.type) else flat.cast(pa.float64(), safe=False)
     values = flat.to_numpy(zero_copy_only=False).reshape(-1, length)
@@ -108,13 +120,15 @@ def list_values(column: pa.Array, length: int) -> np.ndarray:
 
 
 def _list_length(batch: pa.RecordBatch, index: int, field: pa.Field) -> int:
-    """Return the length of a column's first list, if they hold numbers."""
+    """Return the length of a column's lists, if they hold numbers and nearly all have one."""
     if not isinstance(field.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         return 0
     inner = field.type.value_type
     if not (pa.types.is_primitive(inner) or pa.types.is_decimal(inner)):
         return 0
     lengths = pc.list_value_length(batch.column(index)).drop_null()
-    length = lengths[0].as_py() if len(lengths) else 0
+    length, count = pc.mode(lengths)[0].as_py().values() if len(lengths) else (0, 0)
+    if count < _EQUAL_SHARE * len(lengths):
+        return 0
     check_shape((0, length), 8, f"column {field.name!r}")
     return length

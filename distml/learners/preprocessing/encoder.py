@@ -26,7 +26,10 @@ logger.addFilter(is_heard)
 
 # Fewer gaps than these are filled without being marked.
 _MARKED_ROWS, _MARKED_SHARE = 5, 0.01
+# A spelling is a slip if it is this rare beside another.
 _SLIP_SHARE = 0.2
+# Counts of categories that a small table may have without their being its rows' names.
+_FEW, _MANY = 3, 30
 
 
 class Output(NamedTuple):
@@ -193,10 +196,11 @@ class TableEncoder(Preprocessor):
         self.outputs_, self.codings_ = outputs, codings
 
     def _kept_categories(self, counts: np.ndarray, coding: Coding) -> list[int]:
-        """Return the codes of the commonest, by name, or none if most rows have their own."""
-        if 2 * np.sum(counts == 1) > counts.sum() and np.sum(counts == 1) > 3:
+        """Return the codes of the commonest, by name, or none if each has only a row or two."""
+        n_lone, n_seen = np.sum(counts == 1), np.count_nonzero(counts)
+        if n_lone > max(_FEW, counts.sum() / 2) or n_seen > max(_MANY, counts.sum() / 3):
             return []
-        fewest = 2 if np.sum(counts == 1) > 3 else 1
+        fewest = 2 if n_lone > _FEW else 1
         by_name = sorted(
             np.flatnonzero(counts >= fewest).tolist(), key=coding.categories.__getitem__
         )

@@ -64,9 +64,9 @@ def _without_comments(rows: list[Row], width: int, may_have_header: bool) -> lis
     *skipped, last = rows[:n_comments]
     first, *others = last.cells
     if first == "#" and last.n_used == width + 1:
-        last = last._replace(cells=others)
+        last = Row(last.line, others)
     elif first.startswith("# "):
-        last = last._replace(cells=[first[1:].strip(), *others])
+        last = Row(last.line, [first[1:].strip(), *others])
     is_above_header = rows[n_comments].n_numbers < rows[-1].n_numbers / 2
     if last.fits(width) and may_have_header and not is_above_header:
         _report_skipped(skipped)
@@ -86,7 +86,7 @@ def _with_row_names(rows: list[Row], width: int) -> list[Row]:
     )
     is_second_header = 2 * rest[0].n_numbers < rest[-1].n_numbers
     if are_names and rest[0].fits(width) and not is_second_header:
-        return [top._replace(cells=["", *top.cells]), *rest]
+        return [Row(top.line, ["", *top.cells]), *rest]
     return rows
 
 
@@ -110,6 +110,8 @@ def _is_header(first: Row, rest: list[Row], layout: Layout) -> bool:
         return True
     gaps = {*GAPS, *layout.gap_words}
     pairs = [pair for pair in zip(first.cells, columns, strict=False) if pair[0] not in gaps]
+    if not first.n_numbers and any(_are_numbers(column, gaps) for _, column in pairs):
+        return True
     above_numbers = [cell for cell, column in pairs if _are_numbers(column, gaps)]
     if not (above_numbers or (not rest and first.n_numbers)):
         return _is_header_of_words(first, pairs, layout)

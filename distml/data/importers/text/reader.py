@@ -57,7 +57,8 @@ def _read_file(path: Path, keys: Keys, layout: Layout) -> Iterator[Piece]:
     head = next(_from_line(iter([head]), dialect.sample[0].line))
     first = with_keys(_parse(head, dialect), keys)
     reader = TableReader(first, layout, is_typed_in=True)
-    numbers = [index for index in reader.converter.number_columns() if index < dialect.width]
+    own = reader.converter.number_columns() & set(range(dialect.width))
+    numbers = [index for index in own if reader.sample.kind(index) != "boolean"]
     mark = layout.decimal or decimal_mark(dialect, numbers)
     spelling = Spelling(reader.converter.spelling.gaps, mark, layout.decimal is not None)
     reader.converter.spelling = spelling

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from distml.data.importers.streams import Lines
 from distml.data.tables.cells import number_pattern
@@ -17,7 +18,8 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-class Row(NamedTuple):
+@dataclass
+class Row:
     """Cells without the spaces round them, and the line that they start on."""
 
     line: int
@@ -32,7 +34,7 @@ class Row(NamedTuple):
     def n_filled(self) -> int:
         return sum(map(bool, self.cells))
 
-    @property
+    @cached_property
     def n_numbers(self) -> int:
         return sum(map(is_number, self.cells))
 
