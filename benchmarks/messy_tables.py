@@ -63,9 +63,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             options = arguments.learner, arguments.folds, Path(folder)
             shape, (ours, theirs) = errors(Path(path), label, *options)
-        print(
-            f"{Path(path).name:20} {shape!s:12} distml {ours:.1%}, scikit-learn's steps {theirs:.1%}"
-        )
+        print(f"{Path(path).name:20} {shape!s:12} distml {ours:.1%}, peer {theirs:.1%}")
 
 
 if __name__ == "__main__":

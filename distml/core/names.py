@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 
 import numpy as np
@@ -14,6 +15,14 @@ _LABEL_NAMES = frozenset({"label", "labels", "class", "classes", "target", "targ
 def look_of(text: str) -> str:
     """Leave out what a reader hardly sees: case, kinds of space, and how accents are encoded."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def meaning_of(word: str) -> Decimal | str:
+    """Return what the spellings of one value share, such as 6 and 6.0, or Cat and cat."""
+    try:
+        return Decimal(word) if Decimal(word).is_finite() else word
+    except InvalidOperation:
+        return look_of(word)
 
 
 @lru_cache(2**14)  # each of a wide table's names is asked about several times

@@ -1,5 +1,6 @@
 """How a data file is to be read, where the file itself does not say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ FORMATS = {
     "netcdf": Format("netcdf:read_netcdf", _COLUMNS, reads_shards=True),
     "zarr": Format("zarr:read_zarr", _COLUMNS, "zarr:open_zarr", reads_shards=True),
     "anndata": Format("anndata:read_anndata", _COLUMNS, "anndata:open_anndata", reads_shards=True),
-    "pandas": Format("pandas_hdf:read_pandas", _COLUMNS),
+    "pandas": Format("pandas_hdf:read_pandas", _TABLE),
     "libsvm": Format(
         "libsvm:read_libsvm", ("drop", "encoding"), "libsvm:open_libsvm", reads_shards=True
     ),
@@ -107,8 +108,8 @@ class Layout:
     id: str | None = None
     sequences: str | None = None
     drop: tuple[str, ...] = ()
-    categories: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
+    categories: Sequence[str] = ()
+    missing: Sequence[str] = ()
     date_format: str | None = None
     delimiter: str | None = None
     decimal: str | None = None

@@ -38,7 +38,7 @@ def messy():
 def test_a_messy_table_needs_no_option(run, messy, monkeypatch, held_bytes):
     monkeypatch.setattr(formats, "HELD_BYTES", held_bytes)
     (train, test), columns = messy, ["rain", "soil", "note"]
-    assert "free text or rows' names: 'note'" in run("train lmnn train.csv -o m.h5").err
+    assert "free text or names of rows: 'note'" in run("train lmnn train.csv -o m.h5").err
     model = distml.load("m.h5")
     assert model.predict(test).tolist() == test.label.tolist()
     run("import test.csv -o test.h5")

@@ -58,7 +58,7 @@ def test_every_kind_of_frame_is_encoded_as_scikit_learn_would(kind):
         *("age", "age is missing", "town=Ayr", "town=Ely", "town=Rye", "town is missing"),
         *("member", "joined"),
     ]
-    assert "left out, as free text or rows' names: 'note'" in encoder.summary_
+    assert "left out, as free text or names of rows: 'note'" in encoder.summary_
 
 
 def test_files_and_frames_agree_whichever_is_fitted(tmp_path):

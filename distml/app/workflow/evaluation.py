@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from distml.app.workflow.steps import apply, matched, steps_of, taken_by
 from distml.app.workflow.uncertainty import error_interval, units_of
 from distml.core.labels import classes_and_codes
 from distml.core.limits import MAX_CLASSES, check_classes
-from distml.core.names import as_text, listed, look_of
+from distml.core.names import as_text, listed, meaning_of
 from distml.core.progress import tracked
 from distml.core.vectors import concatenated, factorized
 from distml.data.dataset import Dataset
@@ -179,14 +178,7 @@ def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
 
 def respelled(names: list[str], known: list[str]) -> list[str]:
     """Take 6 for the model's 6.0000, or Cat for its cat, unless the model tells them apart."""
-    by_meaning = {_meaning(name): name for name in known}
+    by_meaning = {meaning_of(name): name for name in known}
     if len(by_meaning) < len(known):
         return names
-    return [by_meaning.get(_meaning(name), name) for name in names]
-
-
-def _meaning(name: str) -> Any:
-    try:
-        return Decimal(name) if Decimal(name).is_finite() else name
-    except InvalidOperation:
-        return look_of(name)
+    return [by_meaning.get(meaning_of(name), name) for name in names]

@@ -74,7 +74,10 @@ class TableReader:
     def _vector(self, field: str, column: pa.Array) -> Any:
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
-        is_needed = field == "sequences" or (field != "ids" and self._layout.needs_label)
+        layout = self._layout
+        is_needed = {"y": layout.needs_label, "groups": layout.groups, "ids": False}.get(
+            field, True
+        )
         is_plain = pa.types.is_primitive(column.type) and not pa.types.is_temporal(column.type)
         if is_plain and not column.null_count:
             return column.to_numpy(zero_copy_only=False)

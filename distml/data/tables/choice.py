@@ -1,15 +1,13 @@
 """Which columns of a table are the features, the labels and the rest."""
 
 import logging
-from collections.abc import Mapping
-from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
-from distml.core.names import is_label_name, listed, look_of
-from distml.data.columns import arrangements, check_count, features_by_name, require_distinct
-from distml.data.layout import Expected, Layout
+from distml.core.names import listed
+from distml.data.columns import check_count, features_by_name, require_distinct
+from distml.data.layout import Layout
 from distml.data.tables.guesses import guess_label, is_saved_index, names_rows, plain_label
-from distml.data.tables.kinds import NUMBERS
+from distml.data.tables.positions import match_by_position
 from distml.data.tables.sample import Sample
 
 logger = logging.getLogger(__name__)
@@ -39,7 +37,7 @@ def choose_columns(sample: Sample, layout: Layout) -> Columns:
     if expected and (features := by_name or wanted):
         _find_vectors(sample, sorted(set(free) - set(features)), vectors, layout)
     elif expected:
-        features = _by_position(sample, free, vectors, layout)
+        features = match_by_position(sample, free, vectors, layout)
     else:
         features = _first_choice(sample, free, wanted, vectors, layout)
     check_count(features, expected)
@@ -84,9 +82,8 @@ def _without_row_names(
 ) -> list[int]:
     """Set aside blank columns, a saved index and, if the `fewest` needed remain, any counters."""
     names, is_headed = sample.names, bool(sample.names.names)
-    blank = [
-        i for i in free if not names.name(i) and (is_headed or i == 0) and sample.kind(i) == "empty"
-    ]
+    nameless = [index for index in free if not names.name(index) and (is_headed or index == 0)]
+    blank = [index for index in nameless if sample.kind(index) == "empty"]
     for index in blank:
         logger.info("%s is left out: it starts empty and has no name", names.title(index))
     free = sorted(set(free) - set(blank))
@@ -116,95 +113,3 @@ def _find_vectors(sample: Sample, rest: list[int], vectors: dict[str, int], layo
         vectors["y"] = guess_label(sample, rest)
     if (unused := [i for i in rest if i != vectors.get("y")]) and not layout.features:
         logger.info("the model does not use %s", listed([names.key(index) for index in unused]))
-
-
-def _by_position(
-    sample: Sample, free: list[int], vectors: dict[str, int], layout: Layout
-) -> list[int]:
-    """Match columns where they or the model's have no names, if only one way fits their values."""
-    expected = layout.expected
-    assert expected is not None
-    needs_label = layout.needs_label and "y" not in vectors
-    if len(free) <= expected.n_features:
-        if needs_label and len(free) == expected.n_features:
-            raise ValueError("there is no column of labels")
-        return free
-    ways = [
-        way
-        for way in _ways(sample, free, vectors, expected)
-        if "y" in way.values() or not needs_label
-    ]
-    fitting = [way for way in ways if _fits(sample, free, way, expected)]
-    if not fitting and (needs_label or not expected.is_model):  # the faulty cell will be named
-        fitting = ways[:1]
-    if not fitting or any(way.keys() != fitting[0].keys() for way in fitting):
-        advice = (
-            " or ".join(_advice(sample, way) for way in fitting or ways) or "--drop or --features"
-        )
-        raise ValueError(
-            f"cannot tell which {expected.n_features:,} of its {sample.names.count:,} columns are "
-            f"the model's features, as they cannot be matched by name; give {advice}"
-        )
-    for index, role in fitting[0].items():
-        if role in _OPTIONS:
-            vectors.setdefault(role, index)
-    return [index for index in free if index not in fitting[0]]
-
-
-def _ways(
-    sample: Sample, free: list[int], vectors: dict[str, int], expected: Expected
-) -> list[dict[int, str]]:
-    """List the ways to set free columns aside, the training table's own first."""
-    names, roles, n_extra = sample.names, expected.schema.roles, len(free) - expected.n_features
-    ways = [
-        {index: role for index, role in way.items() if index in free}
-        for way in arrangements(roles, expected.n_features, names.count)
-    ]
-    # A header, or the values, may show that this table has other columns than that one.
-    ids = {index: "ids" for index in free if is_saved_index(sample, index)}
-    if expected.is_model and expected.knows_counters:
-        ids |= {index: "ids" for index in free if names_rows(sample, index)}
-    rest = [index for index in free if index not in ids]
-    labels = [index for index in rest if is_label_name(names.name(index))]
-    if ids or labels:
-        ways.append(ids | dict.fromkeys(labels[-1:], "y"))
-    if "y" not in vectors and len(rest) == expected.n_features + 1 and not labels:
-        texts = [index for index in rest if sample.kind(index) == "text"]
-        before = [index - rank for rank, index in enumerate(sorted(roles)) if roles[index] == "y"]
-        ways += [ids | {index: "y"} for index in (*(rest[i] for i in before), *texts, rest[-1])]
-    ways = [way for way in ways if len(way) == n_extra]
-    return [way for index, way in enumerate(ways) if way not in ways[:index]]
-
-
-def _fits(sample: Sample, free: list[int], way: Mapping[int, str], expected: Expected) -> bool:
-    codings = expected.schema.codings
-    for position, index in enumerate(index for index in free if index not in way):
-        if position not in codings and sample.kind(index) not in (*NUMBERS, "boolean", "empty"):
-            return False
-    return all(_has_labels(sample, index, expected) for index in way if way[index] == "y")
-
-
-def _has_labels(sample: Sample, index: int, expected: Expected) -> bool:
-    """New rows have the model's classes, or a placeholder, where the labels would be."""
-    if is_label_name(sample.names.name(index)) or sample.kind(index) == "empty":
-        return True
-    if sample.kind(index) == "text" and not expected.schema.codings:
-        return True
-    if not expected.classes:
-        return sample.kind(index) != "fraction"
-    words, classes = sample.words(index), set(map(_meaning, expected.classes))
-    is_placeholder = len(words) > 10 and len(set(words)) == 1
-    return is_placeholder or 2 * sum(_meaning(word) in classes for word in words) > len(words)
-
-
-def _meaning(word: str) -> object:
-    try:
-        return Decimal(word) if Decimal(word).is_finite() else word
-    except InvalidOperation:
-        return look_of(word)
-
-
-def _advice(sample: Sample, way: Mapping[int, str]) -> str:
-    dropped = ",".join(sample.names.key(index) for index in way if way[index] != "y")
-    label = [f"--label {sample.names.key(index)}" for index in way if way[index] == "y"]
-    return " ".join([f"--drop {dropped}"] * bool(dropped) + label)

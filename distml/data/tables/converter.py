@@ -47,10 +47,12 @@ class Converter:
 
     def columns(self) -> set[int]:
         """Return the columns of a batch that are read."""
-        used = (
-            slot for i, slot in enumerate(self.slots) if self.codings.get(i) != Coding("unused")
-        )
-        return {slot.column for slot in used if slot}
+        return {slot.column for _, slot in self._used_slots()}
+
+    def _used_slots(self) -> Iterator[tuple[int, Slot]]:
+        for index, slot in enumerate(self.slots):
+            if slot and (index not in self.codings or self.codings[index].kind != "unused"):
+                yield index, slot
 
     def number_columns(self) -> set[int]:
         return {slot.column for i, slot in enumerate(self.slots) if slot and i not in self.codings}
@@ -84,7 +86,7 @@ class Converter:
         if sample := spread_of(words.drop_null().unique()):
             given = self._date_format or self.codings[index].date_format
             formats = cells.date_formats(sample, given) or [given]
-            if len(formats) > 1 and "" not in formats and "%b" not in formats[0]:
+            if {form[:2] for form in formats} >= {"%d", "%m"}:
                 choices = " or ".join(f"--date-format {form}" for form in formats)
                 fault = f"{sample[0]!r} may have the day or the month first; give {choices}"
                 raise BadCell(pc.index(words, sample[0]).as_py(), fault)
@@ -128,16 +130,12 @@ class Converter:
         """Yield the values of each column of lists, and those of all other columns together."""
         lists: dict[Slot, dict[int, int]] = {}
         columns, float_type = {}, pa.from_numpy_dtype(self.dtype)
-        for index, slot in enumerate(self.slots):
-            if slot is None or self.codings.get(index) == Coding("unused"):
-                continue
+        for index, slot in self._used_slots():
             if slot.length:
                 lists.setdefault(Slot(slot.column, 0, slot.length), {})[index] = slot.element
-            elif (
-                column := batch.column(slot.column)
-            ).type == float_type and index not in self.codings:
-                columns[index] = column
-            else:
+                continue
+            columns[index] = column = batch.column(slot.column)
+            if column.type != float_type or index in self.codings:
                 with _blamed_on(index):
                     columns[index] = self._floats(index, column).cast(float_type, safe=False)
         for slot, elements in lists.items():

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from distml.core.names import is_label_name, listed, plain
+from distml.data.tables.cells import is_text
 from distml.data.tables.kinds import could_be_classes, is_counter
 from distml.data.tables.sample import Sample
 
@@ -68,6 +69,9 @@ def guess_label(sample: Sample, free: list[int]) -> int:
         raise ValueError("there is no column of labels")
     names = sample.names
     texts = [index for index in free if sample.kind(index) == "text"]
+    flags = [index for index in free if sample.kind(index) == "boolean"]
+    if not texts and len(flags) == 1 and is_text(sample.values(flags[0]).type):
+        texts = flags
 
     def is_named(index: int) -> bool:
         if plain(names.name(index)) == "y":  # which may be a coordinate

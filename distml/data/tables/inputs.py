@@ -1,6 +1,5 @@
 """Any table as `Rows` that may have gaps and codes, and those in a model's columns and codes."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 from distml.core.masks import nan_filled
-from distml.core.names import look_of
+from distml.core.names import meaning_of
 from distml.data.columns import kept_columns
 from distml.data.hdf5.rows import lazy_rows
 from distml.data.inputs import as_rows
@@ -80,10 +79,12 @@ def _code_table(found: Coding | None, wanted: Coding | None, title: str) -> Any:
 
 def _meaning(word: str) -> str | float:
     """A new spelling, such as Red for red or 2.0 for 2, stands for the category that it means."""
-    with suppress(ValueError):
-        if np.isfinite(number := float(word)):
-            return number
-    return {"false": 0.0, "true": 1.0}.get(look := look_of(word), look)
+    meaning = meaning_of(word)
+    return (
+        {"false": 0.0, "true": 1.0}.get(meaning, meaning)
+        if isinstance(meaning, str)
+        else float(meaning)
+    )
 
 
 def _recoded(block: np.ndarray, tables: dict[int, tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

@@ -3,40 +3,35 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from distml.core.errors import is_heard
-from distml.core.names import listed, look_of
+from distml.core.names import listed
 from distml.core.options import check_count
 from distml.core.stored import Stored
 from distml.data.arrays import to_dask
-from distml.data.inputs import deliver, finite_floats
+from distml.data.inputs import deliver
 from distml.data.layout import Expected, Layout
 from distml.data.rows import Rows
 from distml.data.schema import Coding, Schema
 from distml.data.table import Table
 from distml.learners.preprocessing.base import Preprocessor
-from distml.learners.preprocessing.survey import Survey, centres_and_scales, survey
+from distml.learners.preprocessing.outputs import Output, Plan, encoded_block
+from distml.learners.preprocessing.survey import (
+    Survey,
+    centres_and_scales,
+    common_categories,
+    survey,
+)
 
 logger = logging.getLogger(__name__)
 logger.addFilter(is_heard)
 
 # Fewer gaps than these are filled without being marked.
 _MARKED_ROWS, _MARKED_SHARE = 5, 0.01
-# A spelling is a slip if it is this rare beside another.
-_SLIP_SHARE = 0.2
-# Counts of categories that a small table may have without their being its rows' names.
-_FEW, _MANY = 3, 30
-
-
-class Output(NamedTuple):
-    """One column of the result. `part` is "value", "gap", "other" or a category's code."""
-
-    column: int
-    part: str | int
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -90,28 +85,19 @@ class TableEncoder(Preprocessor):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns of X, a table of shape (n_rows, n_features)."""
-        check_count("max_categories", self.max_categories)
-        if self.standardize not in ("auto", True, False):
-            raise ValueError(f"standardize must be 'auto', True or False, not {self.standardize!r}")
-        rows = self._rows(X, Layout(categories=tuple(self.categorical)))
-        if not hasattr(X, "columns") and (self.categorical or self.missing or self.date_format):
-            raise ValueError(
-                "categorical, missing and date_format need a frame; read_data has its own"
-            )
+        self._check_options(X)
+        rows = self._rows(X, Layout(categories=self.categorical))
         self.n_features_in_ = rows.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if rows.names is not None:
             self.feature_names_in_ = np.array(rows.names, object)
         schema = rows.schema or Schema()
         codings, self.missing_ = schema.codings, schema.missing
-        sizes = {
-            i: len(coding.categories) for i, coding in codings.items() if coding.kind == "category"
-        }
-        found = survey(rows, sizes)
+        found = survey(rows, codings)
         rows.verify()
         self._choose_outputs(found, dict(codings), len(rows))
         self._choose_scales(found)
-        self.summary_ = list(self._summary(found))
+        self.summary_ = self._summary(found)
         for line in self.summary_:
             logger.info("%s", line)
         return self
@@ -120,9 +106,9 @@ class TableEncoder(Preprocessor):
         """Return rows of finite numbers; lazily for a dask array or a Dask frame."""
         rows = self.aligned(X)
         outputs, dtype = list(map(Output._make, self.outputs_)), np.promote_types(rows.dtype, "f4")
-        plan = _Plan.of(outputs, self.fill_, self.mean_, self.scale_, self.marks_)
+        plan = Plan.of(outputs, self.fill_, self.mean_, self.scale_, self.marks_)
         table = Table(rows, Rows.arange(len(rows)))
-        result = table.map(_encoded, plan, tail=(len(outputs),), dtype=dtype)
+        result = table.map(encoded_block, plan, tail=(len(outputs),), dtype=dtype)
         return to_dask(result) if hasattr(X, "to_dask_array") else deliver(result, X)
 
     def aligned(self, X: Any) -> Rows:
@@ -161,11 +147,18 @@ class TableEncoder(Preprocessor):
             [names[index] + ending(index, part) for index, part in self.outputs_], object
         )
 
+    def _check_options(self, X: Any) -> None:
+        check_count("max_categories", self.max_categories)
+        if self.standardize not in ("auto", True, False):
+            raise ValueError(f"standardize must be 'auto', True or False, not {self.standardize!r}")
+        for name in () if hasattr(X, "columns") else ("categorical", "missing", "date_format"):
+            if getattr(self, name):
+                raise ValueError(f"{name} is for frames; `read_data` has such an option for files")
+
     def _rows(self, X: Any, layout: Layout) -> Rows:
         from distml.data.tables.inputs import table_rows
 
-        missing: Any = self.missing
-        return table_rows(X, replace(layout, missing=missing, date_format=self.date_format))
+        return table_rows(X, replace(layout, missing=self.missing, date_format=self.date_format))
 
     def _names(self, given: Any = None) -> list[str]:
         names = getattr(self, "feature_names_in_", None) if given is None else given
@@ -175,37 +168,19 @@ class TableEncoder(Preprocessor):
         outputs: list[Output] = []
         for index, n_gaps in enumerate(found.n_gaps):
             parts: list[str | int] = ["value"]
-            if n_gaps == n_rows or codings.get(index) == Coding("unused"):
-                parts = []
-            elif index in found.counts:
-                counts = _without_slips(found.counts[index], codings[index].categories)
-                kept = self._kept_categories(counts, codings[index])
-                words = tuple(codings[index].categories[code] for code in kept)
-                codings[index] = Coding("category", words)
-                has_others = bool(kept) and counts[kept].sum() < counts.sum()
-                parts = [*range(len(kept)), *["other"] * bool(has_others)]
-            if not parts:
+            is_marked = n_gaps >= max(_MARKED_ROWS, _MARKED_SHARE * n_rows)
+            if index in found.counts:
+                counts, words = found.counts[index], codings[index].categories
+                kept, has_others = common_categories(counts, words, self.max_categories)
+                codings[index] = Coding("category", tuple(kept))
+                parts, is_marked = [*range(len(kept)), *["other"] * has_others], n_gaps > 0
+            if not parts or n_gaps == n_rows or codings.get(index) == Coding("unused"):
                 codings[index] = Coding("unused")
-            elif n_gaps >= (
-                1 if index in found.counts else max(_MARKED_ROWS, _MARKED_SHARE * n_rows)
-            ):
-                parts.append("gap")
-            outputs += [Output(index, part) for part in parts]
+            else:
+                outputs += [Output(index, part) for part in parts + ["gap"] * bool(is_marked)]
         if not outputs:
             raise ValueError("no column is left for the features: each is empty or free text")
         self.outputs_, self.codings_ = outputs, codings
-
-    def _kept_categories(self, counts: np.ndarray, coding: Coding) -> list[int]:
-        """Return the codes of the commonest, by name, or none if each has only a row or two."""
-        n_lone, n_seen = np.sum(counts == 1), np.count_nonzero(counts)
-        if n_lone > max(_FEW, counts.sum() / 2) or n_seen > max(_MANY, counts.sum() / 3):
-            return []
-        fewest = 2 if n_lone > _FEW else 1
-        by_name = sorted(
-            np.flatnonzero(counts >= fewest).tolist(), key=coding.categories.__getitem__
-        )
-        commonest = set(sorted(by_name, key=lambda code: -counts[code])[: self.max_categories])
-        return [code for code in by_name if code in commonest]
 
     def _choose_scales(self, found: Survey) -> None:
         columns = np.array([index for index, part in self.outputs_ if part == "value"], np.intp)
@@ -217,96 +192,35 @@ class TableEncoder(Preprocessor):
         if not (has_units if self.standardize == "auto" else self.standardize):
             self.marks_, self.mean_, self.scale_ = self.scale_, 0 * self.marks_, self.marks_
         elif self.standardize == "auto":  # a rare flag would else outweigh every other column
-            is_flag = np.isin(np.nan_to_num(found.sample), (0, 1)).all(axis=0) & (
-                found.highest == 1
-            )
+            is_binary = np.isin(np.nan_to_num(found.sample), (0, 1)).all(axis=0)
+            is_flag = is_binary & (found.highest == 1)
             self.mean_[is_flag], self.scale_[is_flag] = 0, 1
 
-    def _summary(self, found: Survey) -> Iterator[str]:
-        codings, marked = self.schema().codings, {i for i, part in self.outputs_ if part == "gap"}
-        has_names = hasattr(self, "feature_names_in_")
-        fates: dict[str, list[str]] = {}
+    def _summary(self, found: Survey) -> list[str]:
+        has_names, outputs = hasattr(self, "feature_names_in_"), set(self.outputs_)
+        columns: dict[str, list[str]] = {}
         for index, name in enumerate(self._names()):
-            coding, own = codings.get(index), []
-            if coding and coding.kind == "unused":
-                is_empty = np.isnan(found.highest[index])
-                own = [
-                    "left out, as empty" if is_empty else "left out, as free text or rows' names"
-                ]
-            elif coding and coding.kind == "category":
-                own = ["a column of 0 and 1 for each category"]
-            elif coding:
-                own = ["dates, counted in days"]
-            if found.n_gaps[index] and (not coding or coding.kind == "date"):
-                own.append(
-                    "gaps get the median" + ", and a column that marks them" * (index in marked)
-                )
-            if self.scale_[index] != 1:
-                own.append("scaled to variance 1")
-            for fate in own:
-                fates.setdefault(fate, []).append(name if has_names else f"column {index + 1}")
-        return (f"{fate}: {listed(names)}" for fate, names in sorted(fates.items()))
+            for fate in self._fates(index, found, outputs):
+                columns.setdefault(fate, []).append(name if has_names else f"column {index + 1}")
+        return [f"{fate}: {listed(names)}" for fate, names in sorted(columns.items())]
+
+    def _fates(self, index: int, found: Survey, outputs: set[Output]) -> Iterator[str]:
+        kind = self.codings_[index].kind if index in self.codings_ else "number"
+        if kind == "unused":
+            is_empty = np.isnan(found.highest[index])
+            yield f"left out, as {'empty' if is_empty else 'free text or names of rows'}"
+        elif kind == "category":
+            others = ", and one for the rare ones" * ((index, "other") in outputs)
+            yield f"a column of 0 and 1 for each category{others}"
+        elif found.n_gaps[index]:
+            mark = ", and a column that marks them" * ((index, "gap") in outputs)
+            yield f"gaps get the median{mark}"
+        if kind == "date":
+            yield "dates, counted in days"
+        if self.scale_[index] != 1:
+            yield "scaled to variance 1"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def _without_slips(counts: np.ndarray, words: Sequence[str]) -> np.ndarray:
-    """Count a rare spelling, such as PARIS, as the usual one. Short codes like Aa and AA differ."""
-    counts, usual = counts.copy(), dict[str, int]()
-    for code in np.argsort(-counts, kind="stable"):
-        first = usual.setdefault(look_of(words[code]), code)
-        if len(words[code]) > 2 and counts[code] <= _SLIP_SHARE * counts[first] and first != code:
-            counts[first], counts[code] = counts[first] + counts[code], 0
-    return counts
-
-
-class _Plan(NamedTuple):
-    """The outputs of each kind, as pairs of arrays: their columns, and their places in a row.
-
-    `places` has, for each column of categories, the place of each code, then of a gap, and last
-    of an unlisted value, whose code is -1. What has no place goes to one past the end of the row.
-    """
-
-    n_outputs: int
-    values: np.ndarray
-    marked: np.ndarray
-    places: dict[int, np.ndarray]
-    fill: np.ndarray
-    mean: np.ndarray
-    scale: np.ndarray
-    marks: np.ndarray
-
-    @classmethod
-    def of(cls, outputs: list[Output], *statistics: np.ndarray) -> "_Plan":
-        place_of, places = {output: place for place, output in enumerate(outputs)}, {}
-        for index, count in {i: part + 1 for i, part in outputs if isinstance(part, int)}.items():
-            parts: list[str | int] = [*range(count), "gap", "other"]
-            places[index] = np.array([place_of.get(Output(index, p), len(outputs)) for p in parts])
-        values, marked = (
-            np.array(
-                [(i, p) for (i, part), p in place_of.items() if part == kind and i not in places],
-                np.intp,
-            )
-            .reshape(-1, 2)
-            .T
-            for kind in ("value", "gap")
-        )
-        return cls(len(outputs), values, marked, places, *statistics)
-
-
-def _encoded(block: np.ndarray, numbers: np.ndarray, plan: _Plan) -> np.ndarray:
-    result = np.zeros((len(block), plan.n_outputs + 1), np.promote_types(block.dtype, "f4"))
-    filled = np.where(np.isnan(block), plan.fill, block)
-    columns, places = plan.values
-    filled[:, np.setdiff1d(np.arange(block.shape[1]), columns)] = 0
-    finite_floats(filled, int(numbers[0]))
-    result[:, places] = (filled[:, columns] - plan.mean[columns]) / plan.scale[columns]
-    columns, places = plan.marked
-    result[:, places] = np.isnan(block[:, columns]) * plan.marks[columns]
-    for index, places in plan.places.items():
-        codes = np.nan_to_num(block[:, index], nan=len(places) - 2).astype(np.intp)
-        result[np.arange(len(block)), places[codes]] = 1
-    return np.ascontiguousarray(result[:, :-1])
