@@ -75,7 +75,7 @@ def autograd_pass(training, matrices):
 
 def time_pass(data):
     training, matrices = prepared(data)
-    ours, theirs = partial(training.loss(), matrices, 0.0, False), autograd_pass(training, matrices)
+    ours, theirs = partial(training.loss(), matrices, 0.0, 1), autograd_pass(training, matrices)
     losses = {"float64": training.exact_loss(matrices), "distml": ours().exact, "PyTorch": theirs()}
     print("loss:", losses)
     seconds = race({"distml": ours, "PyTorch": theirs}, repeats=3, warm_up=False)
@@ -105,7 +105,7 @@ def time_workers(data):
     with workers(1) as one, dask.config.set(scheduler=None), workers(2) as two:
         passes = {
             len(client.nthreads()): partial(
-                on, client, on(client, training.loss), matrices, 0.0, False
+                on, client, on(client, training.loss), matrices, 0.0, 1
             )
             for client in (one, two)
         }

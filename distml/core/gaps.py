@@ -24,18 +24,19 @@ MOST_WILD_SHARE = 0.1
 # Under a power tail of index 1 / xi, the log of the ratio across a gap with j values beyond it is
 # exponential with mean xi / j (Renyi). This many means are passed in one column in a thousand.
 _SURPRISE = 7
-_TAIL_VALUES = 20
+_FEWEST_TAIL_VALUES, _TAIL_VALUES = 10, 20
 
 
 class Gap(NamedTuple):
     """No value lies between these distances from the median, and `n_beyond` lie further out.
 
-    `n_levels` counts the bins that are filled between the gap and the median.
+    Between the gap and the median lie `n_within` values, in `n_levels` bins.
     """
 
     inner: float
     outer: float
     n_beyond: int
+    n_within: int
     n_levels: int
 
     @property
@@ -81,12 +82,14 @@ def tail_gaps(counts: np.ndarray, extent: float) -> Iterator[Gap]:
         if (n_beyond := n_beyond + int(counts[outer])) > max(MOST_WILD_SHARE * n_rows, 1):
             return
         ratio = np.inf if inner == N_BINS - 1 else _BIN_RATIO ** (inner - outer)
-        if ratio >= CERTAIN_RATIO or (
-            ratio >= LEAST_RATIO
-            and n_beyond * np.log(ratio) > _SURPRISE * _tail_weight(counts[inner:-1], n_rows)
+        within = counts[inner:-1]
+        if ratio >= LEAST_RATIO and (
+            ratio >= CERTAIN_RATIO
+            or within.sum() < _FEWEST_TAIL_VALUES
+            or n_beyond * np.log(ratio) > _SURPRISE * _tail_weight(within, n_rows)
         ):
-            distance = extent / _BIN_RATIO**outer
-            yield Gap(distance / ratio, distance, n_beyond, int(np.count_nonzero(counts[inner:-1])))
+            distance, n_levels = extent / _BIN_RATIO**outer, int(np.count_nonzero(within))
+            yield Gap(distance / ratio, distance, n_beyond, int(within.sum()), n_levels)
 
 
 def _tail_weight(counts: np.ndarray, n_rows: int) -> float:

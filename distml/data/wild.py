@@ -17,16 +17,18 @@ from distml.core.gaps import (
     CERTAIN_RATIO,
     LEAST_RATIO,
     MOST_WILD_SHARE,
+    N_BINS,
     Gap,
     column_ranges,
     distance_counts,
     tail_gaps,
 )
-from distml.data.passes import sum_over
 from distml.data.rows import Rows
 from distml.data.sparse import columns_of, telling_columns
+from distml.data.table import Table
 
 _FEWEST_ROWS, _SAMPLE_ROWS, _NAMED_ROWS = 12, 255, 10
+_LEAF_VALUES = 2**19
 
 # Sentinels repeat and slips are few, so this many different values may be a real cluster.
 _CLUSTER_VALUES = 10
@@ -51,7 +53,7 @@ class Fences(NamedTuple):
         """Lazily put the column's median in the place of each wild value."""
         if not len(self.columns):
             return rows
-        return rows.map(_imputed, self, tail=rows.shape[1:], dtype=rows.dtype)
+        return rows.map(_imputed, self, tail=rows.shape[1:], dtype=rows.dtype, rowwise=True)
 
     def crossed(self, block: np.ndarray) -> np.ndarray:
         """Tell which values of the fenced columns are wild."""
@@ -145,14 +147,16 @@ def _wild_values(rows: Rows, codes: np.ndarray) -> WildValues:
 def _column_gaps(rows: Rows) -> tuple[np.ndarray, dict[int, list[Gap]], float]:
     """Return the medians, the gaps of the columns that have any, and a typical column's reach."""
     picked = np.random.default_rng(0).choice(len(rows), min(len(rows), _SAMPLE_ROWS), replace=False)
-    sample = np.sort(rows.select(np.sort(picked)).to_numpy().T).astype(np.float64)
+    sample = np.sort(rows.take(picked).T).astype(np.float64)
     lows, medians, highs = (sample[:, len(picked) * sixths // 6] for sixths in (1, 3, 5))
-    below, above = sum_over(rows, column_ranges, combine=np.maximum)
+    leaf_rows = max(N_BINS, _LEAF_VALUES // rows.shape[1])
+    below, above = Table(rows).reduce(column_ranges, leaf_rows=leaf_rows, combine=np.maximum)
     extents = np.maximum(medians + below, above - medians)
     bulks = np.maximum(np.maximum(medians - lows, highs - medians), _ROUNDING * np.abs(medians))
     if not len(columns := np.flatnonzero(extents > LEAST_RATIO * bulks)):
         return medians, {}, 0.0
-    counts = sum_over(rows, distance_counts, columns, medians[columns], extents[columns])
+    bins = columns, medians[columns], extents[columns]
+    counts = Table(rows).reduce(distance_counts, *bins, leaf_rows=leaf_rows)
     gaps = {
         column: found
         for column, own in zip(columns.tolist(), counts, strict=True)
@@ -180,8 +184,10 @@ def _reach(gaps: list[Gap], extent: float) -> float:
 def _stands_out(gap: Gap, usual: float, n_rows: int) -> bool:
     """Judge a gap in a column of mostly one value, whose few others say little of its scale."""
     if gap.inner > _ROUNDING * usual:
-        is_plain = gap.n_beyond >= _CLUSTER_VALUES and gap.n_levels > 2  # no burst, and no flag
-        return is_plain or gap.outer > min(CERTAIN_RATIO * gap.inner, LEAST_RATIO * usual)
+        if gap.n_within < _CLUSTER_VALUES:
+            return gap.outer > LEAST_RATIO * usual
+        is_repeated = gap.n_beyond >= _CLUSTER_VALUES and gap.n_levels > 2  # no burst, and no flag
+        return is_repeated or gap.outer > min(CERTAIN_RATIO * gap.inner, LEAST_RATIO * usual)
     # Standardised, a flag that is set in one row is the root of the row count.
     ratio = max(LEAST_RATIO, n_rows**0.5) if gap.n_beyond <= _FEW_SLIPS else CERTAIN_RATIO
     return gap.outer > ratio * usual and gap.outer != 1
@@ -196,7 +202,7 @@ class _FarGroup(NamedTuple):
 
 def _far_groups(rows: Rows, inmost: Fences, gaps: dict[int, list[Gap]]) -> Iterator[_FarGroup]:
     """Yield the rows beyond each gap, from the outside in."""
-    is_far = rows.map(_any_crossed, inmost, tail=(), dtype=bool).to_numpy()
+    is_far = rows.map(_any_crossed, inmost, tail=(), dtype=bool, rowwise=True).to_numpy()
     indices = np.flatnonzero(is_far)
     values = rows.select(indices).take_columns(inmost.columns.tolist()).to_numpy()
     for own, median, (column, found) in zip(values.T, inmost.medians, gaps.items(), strict=True):

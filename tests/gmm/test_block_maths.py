@@ -95,7 +95,7 @@ def test_loss_matches_a_loop(overlapping, n_components, weighs_outliers):
     matrices = data.baseline / 2 + random_matrices(np.random.default_rng(0), 4, n_components, 4) / 9
     expected = np.sum(weights * hinges_by_loop(scores_of(vectors, matrices), y, components))
     assert data.exact_loss(matrices) == pytest.approx(expected, rel=1e-12)
-    assert data.loss()(matrices, 0.5, False).exact == pytest.approx(expected, rel=1e-5)
+    assert data.loss()(matrices, 0.5, 0).exact == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("n_components", [1, 2])
@@ -105,13 +105,13 @@ def test_gradient_through_the_square_roots_matches_finite_differences(
 ):
     data = problem_of(*overlapping(120), n_components, weighs_outliers=True)
     loss, random = data.loss(np.float64), np.random.default_rng(0)
-    first = loss(data.baseline, 1.0, True)
+    first = loss(data.baseline, 1.0, 2)
     roots = SquareRoots(data.baseline, first.gradient, first.curvature + np.eye(4))
     assert_allclose(roots(np.zeros(data.baseline.shape))[0], data.baseline, atol=1e-9)
     point, direction = random.normal(size=(2, *data.baseline.shape))
-    ahead, behind = (loss(roots(point + h * direction)[0], smoothing, False) for h in (1e-7, -1e-7))
+    ahead, behind = (loss(roots(point + h * direction)[0], smoothing, 1) for h in (1e-7, -1e-7))
     matrices, pull_back = roots(point)
-    gradient = pull_back(loss(matrices, smoothing, False).gradient)
+    gradient = pull_back(loss(matrices, smoothing, 1).gradient)
     slope = (ahead.smoothed - behind.smoothed) / 2e-7
     assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-5)
 

@@ -18,13 +18,14 @@ from distml.learners.gaussian.hmm.phone_errors import phone_error_rate
 from distml.learners.gaussian.hmm.sequences import sequence_edges
 from distml.learners.gaussian.hmm.training_set import SequenceSet
 from distml.learners.gaussian.hmm.transitions import (
-    Steps,
+    TransitionMatrix,
     best_step,
     count_transitions,
     step_backward,
     step_forward,
 )
 from distml.learners.gaussian.likelihood.em import Likelihood
+from distml.learners.gaussian.margin import training
 
 LENGTHS = [4, 1, 5, 3, 2, 5, 4, 5, 3, 4]
 
@@ -103,9 +104,9 @@ def test_gradient_matches_finite_differences(short, n_components, smoothing):
     direction = np.random.default_rng(0).normal(size=matrices.shape)
     direction += direction.mT
     ahead, behind = (
-        loss(matrices + h * direction, smoothing, False).smoothed for h in (1e-6, -1e-6)
+        loss(matrices + h * direction, smoothing, 1).smoothed for h in (1e-6, -1e-6)
     )
-    slope = np.vdot(loss(matrices, smoothing, False).gradient, direction)
+    slope = np.vdot(loss(matrices, smoothing, 1).gradient, direction)
     assert slope == pytest.approx((ahead - behind) / 2e-6, rel=1e-6)
 
 
@@ -121,20 +122,20 @@ def test_rivals_far_behind_a_long_true_path_are_still_summed():
 def test_steps_through_counted_transitions_match_the_whole_matrix(n_rows, is_sparse):
     random, result = np.random.default_rng(0), np.empty(40)
     matrix = count_transitions(random.integers(40, size=n_rows), np.array([0, n_rows]), 40)[:-1]
-    steps, values = Steps.of(matrix), random.random(40)
+    steps, values = TransitionMatrix.of(matrix), random.random(40)
     assert steps.is_sparse == is_sparse
     step_forward(steps, values, result)
     assert_allclose(result, values @ matrix)
     step_backward(steps, values, result)
     assert_allclose(result, matrix @ values)
-    best_step(Steps.of(np.log(matrix)), values, result)
+    best_step(TransitionMatrix.of(np.log(matrix)), values, result)
     assert_array_equal(result, (values[:, None] + np.log(matrix)).max(axis=0))
 
 
 def test_sums_over_many_states_match_enumerated_paths():
     random, codes, edges = np.random.default_rng(0), np.array([3, 3, 7]), np.array([0, 3])
     scores, transitions = random.normal(size=(3, 9)), count_transitions(codes, edges, 9)
-    assert Steps.of(transitions[:-1]).is_sparse
+    assert TransitionMatrix.of(transitions[:-1]).is_sparse
     paths = np.array([path for path in product(range(9), repeat=3) if path != (3, 3, 7)])
     steps = np.log(transitions[np.insert(paths[:, :-1], 0, 9, axis=1), paths])
     logs = (steps - scores[range(3), paths] + (paths != codes)).sum(axis=1)
@@ -156,8 +157,12 @@ def test_no_steps_give_the_maximum_likelihood_model(short):
     assert np.ptp(emission_scores(model, X)[..., 0] + densities) < 1e-7
 
 
+@pytest.mark.parametrize("many_rows", [1000, 10**6])
 @pytest.mark.parametrize("is_one_sequence", [False, True])
-def test_defaults_make_fewer_phone_errors_than_maximum_likelihood(is_one_sequence):
+def test_defaults_make_fewer_phone_errors_than_maximum_likelihood(
+    is_one_sequence, many_rows, monkeypatch
+):
+    monkeypatch.setattr(training, "_MANY_ROWS", many_rows)
     (X, y, lengths), (X_test, y_test, test_lengths) = utterances(50), utterances(50, seed=1)
     errors = []
     for model in (LargeMarginHMM(max_iter=0), LargeMarginHMM()):

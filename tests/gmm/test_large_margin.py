@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 import distml
 from distml import GMMClassifier, LargeMarginGMM
-from distml.learners.gaussian.margin import solvers, training
-from distml.learners.gaussian.margin.selection import Choice, choose
+from distml.learners.gaussian.margin import solvers, training, training_set
+from distml.learners.gaussian.margin.selection import Candidate, choose
 from distml.learners.gaussian.margin.training_set import TrainingSet
 
 
@@ -110,21 +110,20 @@ def test_auto_keeps_maximum_likelihood_where_gaussians_are_right(overlapping):
 @pytest.mark.parametrize(
     ("single", "average", "baseline", "expected"),
     [
-        (20, 21, 40, Choice(2, 0.0, True)),
-        (20, 25, 40, Choice(2, 0.0, False)),
+        (20, 21, 40, Candidate(2, 0.0, True)),
+        (20, 25, 40, Candidate(2, 0.0, False)),
         (20, 20, 21, None),
     ],
 )
 def test_a_close_contest_goes_to_the_steadier_model(single, average, baseline, expected):
     counts = {4.0: single, 3.0: average}
     stages = [np.array(2.0), np.array(4.0)]
-    choice = choose(
-        stages,
-        np.array(7.0),
-        np.arange(99) < baseline,
-        lambda f: np.arange(99) < counts.get(float(f), 99),
-        True,
-    )
+
+    def count_mistakes(contest):
+        models = contest.weights @ contest.matrices
+        return np.array([np.arange(99) < counts.get(model, 99) for model in models])
+
+    choice = choose(stages, np.array(7.0), np.arange(99) < baseline, count_mistakes, False)
     assert choice == expected
 
 
@@ -133,9 +132,9 @@ def test_groups_are_held_out_whole_and_unseen_by_the_baseline(boxes, monkeypatch
     X[:, 2] = groups = np.arange(600) % 10
     seen = []
 
-    def mistakes(held_out, matrices, trained_on):
+    def mistakes(held_out, contest, trained_on):
         seen.append((held_out, trained_on))
-        return np.zeros(len(held_out.rows))
+        return np.zeros((1, len(held_out.rows)))
 
     monkeypatch.setattr(TrainingSet, "mistakes", mistakes)
     LargeMarginGMM().fit(X, y, groups=groups)
@@ -151,14 +150,43 @@ def test_a_single_group_is_split_by_rows(boxes):
     assert_array_equal(model.matrices_, LargeMarginGMM().fit(X, y).matrices_)
 
 
-def test_large_data_starts_on_a_sample_and_ends_on_every_row(boxes, monkeypatch):
-    X, y = boxes(4000)
-    direct = LargeMarginGMM(0.1).fit(X, y)
-    monkeypatch.setattr(training, "_SAMPLE_ROWS", 1900)
-    assert LargeMarginGMM(0.1).fit(X, y).objective_ == pytest.approx(direct.objective_, rel=2e-3)
-    automatic = LargeMarginGMM().fit(X, y)
-    optimum = LargeMarginGMM(automatic.C_).fit(X, y).objective_
-    assert automatic.history_[-1]["objective"] == pytest.approx(optimum, rel=0.1)
+@pytest.fixture
+def many_rows(monkeypatch):
+    """Let a few thousand rows count as many."""
+    monkeypatch.setattr(training, "_MANY_ROWS", 1000)
+    monkeypatch.setattr(training_set, "_FEWEST_SHARE_ROWS", 400)
+
+
+@pytest.mark.parametrize("n_rows", [2000, 4000], ids=["in one piece", "by averaging"])
+def test_many_rows_sorted_by_class_are_learned_as_well_as_at_the_optimum(boxes, many_rows, n_rows):
+    (X, y), test = boxes(n_rows), boxes(10_000, seed=1)
+    order = np.argsort(y)
+    model = LargeMarginGMM().fit(X[order], y[order])
+    assert model.score(*test) > LargeMarginGMM(model.C_).fit(X, y).score(*test) - 0.01
+    pooled = sum(np.mean(y == c) * np.cov(X[y == c].T, bias=True) for c in set(y))
+    assert model.objective_ == pytest.approx(eq_9(model, X, y, pooled), rel=1e-7)
+
+
+def test_averaging_gives_the_same_bits_anywhere_and_on_resuming(
+    boxes, many_rows, everywhere, tmp_path, monkeypatch
+):
+    X, y = boxes(3300)
+    first, *others = everywhere(lambda: LargeMarginGMM().fit(X, y).matrices_)
+    extended = solvers.Path.extended
+
+    def interrupted(path, *arguments):
+        if len(path.stages) == 2:
+            monkeypatch.setattr(solvers.Path, "extended", extended)
+            raise KeyboardInterrupt
+        return extended(path, *arguments)
+
+    monkeypatch.setattr(solvers.Path, "extended", interrupted)
+    with dask.config.set({"distml.checkpoint-dir": str(tmp_path)}):
+        with pytest.raises(KeyboardInterrupt):
+            LargeMarginGMM().fit(X, y)
+        others.append(LargeMarginGMM().fit(X, y).matrices_)
+    for other in others:
+        assert_array_equal(other, first)
 
 
 def test_a_nearly_singular_class_does_not_hold_back_the_first_steps(overlapping):

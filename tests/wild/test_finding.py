@@ -71,6 +71,14 @@ def test_a_constant_column_of_wide_lazy_rows():
     assert wild_rows(dask.array.from_array(X, (25, 400)), CODES[:60]) == [33]
 
 
+def test_weighted_counts_with_a_handful_of_values_a_column():
+    random = np.random.default_rng(0)
+    X = random.random((200, 1000)) * (random.random((200, 1000)) < 0.02) * np.geomspace(1, 30, 1000)
+    assert wild_rows(X, CODES[:200]) == []
+    X[7, 900] = -9999
+    assert wild_rows(X, CODES[:200]) == [7]
+
+
 def test_a_far_class_is_kept_but_not_a_stray_beside_it_or_within_it():
     X, codes = COLUMNS["normal"](np.random.default_rng(0)), CODES.copy()
     X[:8] += 1e4

@@ -10,7 +10,7 @@ Equation  Meaning                      Where
 5         A Gaussian for each class    `likelihood.gaussians.fit_gaussians`
 6         Bayes' rule, as scores       `likelihood.gaussians.Mixtures.matrices`
 7         The least score wins         `scores.classifier.class_scores`
-8, 11     A margin of 1                `margin.hinge.excesses`
+8, 11     A margin of 1                `margin.hinge.violations`
 9         Traces plus hinges           `margin.objective.Objective`
 10        One matrix a component       `margin.objective.semidefinite`
 ========  ===========================  ==========================================

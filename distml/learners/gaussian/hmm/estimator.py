@@ -109,8 +109,7 @@ class LargeMarginHMM(MarginModel):
         require_room(edges, 2 * len(classes))
         transitions = np.vstack([self.transmat_, self.startprob_])
         states = decode(self._imputed(rows), edges, *self._kept(), transitions, self._radius)
-        spans = states.natural_spans()
-        return deliver(states.map(classes.take, tail=(), dtype=classes.dtype, spans=spans), X)
+        return deliver(states.map(classes.take, tail=(), dtype=classes.dtype, rowwise=True), X)
 
     def score(  # type: ignore[override]
         self, X: Any, y: Any, lengths: Any = None, sample_weight: Any = None

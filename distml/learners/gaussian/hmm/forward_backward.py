@@ -3,7 +3,7 @@
 import numpy as np
 
 from distml.kernels.jit import kernel, vector_kernel
-from distml.learners.gaussian.hmm.transitions import Steps, step_backward, step_forward
+from distml.learners.gaussian.hmm.transitions import TransitionMatrix, step_backward, step_forward
 
 # A state this far behind a frame's best counts as no further, so that no sum underflows.
 _LEAST_LOG_WEIGHT = -300.0
@@ -22,27 +22,31 @@ def rival_paths(
     peaks = weights.max(axis=1)
     weights -= peaks[:, None]
     np.exp(np.maximum(weights, _LEAST_LOG_WEIGHT, out=weights), out=weights)
-    steps = Steps.of(transitions[:-1])
+    steps = TransitionMatrix.of(transitions[:-1])
     log_sums, shares = _forward_backward(weights, codes, edges, transitions, steps)
     return log_sums + np.add.reduceat(peaks, edges[:-1]), shares
 
 
 @kernel
 def _forward_backward(
-    weights: np.ndarray, codes: np.ndarray, edges: np.ndarray, transitions: np.ndarray, steps: Steps
+    weights: np.ndarray,
+    codes: np.ndarray,
+    edges: np.ndarray,
+    transitions: np.ndarray,
+    steps: TransitionMatrix,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Paths that have left the true one are summed apart from the one that is still on it.
 
     Subtracting the true path afterwards would cancel just when the margin is nearly met.
     """
-    strayed, loyal = np.empty_like(weights), np.empty(len(codes))
+    off_path, on_path = np.empty_like(weights), np.empty(len(codes))
     log_sums = np.empty(len(edges) - 1)
     for sequence in range(len(log_sums)):
         rows = slice(edges[sequence], edges[sequence + 1])
-        sums = (weights[rows], codes[rows], transitions, steps, strayed[rows], loyal[rows])
+        sums = (weights[rows], codes[rows], transitions, steps, off_path[rows], on_path[rows])
         log_sums[sequence] = _forward(*sums)
         _backward(*sums)
-    return log_sums, strayed
+    return log_sums, off_path
 
 
 @vector_kernel
@@ -50,28 +54,28 @@ def _forward(
     weights: np.ndarray,
     codes: np.ndarray,
     transitions: np.ndarray,
-    steps: Steps,
-    strayed: np.ndarray,
-    loyal: np.ndarray,
+    steps: TransitionMatrix,
+    off_path: np.ndarray,
+    on_path: np.ndarray,
 ) -> float:
     """Fill in the paths' sums up to each row, scaled to 1, and return the log of the total."""
     n_states, log_scale = weights.shape[1], 0.0
-    arrivals, on_path, before = np.zeros(n_states), 1.0, n_states
+    arrivals, true_sum, before = np.zeros(n_states), 1.0, n_states
     for t in range(len(codes)):
         if t:
-            step_forward(steps, strayed[t - 1], arrivals)
+            step_forward(steps, off_path[t - 1], arrivals)
         truth, total = codes[t], 0.0
         for state in range(n_states):
-            leaving = on_path * transitions[before, state] * (state != truth)
-            strayed[t, state] = (arrivals[state] + leaving) * weights[t, state]
-            total += strayed[t, state]
-        on_path *= transitions[before, truth] * weights[t, truth]
-        total += on_path
+            leaving = true_sum * transitions[before, state] * (state != truth)
+            off_path[t, state] = (arrivals[state] + leaving) * weights[t, state]
+            total += off_path[t, state]
+        true_sum *= transitions[before, truth] * weights[t, truth]
+        total += true_sum
         for state in range(n_states):
-            strayed[t, state] *= 1 / total
-        loyal[t] = on_path = on_path / total
+            off_path[t, state] *= 1 / total
+        on_path[t] = true_sum = true_sum / total
         log_scale, before = log_scale + np.log(total), truth
-    return log_scale + np.log(strayed[-1].sum())
+    return log_scale + np.log(off_path[-1].sum())
 
 
 @vector_kernel
@@ -79,24 +83,24 @@ def _backward(
     weights: np.ndarray,
     codes: np.ndarray,
     transitions: np.ndarray,
-    steps: Steps,
-    strayed: np.ndarray,
-    loyal: np.ndarray,
+    steps: TransitionMatrix,
+    off_path: np.ndarray,
+    on_path: np.ndarray,
 ) -> None:
-    """Turn `strayed` into the posteriors of the states. A path may not end while still loyal."""
+    """Turn `off_path` into the posteriors of the states. No rival ends on the true path."""
     n_states = weights.shape[1]
-    onward, weighted, on_path = np.ones(n_states), np.empty(n_states), 0.0
+    onward, weighted, true_sum = np.ones(n_states), np.empty(n_states), 0.0
     for t in range(len(codes) - 1, -1, -1):
         truth, before = codes[t], codes[t - 1]
-        total, scale = loyal[t] * on_path, 0.0
+        total, scale = on_path[t] * true_sum, 0.0
         for state in range(n_states):
-            total += strayed[t, state] * onward[state]
+            total += off_path[t, state] * onward[state]
             scale += weights[t, state] * onward[state]
         leaving = 0.0
         for state in range(n_states):
-            strayed[t, state] *= onward[state] * (1 / total)
+            off_path[t, state] *= onward[state] * (1 / total)
             weighted[state] = weights[t, state] * onward[state] * (1 / scale)
             leaving += transitions[before, state] * weighted[state] * (state != truth)
-        strayed[t, truth] += loyal[t] * on_path / total
-        on_path = leaving + transitions[before, truth] * weights[t, truth] * on_path / scale
+        off_path[t, truth] += on_path[t] * true_sum / total
+        true_sum = leaving + transitions[before, truth] * weights[t, truth] * true_sum / scale
         step_backward(steps, weighted, onward)

@@ -7,7 +7,7 @@ import numpy as np
 
 from distml.learners.gaussian.hmm.forward_backward import rival_paths
 from distml.learners.gaussian.hmm.transitions import previous_states
-from distml.learners.gaussian.margin.hinge import Terms, hinges
+from distml.learners.gaussian.margin.hinge import Terms, hinges, zero_derivatives
 from distml.learners.gaussian.scores.all_pairs import Scorer
 from distml.learners.gaussian.scores.classifier import soft_minimum
 from distml.learners.gaussian.scores.listed_pairs import add_scatter
@@ -25,14 +25,14 @@ class Sequences(NamedTuple):
     edges: np.ndarray
 
 
-def excesses(
-    piece: Sequences, scores: np.ndarray, transitions: np.ndarray
+def violations(
+    batch: Sequences, scores: np.ndarray, transitions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each sequence's `log sum over s != y of exp(hamming(s, y) + S(s)) - S(y)`.
 
     Also returns the posterior of each row's components under that sum.
     """
-    _, codes, components, edges = piece
+    _, codes, components, edges = batch
     state_scores, shares = soft_minimum(scores)
     log_sums, posteriors = rival_paths(state_scores, codes, edges, transitions)
     steps = np.log(transitions[previous_states(codes, edges, scores.shape[1]), codes])
@@ -41,25 +41,25 @@ def excesses(
 
 
 def hinge_terms(
-    pieces: Iterable[Sequences],
     transitions: np.ndarray,
+    batches: Iterable[Sequences],
     matrices: np.ndarray,
     smoothing: float,
-    with_curvature: bool,
+    order: int,
 ) -> Terms:
     """Sum the hinges of every sequence."""
-    scorer, losses, gradient = Scorer(matrices), np.zeros(2), np.zeros(matrices.shape)
-    curvature = np.zeros(matrices.shape if with_curvature else ())
-    for piece in pieces:
-        excess, posteriors = excesses(piece, scorer(piece.vectors), transitions)
-        sums, slopes = hinges(excess, np.ones(len(excess)), smoothing)
-        losses += sums
-        row_slopes = np.repeat(slopes, np.diff(piece.edges))
-        if with_curvature:
+    scorer, losses = Scorer(matrices), np.zeros(2)
+    gradient, curvature = zero_derivatives(matrices.shape, order)
+    for batch in batches:
+        violated, posteriors = violations(batch, scorer(batch.vectors), transitions)
+        slopes = hinges(violated, np.ones(len(violated)), smoothing, losses)[0]
+        row_slopes = np.repeat(slopes, np.diff(batch.edges))
+        if order > 1:
             variances = _FRAMES_MOVING_TOGETHER * posteriors * (1 - posteriors)
-            _add_dense_scatter(piece.vectors, row_slopes, variances, curvature)
-        posteriors[np.arange(len(row_slopes)), piece.codes, piece.components] -= 1
-        _add_dense_scatter(piece.vectors, -row_slopes, posteriors, gradient)
+            _add_dense_scatter(batch.vectors, row_slopes, variances, curvature)
+        if order > 0:
+            posteriors[np.arange(len(row_slopes)), batch.codes, batch.components] -= 1
+            _add_dense_scatter(batch.vectors, -row_slopes, posteriors, gradient)
     return Terms(losses[0], losses[1], gradient, curvature)
 
 

@@ -1,14 +1,11 @@
-"""Consecutive rows that form sequences, and cuts that keep each one whole."""
+"""Consecutive rows that form sequences."""
 
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from distml.core.masks import unmasked
 from distml.runtime.capacity import require_memory
-from distml.runtime.partitions import Span
 
 
 def sequence_edges(lengths: Any, n_rows: int) -> np.ndarray:
@@ -35,15 +32,3 @@ def require_room(edges: np.ndarray, values_per_row: int) -> None:
     require_memory(
         f"a sequence of {longest:,} rows", advice, driver=0, task=8 * longest * values_per_row
     )
-
-
-def whole_sequences(spans: Sequence[Span], edges: np.ndarray) -> list[Span]:
-    """Move the cuts between spans up to the next edges. Spans that become empty are left out."""
-    cuts = [spans[0][0], *(stop for _, stop in spans)]
-    return list(pairwise(np.unique(edges[np.searchsorted(edges, cuts)]).tolist()))
-
-
-def edges_within(edges: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """Return the edges of a span of whole sequences, counted from its start."""
-    first, last = np.searchsorted(edges, [start, stop])
-    return edges[first : last + 1] - start

@@ -1,27 +1,27 @@
 """Labelled sequences and their maximum-likelihood HMM: the passes of a large-margin fit to them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.learners.gaussian.hmm.hinge import Sequences, hinge_terms
 from distml.learners.gaussian.hmm.phone_errors import phone_errors
-from distml.learners.gaussian.hmm.sequences import edges_within, whole_sequences
 from distml.learners.gaussian.hmm.transitions import count_transitions
-from distml.learners.gaussian.hmm.viterbi import decode
+from distml.learners.gaussian.hmm.viterbi import best_paths
 from distml.learners.gaussian.likelihood.em import Likelihood
+from distml.learners.gaussian.margin.hinge import Terms
+from distml.learners.gaussian.margin.selection import Contest
 from distml.learners.gaussian.margin.training_set import TrainingSet, frozen_components
-from distml.learners.gaussian.scores.classifier import PIECE_ROWS, piece_spans
 from distml.learners.gaussian.scores.coordinates import Coordinates
-from distml.runtime.partitions import Span, task_spans
-from distml.runtime.parts import Call, Part, Stream
 
-# The forward-backward sums take as long as this many operations in BLAS, for each row and state.
-_FLOPS_PER_STATE = 1000
+_BATCH_ROWS = _LONGEST_UNIT = 4096
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,22 +38,33 @@ class SequenceSet(TrainingSet):
     def refitted(self) -> Self:
         return super().refitted()._with_transitions()
 
-    @property
     def units(self) -> np.ndarray:
-        """The sequences, with long ones cut so that there are always some to hold out."""
-        longest = np.clip(len(self.rows) // 10, 1, PIECE_ROWS)
-        positions = np.arange(len(self.rows)) - np.repeat(self.edges[:-1], np.diff(self.edges))
-        return np.cumsum(positions % longest == 0)
+        lengths = np.diff(self._unit_edges())
+        return np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+
+    def count_shares(self) -> int:
+        return 0
 
     def select(self, indices: np.ndarray) -> Self:
-        is_break = (np.diff(self.units[indices]) != 0) | (np.diff(indices) != 1)
-        edges = np.flatnonzero(np.r_[True, is_break, True])
+        gaps = 1 + np.flatnonzero(np.diff(indices) != 1)
+        edges = np.union1d(np.searchsorted(indices, self._unit_edges()), gaps)
         return replace(super().select(indices), edges=edges)
 
-    def mistakes(self, matrices: np.ndarray, trained_on: Self) -> np.ndarray:
-        """Count the phone errors of each sequence."""
-        states = decode(self.rows, self.edges, self.coordinates, matrices, trained_on.transitions)
-        return phone_errors(self.codes, states.to_numpy(), self.edges)
+    def restricted(self, in_loss: np.ndarray) -> Self:
+        changes = 1 + np.flatnonzero(in_loss[1:] != in_loss[:-1])
+        return replace(self, in_loss=in_loss, edges=np.union1d(self._unit_edges(), changes))
+
+    def mistakes(self, contest: Contest, trained_on: Self) -> np.ndarray:
+        """Count each model's phone errors in each sequence."""
+        table = Table(self.rows, self.codes, sequence_edges=self.edges)
+        return self._stack(table, _phone_errors, contest, trained_on.transitions)
+
+    def _unit_edges(self) -> np.ndarray:
+        """Cut long sequences, so that there are always some to hold out and to share out."""
+        longest = np.clip(len(self.rows) // 10, 1, _LONGEST_UNIT)
+        long = np.flatnonzero(np.diff(self.edges) > longest)
+        cuts = [np.arange(*self.edges[index : index + 2], longest) for index in long]
+        return np.unique(np.concatenate([self.edges, *cuts]))
 
     def _with_transitions(self) -> Self:
         """Count the transitions, which take the place of the classes' priors in the matrices."""
@@ -66,34 +77,48 @@ class SequenceSet(TrainingSet):
             transitions=count_transitions(self.codes, self.edges, len(self.baseline)),
         )
 
-    def _terms(self, pieces: Part, matrices: np.ndarray, *options: Any) -> Part:
-        return Call(hinge_terms, pieces, self.transitions, matrices, *options)
+    def _batches(self, dtype: DTypeLike) -> tuple[Any, ...]:
+        table = Table(self.rows, self.codes, self.in_loss, sequence_edges=self.edges)
+        return table, _batches, self.coordinates, self.baseline, dtype
 
-    def _pieces(self, dtype: DTypeLike) -> list[Part]:
-        def block(span: Span) -> list[Part]:
-            return [
-                self.rows.span(*span),
-                self.codes[slice(*span)],
-                edges_within(self.edges, *span),
-            ]
-
-        tasks = task_spans(
-            self.rows.shape, self.baseline.size + _FLOPS_PER_STATE * len(self.baseline)
-        )
-        tasks = [whole_sequences(spans, self.edges) for spans in tasks]
-        settings = (self.coordinates, self.baseline, dtype)
-        return [Call(_pieces, Stream(map(block, spans)), *settings) for spans in tasks if spans]
+    def _terms(self) -> Callable[..., Terms]:
+        return partial(hinge_terms, self.transitions)
 
 
-def _pieces(
-    blocks: Iterable[list[np.ndarray]],
+def _runs(edges: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield the rows of runs of whole sequences that stay in the cache, and each run's edges."""
+    places = np.searchsorted(edges, [*range(0, edges[-1], _BATCH_ROWS), edges[-1]])
+    for first, last in pairwise(np.unique(places)):
+        yield slice(edges[first], edges[last]), edges[first : last + 1] - edges[first]
+
+
+def _batches(
+    block: np.ndarray,
+    codes: np.ndarray,
+    in_loss: np.ndarray,
+    edges: np.ndarray,
     coordinates: Coordinates,
     baseline: np.ndarray,
     dtype: DTypeLike,
 ) -> Iterator[Sequences]:
-    for block, block_codes, edges in blocks:
-        for start, stop in whole_sequences(piece_spans(len(block)), edges):
-            vectors, codes = coordinates.lift(block[start:stop]), block_codes[start:stop].copy()
-            components = frozen_components(vectors, codes, baseline)
-            own_edges = edges_within(edges, start, stop)
-            yield Sequences(vectors.astype(dtype, copy=False), codes, components, own_edges)
+    kept = np.flatnonzero(in_loss)
+    for run, own_edges in _runs(np.unique(np.searchsorted(kept, edges))):
+        vectors, own_codes = coordinates.lift(block.take(kept[run], 0)), codes[kept[run]]
+        components = frozen_components(vectors, own_codes, baseline)
+        yield Sequences(vectors.astype(dtype, copy=False), own_codes, components, own_edges)
+
+
+def _phone_errors(
+    block: np.ndarray,
+    codes: np.ndarray,
+    edges: np.ndarray,
+    coordinates: Coordinates,
+    contest: Contest,
+    transitions: np.ndarray,
+) -> list[np.ndarray]:
+    errors = []
+    for rows, own_edges in _runs(edges):
+        scores = contest.scores(coordinates.lift(block[rows]))
+        paths = (best_paths(own, own_edges, transitions) for own in scores)
+        errors.append(np.array([phone_errors(codes[rows], path, own_edges) for path in paths]))
+    return errors

@@ -31,7 +31,7 @@ def count_transitions(codes: np.ndarray, edges: np.ndarray, n_states: int) -> np
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-class Steps(NamedTuple):
+class TransitionMatrix(NamedTuple):
     """A square matrix. If `is_sparse`, it equals its rows' floors except at the listed places."""
 
     matrix: np.ndarray
@@ -42,7 +42,7 @@ class Steps(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, matrix: np.ndarray) -> "Steps":
+    def of(cls, matrix: np.ndarray) -> "TransitionMatrix":
         floors = matrix.min(axis=1)
         sources, targets = np.divmod(np.flatnonzero(matrix > floors[:, None]), len(matrix))
         is_sparse = _LISTING_COST * len(sources) < matrix.size
@@ -50,7 +50,7 @@ class Steps(NamedTuple):
 
 
 @vector_kernel
-def step_forward(steps: Steps, before: np.ndarray, after: np.ndarray) -> None:
+def step_forward(steps: TransitionMatrix, before: np.ndarray, after: np.ndarray) -> None:
     """Set `after = before @ matrix`."""
     if not steps.is_sparse:
         np.dot(before, steps.matrix, after)
@@ -61,7 +61,7 @@ def step_forward(steps: Steps, before: np.ndarray, after: np.ndarray) -> None:
 
 
 @vector_kernel
-def step_backward(steps: Steps, after: np.ndarray, before: np.ndarray) -> None:
+def step_backward(steps: TransitionMatrix, after: np.ndarray, before: np.ndarray) -> None:
     """Set `before = matrix @ after`."""
     if not steps.is_sparse:
         np.dot(steps.matrix, after, before)
@@ -72,7 +72,7 @@ def step_backward(steps: Steps, after: np.ndarray, before: np.ndarray) -> None:
 
 
 @vector_kernel
-def best_step(log_steps: Steps, before: np.ndarray, after: np.ndarray) -> None:
+def best_step(log_steps: TransitionMatrix, before: np.ndarray, after: np.ndarray) -> None:
     """Set `after[j]` to the greatest `before[i] + matrix[i, j]`."""
     after[:] = (before + log_steps.floors).max()
     if log_steps.is_sparse:

@@ -1,16 +1,13 @@
 """The most probable path of states through each sequence."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.kernels.jit import kernel
-from distml.learners.gaussian.hmm.sequences import edges_within, whole_sequences
-from distml.learners.gaussian.hmm.transitions import Steps, best_step
-from distml.learners.gaussian.scores.classifier import class_scores, scoring_spans
+from distml.learners.gaussian.hmm.transitions import TransitionMatrix, best_step
+from distml.learners.gaussian.scores.classifier import class_scores, scoring_leaf_rows
 from distml.learners.gaussian.scores.coordinates import Coordinates
-from distml.runtime.parts import Call
 
 # A row this many times further out than any Gaussian's rows is no evidence of its state.
 _IMPLAUSIBLE = 30
@@ -30,14 +27,24 @@ def decode(
     coordinates: Coordinates,
     matrices: np.ndarray,
     transitions: np.ndarray,
-    radius: float = np.inf,
+    radius: float,
 ) -> Rows:
     """Lazily find each sequence's best path. Rows beyond `radius` favour no state."""
-    spans, parts = whole_sequences(scoring_spans(rows, matrices), edges), []
-    for span in spans:
-        scores = Call(class_scores, rows.span(*span), coordinates, matrices, radius)
-        parts.append(Call(best_paths, scores, edges_within(edges, *span), transitions))
-    return replace(Rows.from_parts(parts, spans, (), np.intp), guards=rows.guards)
+    table, model = Table(rows, sequence_edges=edges), (coordinates, matrices, transitions, radius)
+    return table.map(
+        _decoded, *model, tail=(), dtype=np.intp, leaf_rows=scoring_leaf_rows(matrices)
+    )
+
+
+def _decoded(
+    block: np.ndarray,
+    edges: np.ndarray,
+    coordinates: Coordinates,
+    matrices: np.ndarray,
+    transitions: np.ndarray,
+    radius: float,
+) -> np.ndarray:
+    return best_paths(class_scores(block, coordinates, matrices, radius), edges, transitions)
 
 
 def best_paths(scores: np.ndarray, edges: np.ndarray, transitions: np.ndarray) -> np.ndarray:
@@ -45,11 +52,13 @@ def best_paths(scores: np.ndarray, edges: np.ndarray, transitions: np.ndarray) -
     logs = np.log(transitions)
     # One row's huge scores would leave the sums no digits for the rest of its sequence.
     emissions = scores.min(axis=1, keepdims=True) - scores
-    return _viterbi(emissions, edges, logs[-1], Steps.of(logs[:-1]))
+    return _viterbi(emissions, edges, logs[-1], TransitionMatrix.of(logs[:-1]))
 
 
 @kernel
-def _viterbi(sums: np.ndarray, edges: np.ndarray, starts: np.ndarray, steps: Steps) -> np.ndarray:
+def _viterbi(
+    sums: np.ndarray, edges: np.ndarray, starts: np.ndarray, steps: TransitionMatrix
+) -> np.ndarray:
     """`sums` begin as log emissions, and become those of the best path to each row and state."""
     states, arrivals = np.empty(len(sums), np.intp), np.empty(len(starts))
     for sequence in range(len(edges) - 1):

@@ -15,8 +15,7 @@ from distml.learners.gaussian.comparison import is_clearly_fewer
 from distml.learners.gaussian.likelihood.shrinkage import automatic_prior_rows, scarcity
 from distml.learners.gaussian.likelihood.whitening import pooled_correlations
 from distml.learners.preprocessing.moments import ClassMoments
-from distml.runtime.compute import compute_here
-from distml.runtime.parts import Call
+from distml.runtime.jobs import on_threads
 
 # The first stands unless another is clearly better.
 _MULTIPLES = np.array([2, 8, 32, 1e6, 0.5])
@@ -33,10 +32,10 @@ def choose_damping(rows: Rows, codes: np.ndarray, classes: ClassMoments) -> floa
     if len(rows) < 2 * _FOLDS or not shares.any():
         return float(shares[0])
     picked, labels, folds = _sample(codes, classes.counts)
-    sample = rows.select(picked).to_numpy()[:, columns] - classes.means[codes[picked[0]], columns]
+    sample = rows.take(picked)[:, columns] - classes.means[codes[picked[0]], columns]
     sample = in_span(sample / deviations)
-    trials = [Call(_mistakes, sample, labels, folds == k, len(columns)) for k in range(_FOLDS)]
-    mistakes = np.hstack(compute_here(trials))
+    trials = [(sample, labels, folds == k, len(columns)) for k in range(_FOLDS)]
+    mistakes = np.hstack(on_threads(_mistakes, trials, sample.size))
     best = mistakes.sum(axis=1).argmin()
     return float(shares[best if is_clearly_fewer(mistakes[best], mistakes[0]) else 0])
 

@@ -11,8 +11,8 @@ from sklearn.utils import check_random_state
 
 from distml.core.grouping import group_by
 from distml.core.sampling import stratified_sample
-from distml.data.passes import sum_over
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.learners.gaussian.likelihood.damping import choose_damping
 from distml.learners.gaussian.likelihood.gaussians import Mixtures, fit_gaussians
 from distml.learners.gaussian.likelihood.measuring import measure
@@ -26,6 +26,9 @@ from distml.learners.preprocessing.moments import class_moments
 from distml.optim.rounds import RoundState, run_rounds
 
 _SEEDING_ROWS_PER_COMPONENT = 250
+
+# Each leaf makes its own sums for every class.
+_LEAF_ROWS, _LEAF_ROWS_PER_CLASS = 2048, 128
 
 # Keeps a component that has lost all its rows finite.
 _LEAST_COUNT = 1e-10
@@ -69,7 +72,7 @@ def fit_mixtures(
     if options.n_components == 1:
         return coordinates, single, 1
     start = _State(mixtures=_seeded(single, rows, codes, coordinates, options))
-    advance = partial(_step, rows, codes, coordinates, options)
+    advance = partial(_step, Table(rows, codes), coordinates, options)
     end = run_rounds(advance, start, name="EM", identity=(rows, codes, options))
     return coordinates, Mixtures(*end.mixtures), len(end.history)
 
@@ -80,7 +83,7 @@ def _seeded(
     """Place copies of each class's Gaussian at the k-means centres of a sample of its rows."""
     count, random = options.n_components, check_random_state(options.random_state)
     picked = stratified_sample(codes, 0, random, fewest=_SEEDING_ROWS_PER_COMPONENT * count)
-    sample = rows.select(picked).to_numpy() - coordinates.origin
+    sample = rows.take(picked) - coordinates.origin
     starts, members = group_by(codes[picked], len(single.counts))
     centres = [_centres(own, count, random) for own in np.split(sample[members], starts[1:-1])]
     counts, _, covariances = (np.repeat(field, count, axis=1) for field in single)
@@ -93,15 +96,13 @@ def _centres(points: np.ndarray, count: int, random: np.random.RandomState) -> n
     return np.resize(scale * kmeans(points, seeds)[0], (count, points.shape[1]))
 
 
-def _step(
-    rows: Rows, codes: np.ndarray, coordinates: Coordinates, options: Likelihood, state: _State
-) -> _State:
+def _step(table: Table, coordinates: Coordinates, options: Likelihood, state: _State) -> _State:
     matrices = Mixtures(*state.mixtures).matrices()
-    flops = 4 * matrices[0].size
-    loss, sums = sum_over(rows, _expect, coordinates, matrices, along=[codes], flops_per_row=flops)
-    history = (*state.history, {"objective": float(loss) / len(rows)})
+    leaf_rows = max(_LEAF_ROWS, _LEAF_ROWS_PER_CLASS * len(matrices))
+    loss, sums = table.reduce(_expect, coordinates, matrices, leaf_rows=leaf_rows)
+    history = (*state.history, {"objective": float(loss) / len(table)})
     stop_reason = "max_iter" if len(history) >= options.max_iter else None
-    if len(history) > 1 and abs(history[-2]["objective"] - loss / len(rows)) <= options.tol:
+    if len(history) > 1 and abs(history[-2]["objective"] - loss / len(table)) <= options.tol:
         stop_reason = "tol"
     mixtures = _maximise(sums, options.prior_rows)
     return _State(mixtures=mixtures, history=history, stop_reason=stop_reason)

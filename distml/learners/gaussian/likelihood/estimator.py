@@ -111,13 +111,17 @@ class GMMClassifier(QuadraticClassifier):
     def predict_proba(self, X: Any) -> Any:
         """Return the posteriors, in the shape (n_rows, n_classes); lazily for a dask array."""
         rows = query_rows(self, X)
-        return deliver(self._map(rows, _posteriors, softmax, tail=self.classes_.shape), X)
+        return deliver(self._map(rows, _posteriors, tail=self.classes_.shape), X)
 
     def predict_log_proba(self, X: Any) -> Any:
         """Return the log of `predict_proba`, which stays finite where that underflows."""
         rows = query_rows(self, X)
-        return deliver(self._map(rows, _posteriors, log_softmax, tail=self.classes_.shape), X)
+        return deliver(self._map(rows, _log_posteriors, tail=self.classes_.shape), X)
 
 
-def _posteriors(scores: np.ndarray, normalize: Any) -> np.ndarray:
-    return normalize(-scores, axis=1)
+def _posteriors(scores: np.ndarray) -> np.ndarray:
+    return softmax(-scores, axis=1)
+
+
+def _log_posteriors(scores: np.ndarray) -> np.ndarray:
+    return log_softmax(-scores, axis=1)

@@ -1,13 +1,13 @@
 """Block maths of the hinges of eq. 9: their sum, its gradient and its curvature."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from distml.core.losses import smoothed_hinge
 from distml.kernels.jit import kernel
-from distml.learners.gaussian.margin.near_pairs import Pairs, Piece, near_pairs
+from distml.learners.gaussian.margin.near_pairs import Batch, NearPairs, near_pairs
 from distml.learners.gaussian.scores.all_pairs import tiling
 from distml.learners.gaussian.scores.classifier import soft_minimum
 from distml.learners.gaussian.scores.listed_pairs import add_scatter
@@ -16,17 +16,25 @@ from distml.learners.gaussian.scores.listed_pairs import add_scatter
 class Terms(NamedTuple):
     """A loss, the same with its corners rounded, and the gradient of that by the matrices.
 
-    `curvature` sums `v v'` times the second derivative by each score, if it was asked for.
+    `curvature` sums `v v'` times the second derivative by each score. A pass of `order` 0, 1 or 2
+    finds that many derivatives, and leaves the others empty.
     """
 
     exact: float
     smoothed: float
     gradient: np.ndarray
-    curvature: Any
+    curvature: np.ndarray
+
+
+def zero_derivatives(shape: tuple[int, ...], order: int) -> list[np.ndarray]:
+    """Return the gradient and the curvature of no rows."""
+    return [np.zeros(shape if order > lower else (0, *shape[1:])) for lower in range(2)]
 
 
 @kernel
-def excesses(piece: Piece, pairs: Pairs, scores: np.ndarray, softened: np.ndarray) -> np.ndarray:
+def violations(
+    batch: Batch, pairs: NearPairs, scores: np.ndarray, softened: np.ndarray
+) -> np.ndarray:
     """Return `1 + own score - rival's score`, which eq. 8 asks to be at most 0, for listed pairs.
 
     The own score is that of the row's frozen component. The rival's, in `softened`, is the soft
@@ -34,59 +42,77 @@ def excesses(piece: Piece, pairs: Pairs, scores: np.ndarray, softened: np.ndarra
     """
     result = np.empty(len(scores))
     for pair, own in enumerate(pairs.own):
-        own_score = scores[own, piece.components[pairs.members[pair]]]
+        own_score = scores[own, batch.components[pairs.members[pair]]]
         result[pair] = -np.inf if pair == own else 1.0 + own_score - softened[pair]
     return result
 
 
 @kernel
-def hinges(excess: np.ndarray, weights: np.ndarray, smoothing: float) -> tuple[np.ndarray, ...]:
-    """Sum `weights * max(excess, 0)`, exactly and with the corner rounded over `smoothing`.
+def hinges(
+    violated: np.ndarray, weights: np.ndarray, smoothing: float, losses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Add up `weights * max(violated, 0)`, exactly and with the corner rounded over `smoothing`.
 
-    Also return the slopes of the rounded sum.
+    Return the first and second derivatives of the rounded terms.
     """
-    sums, slopes = np.zeros(2), np.empty(len(excess))
+    slopes, curvatures = np.empty(len(weights)), np.empty(len(weights))
     for index, weight in enumerate(weights):
-        value, slope = smoothed_hinge(excess[index], smoothing)
-        sums[0] += weight * max(excess[index], 0.0)
-        sums[1] += weight * value
+        value, slope = smoothed_hinge(violated[index], smoothing)
+        losses[0] += weight * max(violated[index], 0.0)
+        losses[1] += weight * value
         slopes[index] = weight * slope
-    return sums, slopes
+        curvatures[index] = weight / smoothing if abs(violated[index]) < smoothing / 2 else 0.0
+    return slopes, curvatures
 
 
 def hinge_terms(
-    pieces: Iterable[Piece], matrices: np.ndarray, smoothing: float, with_curvature: bool
+    batches: Iterable[Batch], matrices: np.ndarray, smoothing: float, order: int
 ) -> Terms:
     """Sum the hinges of every row and rival class."""
-    tiles, losses, gradient = tiling(matrices), np.zeros(2), np.zeros(matrices.shape)
-    curvature = np.zeros(matrices.shape if with_curvature else ())
-    for piece in pieces:
-        pairs, scores = near_pairs(piece, tiles, *matrices.shape[:2], smoothing / 2)
+    tiles, losses = tiling(matrices), np.zeros(2)
+    gradient, curvature = zero_derivatives(matrices.shape, order)
+    for batch in batches:
+        pairs, scores = near_pairs(batch, tiles, *matrices.shape[:2], smoothing / 2)
         softened, shares = soft_minimum(scores)
-        excess, weights = excesses(piece, pairs, scores, softened), piece.weights[pairs.members]
-        sums, slopes = hinges(excess, weights, smoothing)
-        losses += sums
-        listing = piece.vectors, pairs.starts, pairs.members
-        add_scatter(*listing, _by_score(piece, pairs, slopes, -shares), gradient)
-        if with_curvature:
-            bends = weights * (np.abs(excess) < smoothing / 2) / smoothing
-            add_scatter(*listing, _by_score(piece, pairs, bends, shares), curvature)
+        _add_terms(batch, pairs, scores, softened, shares, smoothing, losses, gradient, curvature)
     return Terms(losses[0], losses[1], gradient, curvature)
 
 
 @kernel
-def _by_score(piece: Piece, pairs: Pairs, amounts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _add_terms(
+    batch: Batch,
+    pairs: NearPairs,
+    scores: np.ndarray,
+    softened: np.ndarray,
+    shares: np.ndarray,
+    smoothing: float,
+    losses: np.ndarray,
+    gradient: np.ndarray,
+    curvature: np.ndarray,
+) -> None:
+    violated, weights = violations(batch, pairs, scores, softened), batch.weights[pairs.members]
+    slopes, curvatures = hinges(violated, weights, smoothing, losses)
+    for sums, amounts, sign in ((gradient, slopes, -1.0), (curvature, curvatures, 1.0)):
+        if len(sums):
+            by_score = _by_score(batch, pairs, amounts, shares, sign)
+            add_scatter(batch.vectors, pairs.starts, pairs.members, by_score, sums)
+
+
+@kernel
+def _by_score(
+    batch: Batch, pairs: NearPairs, amounts: np.ndarray, shares: np.ndarray, rival_sign: float
+) -> np.ndarray:
     """Give each hinge's amount to its own score in full, and to its rival's scores by shares."""
     result = np.zeros_like(shares)
     for pair, own in enumerate(pairs.own):
-        result[own, piece.components[pairs.members[pair]]] += amounts[pair]
+        result[own, batch.components[pairs.members[pair]]] += amounts[pair]
         for component in range(shares.shape[1]):
-            result[pair, component] += amounts[pair] * shares[pair, component]
+            result[pair, component] += rival_sign * amounts[pair] * shares[pair, component]
     return result
 
 
-def outlier_weights(piece: Piece, matrices: np.ndarray) -> np.ndarray:
+def outlier_weights(batch: Batch, matrices: np.ndarray) -> np.ndarray:
     """Return `min(1, 1 / loss)` for each row, so that none starts with a loss above 1."""
-    pairs, scores = near_pairs(piece, tiling(matrices), *matrices.shape[:2], 0.0)
-    losses = np.maximum(excesses(piece, pairs, scores, soft_minimum(scores)[0]), 0)
-    return 1 / np.maximum(np.bincount(pairs.members, losses, len(piece.vectors)), 1)
+    pairs, scores = near_pairs(batch, tiling(matrices), *matrices.shape[:2], 0.0)
+    losses = np.maximum(violations(batch, pairs, scores, soft_minimum(scores)[0]), 0)
+    return 1 / np.maximum(np.bincount(pairs.members, losses, len(batch.vectors)), 1)

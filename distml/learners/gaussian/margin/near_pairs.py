@@ -13,7 +13,7 @@ from distml.learners.gaussian.scores.all_pairs import TILE_ROWS, Tiling, score_t
 _ONE = np.uint64(1)
 
 
-class Piece(NamedTuple):
+class Batch(NamedTuple):
     """Some rows, few enough to stay in the cache, and the weight of each one's loss."""
 
     vectors: np.ndarray
@@ -22,7 +22,7 @@ class Piece(NamedTuple):
     weights: np.ndarray
 
 
-class Pairs(NamedTuple):
+class NearPairs(NamedTuple):
     """A listing of (row, class) pairs. A row with rivals is also paired with its own class.
 
     `own` holds, for each pair, the position of that pair with its row's own class.
@@ -35,10 +35,10 @@ class Pairs(NamedTuple):
 
 @kernel
 def near_pairs(
-    piece: Piece, tiling: Tiling, n_classes: int, n_components: int, reach: float
-) -> tuple[Pairs, np.ndarray]:
-    """Score every row and class. List at least the pairs of excess above `-reach`, with scores."""
-    vectors, codes, components, _ = piece
+    batch: Batch, tiling: Tiling, n_classes: int, n_components: int, reach: float
+) -> tuple[NearPairs, np.ndarray]:
+    """List at least the pairs whose violation is above `-reach`, with their scores."""
+    vectors, codes, components, _ = batch
     packed, columns, tile = tiling
     limits = np.empty((1, TILE_ROWS), vectors.dtype)
     near = np.empty(n_classes, np.uint64)
@@ -108,7 +108,7 @@ def _mark_own(codes: np.ndarray, near: np.ndarray) -> None:
 @kernel
 def _sorted_by_class(
     found: np.ndarray, scores: np.ndarray, codes: np.ndarray, n_classes: int
-) -> tuple[Pairs, np.ndarray]:
+) -> tuple[NearPairs, np.ndarray]:
     """Turn (row, class) pairs into a listing."""
     starts, order = group_by(found[:, 1], n_classes)
     sorted_scores = np.empty_like(scores)
@@ -119,4 +119,4 @@ def _sorted_by_class(
             sorted_scores[pair, k] = scores[index, k]
         if codes[row] == found[index, 1]:
             own_pairs[row] = pair
-    return Pairs(starts, members, own_pairs[members]), sorted_scores
+    return NearPairs(starts, members, own_pairs[members]), sorted_scores

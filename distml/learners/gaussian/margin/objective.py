@@ -1,12 +1,11 @@
 """Eq. 9: the traces of the metrics, plus C times a loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from distml.learners.gaussian.margin.hinge import Terms
-from distml.learners.gaussian.margin.training_set import Loss
 from distml.learners.gaussian.scores.coordinates import Coordinates, bordered
 
 _SCALE_STEP = 3
@@ -27,48 +26,50 @@ def trace_weights(coordinates: Coordinates, whiten: bool) -> np.ndarray:
 class Objective:
     """Each call is one pass over the rows."""
 
-    loss: Loss
+    loss: Callable[[np.ndarray, float, int], Terms]
     start: np.ndarray
     trace_weights: np.ndarray
     C: float
 
-    def __call__(
-        self, matrices: np.ndarray, smoothing: float, with_curvature: bool = False
-    ) -> Terms:
-        traces = float((matrices * self.trace_weights).sum())
-        exact, smoothed, gradient, curvature = self.loss(matrices, smoothing, with_curvature)
-        return Terms(
-            traces + self.C * exact,
-            traces + self.C * smoothed,
-            self.trace_weights + self.C * gradient,
-            self.C * curvature,
-        )
+    def __call__(self, matrices: np.ndarray, smoothing: float, order: int = 1) -> Terms:
+        return self.with_traces(matrices, self.loss(matrices, smoothing, order))
+
+    def with_traces(self, matrices: np.ndarray, hinges: Terms) -> Terms:
+        """Return the objective's terms, given those of the loss. Its curvature is not scaled."""
+        traces = float(np.vdot(matrices.sum(axis=(0, 1)), self.trace_weights))
+        gradient = self.C * hinges.gradient
+        gradient += self.trace_weights
+        exact, smoothed = (traces + self.C * float(loss) for loss in hinges[:2])
+        return Terms(exact, smoothed, gradient, hinges.curvature)
+
+    def preconditioner(self, terms: Terms) -> np.ndarray:
+        """Return the curvature, with that of a few rows around each centroid in case it is 0."""
+        size = self.start.shape[-1]
+        place = np.broadcast_to(np.eye(size), self.start.shape).copy()
+        place[..., :-1, -1:] = centroids(self.start)
+        return self.C * (terms.curvature + size * place @ place.mT)
+
+    def value(self, matrices: np.ndarray) -> float:
+        """Return the objective with its exact hinges."""
+        return self(matrices, 0.0, order=0).exact
 
     @property
     def negligible(self) -> float:
         """A value that counts as zero, which the objective nears on linearly separable rows."""
         return 1e-3 * min(self.C, np.trace(self.trace_weights) / len(self.trace_weights))
 
-    @cached_property
-    def least_curvature(self) -> np.ndarray:
-        """That of a few rows around each centroid, for those not at a hinge's corner yet."""
-        size = self.start.shape[-1]
-        place = np.broadcast_to(np.eye(size), self.start.shape).copy()
-        place[..., :-1, -1:] = centroids(self.start)
-        return self.C * size * place @ place.mT
-
     def shrunk_start(self) -> np.ndarray:
         """Shrink the start while that helps: log densities differ by far more than 1."""
-        matrices, value = self.start, self(self.start, 0.0).exact
-        while (smaller := self(matrices / _SCALE_STEP, 0.0).exact) < 0.99 * value:
+        matrices, value = self.start, self.value(self.start)
+        while (smaller := self.value(matrices / _SCALE_STEP)) < 0.99 * value:
             matrices, value = matrices / _SCALE_STEP, smaller
         return matrices
 
     def stretched(self, matrices: np.ndarray) -> tuple[np.ndarray, float]:
         """Widen all the margins while that helps, which mends small violations. Add the value."""
-        best, value = matrices, self(matrices, 0.0).exact
+        best, value = matrices, self.value(matrices)
         for stretch in _STRETCHES:
-            if (trial := self(stretch * matrices, 0.0).exact) >= value:
+            if (trial := self.value(stretch * matrices)) >= value:
                 break
             best, value = stretch * matrices, trial
         return best, value

@@ -4,7 +4,7 @@ A round measures the curvature, takes steps on a hinge whose corner is rounded, 
 corner once the rounding matters more than what the steps gained.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,16 +31,15 @@ _HEADROOM = 1e6
 
 
 class Solver(NamedTuple):
-    """How to descend. A `rough` descent is meant to run out of steps, and does so silently."""
+    """How to descend."""
 
     method: str
     max_iter: int
     tol: float
-    rough: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Progress(RoundState):
+class SolverState(RoundState):
     matrices: np.ndarray
     smoothing: float = 1.0
     n_steps: int = 0
@@ -56,38 +55,46 @@ class Path(RoundState):
     def n_steps(self) -> int:
         return sum(record["steps"] for record in self.history)
 
+    def extended(self, matrices: np.ndarray, record: dict[str, Any], n_stages: int) -> "Path":
+        """Add a stage, on the way to `n_stages`."""
+        n_left = n_stages - len(self.stages) - 1
+        return Path(
+            stages=(*self.stages, matrices),
+            history=(*self.history, record | {"stages left": n_left}),
+            stop_reason=None if n_left else "end of path",
+        )
 
-def descend(
-    objective: Objective, start: np.ndarray | None, solver: Solver, name: str, identity: Any
-) -> Progress:
+
+def descend(objective: Objective, solver: Solver, name: str, identity: Any) -> SolverState:
     """Run rounds until one gains less than `solver.tol` of the objective."""
     identity = (identity, objective.trace_weights, objective.C, solver)
-    state = Progress(matrices=objective.shrunk_start() if start is None else start)
+    state = SolverState(matrices=objective.shrunk_start())
     advance = partial(_advance_at_least_weight, objective, solver)
     return run_rounds(advance, state, name=name, identity=identity, tol=solver.tol)
 
 
 def follow(
-    objective: Objective, values: Sequence[float], solver: Solver, name: str, identity: Any
+    objective: Objective,
+    values: Sequence[float],
+    so_far: Path,
+    solver: Solver,
+    name: str,
+    identity: Any,
 ) -> Path:
-    """Take a few steps at each of some values of C, from where the one before ended."""
+    """Take a few steps at each of some values of C, from where the one before ended.
+
+    The first values are those of the stages `so_far`.
+    """
     brief = solver._replace(max_iter=min(solver.max_iter, STEPS_ON_PATH[solver.method]))
 
     def advance(path: Path) -> Path:
         current = replace(objective, C=values[len(path.stages)])
         start = path.stages[-1] if path.stages else current.shrunk_start()
-        end, n_left = (
-            _advance(current, brief, Progress(matrices=start)),
-            len(values) - len(path.stages) - 1,
-        )
-        return Path(
-            stages=(*path.stages, end.matrices),
-            history=(*path.history, end.history[-1] | {"stages left": n_left}),
-            stop_reason=None if n_left else "end of path",
-        )
+        end = _advance(current, brief, SolverState(matrices=start))
+        return path.extended(end.matrices, end.history[-1], len(values))
 
     identity = (identity, objective.trace_weights, values, brief)
-    return run_rounds(advance, Path(), name=name, identity=identity)
+    return run_rounds(advance, so_far, name=name, identity=identity)
 
 
 class _Round:
@@ -95,9 +102,9 @@ class _Round:
 
     def __init__(self, objective: Objective, matrices: np.ndarray, smoothing: float) -> None:
         self._objective, self._smoothing, self.matrices = objective, smoothing, matrices
-        self.first = objective(matrices, smoothing, True)
+        self.first = objective(matrices, smoothing, order=2)
         self.exact_values = {self.first.smoothed: self.first.exact}
-        self.curvature = self.first.curvature + objective.least_curvature
+        self.curvature = objective.preconditioner(self.first)
 
     def __call__(self, matrices: np.ndarray) -> Terms:
         terms = self._objective(matrices, self._smoothing)
@@ -105,7 +112,9 @@ class _Round:
         return terms
 
 
-def _advance_at_least_weight(objective: Objective, solver: Solver, state: Progress) -> Progress:
+def _advance_at_least_weight(
+    objective: Objective, solver: Solver, state: SolverState
+) -> SolverState:
     """Take a round at a smaller C where that has the same optimum, since a large one stalls.
 
     By duality, the constraints' multipliers sum to at most the objective. So once that is below C,
@@ -126,7 +135,7 @@ def _advance_at_least_weight(objective: Objective, solver: Solver, state: Progre
     )
 
 
-def _advance(objective: Objective, solver: Solver, state: Progress) -> Progress:
+def _advance(objective: Objective, solver: Solver, state: SolverState) -> SolverState:
     # A zero in a square root would never grow again, so each round starts a little inside the cone.
     mean_eigenvalue = state.matrices.diagonal(0, -2, -1)[..., :-1].mean()
     matrices = with_ridge(state.matrices, min(solver.tol, _LOOSE_TOL) / 10 * mean_eigenvalue)
@@ -134,39 +143,51 @@ def _advance(objective: Objective, solver: Solver, state: Progress) -> Progress:
     length = _STEPS_IN_ROUND[solver.method] / np.clip(solver.tol / _LOOSE_TOL, 0.01, 1) ** 0.5
     n_steps = min(round(length), solver.max_iter - state.n_steps)
     if solver.method == "lbfgs":
-        matrices, loss, n_steps = _quasi_newton_steps(smoothed, n_steps, solver.tol)
+        first = smoothed.first
+        roots = SquareRoots(matrices, first.gradient, smoothed.curvature)
+        matrices, loss, n_steps = quasi_newton_steps(smoothed, roots, first, n_steps, solver.tol)
     else:
         matrices, loss = _projected_steps(smoothed, n_steps)
     value, n_steps = float(smoothed.exact_values[loss]), state.n_steps + max(n_steps, 1)
-    gain, blur, stop_reason = smoothed.first.smoothed - loss, loss - value, None
-    if max(gain, blur / 4) <= solver.tol * value or value <= objective.negligible:
+    gain, rounding, stop_reason = smoothed.first.smoothed - loss, loss - value, None
+    if max(gain, rounding / 4) <= solver.tol * value or value <= objective.negligible:
         stop_reason = "tol"
     elif n_steps >= solver.max_iter:
-        stop_reason = "enough" if solver.rough else "max_iter"
-    return Progress(
+        stop_reason = "max_iter"
+    return SolverState(
         matrices=matrices,
-        smoothing=state.smoothing / 2 if gain < blur / 2 else state.smoothing,
+        smoothing=state.smoothing / 2 if gain < rounding / 2 else state.smoothing,
         n_steps=n_steps,
         history=(*state.history, {"objective": value, "C": objective.C, "steps": n_steps}),
         stop_reason=stop_reason,
     )
 
 
-def _quasi_newton_steps(
-    smoothed: _Round, n_steps: int, tol: float
+def quasi_newton_steps(
+    smoothed: Callable[[np.ndarray], Terms],
+    roots: SquareRoots,
+    first: Terms | None,
+    n_steps: int,
+    tol: float,
 ) -> tuple[np.ndarray, float, int]:
-    """Run L-BFGS on square roots of the metrics, from a step of Newton's length."""
-    roots = SquareRoots(smoothed.matrices, smoothed.first.gradient, smoothed.curvature)
+    """Run L-BFGS on square roots of the metrics, from a step of Newton's length.
+
+    `first` holds the terms where the roots start, if they are known.
+    """
+    start, pull_back = roots(origin := np.zeros(roots.shape))
+    known = first or smoothed(start)
+    first_gradient = pull_back(known.gradient)
 
     def evaluate(displacement: np.ndarray) -> tuple[float, np.ndarray]:
+        if displacement is origin:
+            return known.smoothed, first_gradient
         matrices, pull_back = roots(displacement)
-        terms = smoothed(matrices) if displacement.any() else smoothed.first
+        terms = smoothed(matrices)
         return terms.smoothed, pull_back(terms.gradient)
 
-    origin = np.zeros(smoothed.matrices.shape)
-    newton_step = float(np.linalg.norm(evaluate(origin)[1]))
+    newton_step = float(np.linalg.norm(first_gradient))
     end = lbfgs(evaluate, origin, max_steps=n_steps, tol=tol / 100, first_step=newton_step)
-    return roots(end.parameters)[0], end.loss, end.n_steps
+    return symmetric(roots(end.parameters)[0]), end.loss, end.n_steps
 
 
 def _projected_steps(smoothed: _Round, n_steps: int) -> tuple[np.ndarray, float]:

@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from distml.learners.gaussian.scores.coordinates import affine_matrix, symmetric
+from distml.learners.gaussian.scores.coordinates import affine_matrix
+from distml.runtime.jobs import on_threads
 from distml.runtime.products import products
 
 # Rows of L that are near zero are scaled as if they held this share of the mean eigenvalue.
@@ -30,26 +31,24 @@ class SquareRoots:
     """
 
     def __init__(self, matrices: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> None:
-        self._whiten, bends = principal_whitening(curvature, gradient)
-        unwhiten = np.linalg.inv(self._whiten)
-        self._origin = products(unwhiten.mT, matrices, unwhiten)
-        values, vectors = np.linalg.eigh(self._origin[..., :-1, :-1])
-        values = np.maximum(values, 0)
-        self._origin[..., :-1, :-1] = np.sqrt(values)[..., None] * vectors.mT
+        self.shape = matrices.shape
+        jobs = zip(matrices, gradient, curvature, strict=True)
+        parts = map(np.array, zip(*on_threads(_principal_roots, jobs, matrices.size), strict=True))
+        self._whiten, self._origin, values, gradient_eigenvalues = parts
         self._origin[..., -1, -1] += values.sum(axis=-1)
-        # The Hessian's diagonal. In L it is that of the scores, plus the bend of `L'L` itself.
-        stiffness = np.broadcast_to(curvature[..., -1:, -1:], matrices.shape).copy()
-        stiffness[..., :-1, :] *= 4
-        stiffness[..., :-1, :-1] *= values[..., None] + _DAMPING * values.mean()
-        stiffness[..., :-1, :-1] += 2 * np.abs(bends)[..., None, :]
-        self._scales = stiffness**-0.5
+        # The Hessian's diagonal. In L it is that of the scores, plus the curvature of `L'L` itself.
+        diagonal = np.broadcast_to(curvature[..., -1:, -1:], matrices.shape).copy()
+        diagonal[..., :-1, :] *= 4
+        diagonal[..., :-1, :-1] *= values[..., None] + _DAMPING * values.mean()
+        diagonal[..., :-1, :-1] += 2 * np.abs(gradient_eigenvalues)[..., None, :]
+        self._scales = diagonal**-0.5
 
     def __call__(self, displacement: np.ndarray) -> tuple[np.ndarray, PullBack]:
         """Return the matrices, and what turns a gradient by them into one by the displacement."""
         parameters, to_z = self._origin + self._scales * displacement, self._whiten[..., :-1, :]
         root, linear = parameters[..., :-1, :-1], parameters[..., :-1, -1:].mT @ to_z
         factor = products(root, to_z)
-        matrices = symmetric(products(factor.mT, factor))
+        matrices = products(factor.mT, factor)
         matrices[..., -1:, :] += linear
         matrices[..., :, -1:] += linear.mT
         # Without its mean, `z'Mz` no longer moves together with c.
@@ -66,6 +65,19 @@ class SquareRoots:
         return matrices, pull_back
 
 
+def _principal_roots(
+    matrices: np.ndarray, gradient: np.ndarray, curvature: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Return the maps to z, the matrices on z with L for M, and M's and its gradient's spectra."""
+    whiten, gradient_eigenvalues = principal_whitening(curvature, gradient)
+    unwhiten = np.linalg.inv(whiten)
+    rooted = unwhiten.mT @ matrices @ unwhiten
+    values, vectors = np.linalg.eigh(rooted[..., :-1, :-1])
+    values = np.maximum(values, 0)
+    rooted[..., :-1, :-1] = np.sqrt(values)[..., None] * vectors.mT
+    return whiten, rooted, values, gradient_eigenvalues
+
+
 def _by_metric(gradient: np.ndarray) -> np.ndarray:
     """Return the gradient by M, where the constant term is `c - trace(M)`."""
     return gradient[..., :-1, :-1] - gradient[..., -1:, -1:] * np.eye(gradient.shape[-1] - 1)
@@ -79,5 +91,5 @@ def principal_whitening(curvature: np.ndarray, gradient: np.ndarray) -> tuple[np
     variances, axes = np.linalg.eigh(covariances)
     inverse_roots = axes.mT / np.sqrt(np.maximum(variances, _LEAST_VARIANCE))[..., None]
     whiten = affine_matrix(inverse_roots, means)
-    bends, rotations = np.linalg.eigh(_by_metric(whiten @ gradient @ whiten.mT))
-    return affine_matrix(rotations.mT @ inverse_roots, means), bends
+    gradient_eigenvalues, rotations = np.linalg.eigh(_by_metric(whiten @ gradient @ whiten.mT))
+    return affine_matrix(rotations.mT @ inverse_roots, means), gradient_eigenvalues

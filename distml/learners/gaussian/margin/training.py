@@ -3,15 +3,15 @@
 import logging
 from dataclasses import dataclass
 from functools import partial
-from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distml.core.holdout import hold_out
+from distml.core.holdout import held_out_mask
 from distml.learners.gaussian.comparison import is_clearly_fewer
+from distml.learners.gaussian.margin.averaging import follow_by_averaging
 from distml.learners.gaussian.margin.objective import Objective
-from distml.learners.gaussian.margin.selection import Choice, choose
+from distml.learners.gaussian.margin.selection import Candidate, Contest, choose
 from distml.learners.gaussian.margin.solvers import Path, Solver, descend, follow
 from distml.learners.gaussian.margin.training_set import TrainingSet
 
@@ -20,10 +20,10 @@ logger = logging.getLogger("distml.progress")
 # From the largest C down, the model moves ever further from maximum likelihood.
 _PATH = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 
-_HELD_OUT_SHARE = 0.2
+_HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS = 0.2, 2**15
 
-# Large data is first stood in for by a sample: this many rows, or this share if that is more.
-_SAMPLE_ROWS, _SAMPLE_SHARE = 2**17, 1 / 8
+# From this many rows, those held out matter too little to repeat the path for.
+_MANY_ROWS = 2**18
 
 
 class Trained(NamedTuple):
@@ -38,7 +38,7 @@ class Trained(NamedTuple):
 
 @dataclass(frozen=True)
 class Trainer:
-    """Fits matrices to a data. `name` labels its progress and its checkpoints."""
+    """Fits matrices to a training set. `name` labels its progress and its checkpoints."""
 
     name: str
     trace_weights: np.ndarray
@@ -53,79 +53,69 @@ class Trainer:
 
     def at(self, data: TrainingSet, C: float) -> Trained:
         """Minimise the objective."""
-        sample = self._sample(data)[0]
-        start = None if sample is data else self._follow(sample, [C] * 3).stages[-1]
-        end = descend(self._objective(data, C), start, self.solver, self.name, data.identity)
+        objective = Objective(data.loss(), data.start, self.trace_weights, C)
+        end = descend(objective, self.solver, self.name, data.identity)
         return Trained(end.matrices, C, 0.0, end.history, end.n_steps)
 
     def automatic(self, data: TrainingSet, groups: np.ndarray | None) -> Trained:
-        """Go as far along the path as held-out rows advise, now with all the rows."""
-        sample, picked = self._sample(data)
-        choice = self._choose(sample, None if groups is None else groups[picked], sample is data)
-        if choice is None:
+        """Go as far along the path as held-out rows advise, and end on all the rows."""
+        can_be_judged = len(data.rows) > data.baseline.shape[-1]  # else any labels can be fitted
+        if not can_be_judged or (is_held_out := self._held_out(data, groups)) is None:
             return self.baseline(data, self.path[0])
-        path, C = self._follow(sample, self.path[: choice.n_stages]), self.path[choice.n_stages - 1]
-        if sample is data:
-            matrices = choice.matrices(path.stages, data.start)
-            return Trained(matrices, C, choice.blend, path.history, path.n_steps)
-        # More rows bear more steps before they are overfitted, and need less of the start.
-        growth = len(data.rows) / len(picked)
-        n_steps, blend = (
-            min(ceil((growth - 1) * path.n_steps), self.solver.max_iter),
-            choice.blend / growth,
-        )
-        solver = self.solver._replace(max_iter=n_steps, rough=True)
-        end = descend(self._objective(data, C), path.stages[-1], solver, self.name, data.identity)
-        matrices = end.matrices + blend * data.start
-        return Trained(matrices, C, blend, path.history + end.history, path.n_steps + end.n_steps)
+        has_many = len(data.rows) >= _MANY_ROWS
+        if has_many:
+            training = data.restricted(~is_held_out)
+        else:
+            training = data.select(np.flatnonzero(~is_held_out)).refitted()
+        chosen, trial = self._choose(training, data.select(np.flatnonzero(is_held_out)), has_many)
+        if chosen is None:
+            return self.baseline(data, self.path[0])
+        count = chosen.n_stages
+        *earlier, C = self._values(has_many)[:count]
+        if has_many:
+            so_far = Path(stages=trial.stages[:count], history=trial.history[:count])
+            path = self._follow(data.restricted(data.in_loss), [*earlier, C, C], so_far)
+            chosen = chosen._replace(n_stages=count + 1)
+        else:
+            path = self._follow(data, [*earlier, C], Path())
+        matrices = chosen.matrices(path.stages, data.start)
+        return Trained(matrices, C, chosen.blend, path.history, path.n_steps)
 
     def baseline(self, data: TrainingSet, C: float) -> Trained:
         """Keep the maximum-likelihood model."""
         return Trained(data.baseline, C, 1.0)
 
     def _choose(
-        self, data: TrainingSet, groups: np.ndarray | None, may_average: bool
-    ) -> Choice | None:
-        if len(data.rows) <= data.baseline.shape[-1]:  # linear terms alone would fit any labels
-            return None
-        sides = self._split(data, groups)
-        if sides is None:
-            return None
-        training, held_out = data.select(sides[0]).refitted(), data.select(sides[1])
-        logger.info("choosing C on %d rows, with %d held out", *map(len, sides))
+        self, training: TrainingSet, held_out: TrainingSet, has_many: bool
+    ) -> tuple[Candidate | None, Path]:
+        logger.info("choosing C on %d held-out rows", len(held_out.rows))
         count_mistakes = partial(held_out.mistakes, trained_on=training)
-        to_beat = count_mistakes(training.baseline)
+        to_beat = count_mistakes(Contest.of_one(training.baseline))[0]
         if not is_clearly_fewer(np.zeros_like(to_beat), to_beat):  # even a perfect model would lose
             logger.info("held-out errors: %d by maximum likelihood, too few to beat", to_beat.sum())
-            return None
-        stages = self._follow(training, self.path).stages
-        return choose(stages, training.start, to_beat, count_mistakes, may_average)
+            return None, Path()
+        path = self._follow(training, self._values(has_many), Path())
+        return choose(path.stages, training.start, to_beat, count_mistakes, has_many), path
 
-    def _split(self, data: TrainingSet, groups: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    def _values(self, has_many: bool) -> list[float]:
+        """Beside the hinges of many rows, the traces count for nothing at the largest C."""
+        return self.path[3:] if has_many else self.path
+
+    def _held_out(self, data: TrainingSet, groups: np.ndarray | None) -> np.ndarray | None:
         """Hold out whole groups, else whatever can be spared."""
-        for members in [data.units] if groups is None else [groups, data.units]:
+        n_rows = len(data.rows)
+        wanted = min(int(_HELD_OUT_SHARE * n_rows), _MOST_HELD_OUT_ROWS)
+        for by_group in [False] if groups is None else [True, False]:
             try:
-                return self._hold_out(data, members, _HELD_OUT_SHARE)
+                members = groups if by_group else data.units()
+                return held_out_mask(data.codes, members, wanted, self.random)
             except ValueError as error:
                 logger.info("choosing C: %s", error)
         return None
 
-    def _sample(self, data: TrainingSet) -> tuple[TrainingSet, np.ndarray]:
-        """Return the data itself or, if it is large, a sample with every class, and its rows."""
-        share = max(_SAMPLE_ROWS / len(data.rows), _SAMPLE_SHARE)
-        if share > 1 / 2:
-            return data, np.arange(len(data.rows))
-        picked = self._hold_out(data, data.units, 1 - share)[0]
-        return data.select(picked), picked
-
-    def _hold_out(
-        self, data: TrainingSet, groups: Any, share: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return hold_out(data.codes, groups, share, self.random, max_rows=len(data.rows))
-
-    def _follow(self, data: TrainingSet, values: list[float]) -> Path:
-        objective = self._objective(data, values[0])
-        return follow(objective, values, self.solver, self.name, data.identity)
-
-    def _objective(self, data: TrainingSet, C: float) -> Objective:
-        return Objective(data.loss(), data.start, self.trace_weights, C)
+    def _follow(self, data: TrainingSet, values: list[float], so_far: Path) -> Path:
+        may_average = len(data.rows) >= _MANY_ROWS and self.solver.method == "lbfgs"
+        n_shares = data.count_shares() if may_average else 0
+        objective = Objective(data.loss(None, n_shares), data.start, self.trace_weights, values[0])
+        method = follow_by_averaging if n_shares else follow
+        return method(objective, values, so_far, self.solver, self.name, data.identity)

@@ -1,39 +1,50 @@
 """Labelled rows and their maximum-likelihood model: what a large-margin fit makes passes over."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from distml.core.grouping import group_by
-from distml.data.passes import total
+from distml.data.lookup import Lookup
 from distml.data.rows import Rows
+from distml.data.table import Table, WorkingSet
 from distml.learners.gaussian.likelihood.em import Likelihood, fit_mixtures
 from distml.learners.gaussian.margin.hinge import Terms, hinge_terms, outlier_weights
-from distml.learners.gaussian.margin.near_pairs import Piece
-from distml.learners.gaussian.scores.classifier import map_scores, piece_spans
-from distml.learners.gaussian.scores.coordinates import Coordinates, symmetric
+from distml.learners.gaussian.margin.near_pairs import Batch
+from distml.learners.gaussian.margin.selection import Contest
+from distml.learners.gaussian.scores.classifier import batch_slices, scoring_leaf_rows
+from distml.learners.gaussian.scores.coordinates import Coordinates
 from distml.learners.gaussian.scores.listed_pairs import listed_scores
-from distml.runtime.cache import keep_pieces
-from distml.runtime.partitions import Span, task_spans
-from distml.runtime.parts import Call, Part, Stream
 
 # Coefficients above this would cancel in float32, leaving errors that matter beside a margin of 1.
 _LARGEST_FLOAT32_COEFFICIENT = 1e4
 
-# Scores come this much faster than the BLAS calls that the engine sizes tasks for.
-_SPEEDUP = 4
+_FEWEST_SHARES, _MOST_SHARES, _FEWEST_SHARE_ROWS, _PARAMETERS_PER_ROW = 8, 256, 8192, 6
+
+# Dealing shows every worker all the rows. With more, a step is long enough to wait for anyway.
+_MOST_DEALT_VALUES = 2**26
 
 
-# One pass: (matrices, smoothing, with_curvature) -> terms
-Loss = Callable[[np.ndarray, float, bool], Terms]
+class Loss(NamedTuple):
+    """Rows that are ready for many passes, and the function that sums their hinges."""
+
+    batches: WorkingSet
+    terms: Callable[..., Terms]
+    n_rows: int
+
+    def __call__(self, matrices: np.ndarray, smoothing: float, order: int) -> Terms:
+        return self.batches.reduce(self.terms, matrices, smoothing, order)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingSet:
-    """Rows to be classified one by one.
+    """Rows to be classified one by one. Only those that are `in_loss` are learned from.
 
     `baseline` holds the maximum-likelihood matrices. Training begins at `start`, whose covariances
     are wider, as a class with barely more rows than columns would swamp the traces.
@@ -41,6 +52,7 @@ class TrainingSet:
 
     rows: Rows
     codes: np.ndarray
+    in_loss: np.ndarray
     likelihood: Likelihood
     coordinates: Coordinates
     baseline: np.ndarray
@@ -52,6 +64,7 @@ class TrainingSet:
         """Fit the maximum-likelihood model."""
         coordinates, mixtures, _ = fit_mixtures(rows, codes, likelihood)
         fields |= {
+            "in_loss": np.ones(len(rows), bool),
             "coordinates": coordinates,
             "baseline": mixtures.matrices(),
             "start": mixtures.widened().matrices(),
@@ -63,52 +76,79 @@ class TrainingSet:
         """Everything that decides the loss."""
         return tuple(vars(self).values())
 
-    @property
     def units(self) -> np.ndarray | None:
-        """Numbers the runs of rows that a sample must not cut, if there are any."""
+        """Number the runs of rows that are held out together, if there are any."""
         return None
+
+    def count_shares(self) -> int:
+        """Count the fair samples that can each be learned from alone. 0 says not to deal any."""
+        share_rows = max(_FEWEST_SHARE_ROWS, self.baseline.size // _PARAMETERS_PER_ROW)
+        most = min(len(self.rows) // share_rows, _MOST_SHARES)
+        can_be_dealt = most >= _FEWEST_SHARES and math.prod(self.rows.shape) <= _MOST_DEALT_VALUES
+        return 1 << (most.bit_length() - 1) if can_be_dealt else 0
 
     def select(self, indices: np.ndarray) -> Self:
         """Keep some rows, and the same baseline."""
-        return replace(self, rows=self.rows.select(indices).cached(), codes=self.codes[indices])
+        rows = self.rows.select(indices).cached()
+        return replace(self, rows=rows, codes=self.codes[indices], in_loss=self.in_loss[indices])
+
+    def restricted(self, in_loss: np.ndarray) -> Self:
+        """Learn from some of the rows, without copying any."""
+        return replace(self, in_loss=in_loss)
 
     def refitted(self) -> Self:
         """Fit the baseline again, to these rows alone."""
         mixtures = fit_mixtures(self.rows, self.codes, self.likelihood, self.coordinates)[1]
         return replace(self, baseline=mixtures.matrices(), start=mixtures.widened().matrices())
 
-    def mistakes(self, matrices: np.ndarray, trained_on: Self) -> np.ndarray:
-        """Tell for each row whether it is misclassified by matrices fitted to other rows."""
-        predicted = map_scores(self.rows, self.coordinates, matrices, np.argmin, 1, dtype=np.intp)
-        return predicted.to_numpy() != self.codes
+    def mistakes(self, contest: Contest, trained_on: Self) -> np.ndarray:
+        """Tell for each model, and each row, whether it errs. It was fitted to other rows."""
+        return self._stack(Table(self.rows, self.codes), _misclassified, contest)
 
-    def loss(self, dtype: Any = None) -> Loss:
-        """Prepare the rows for many passes, by default in float32 where that is precise enough."""
+    def loss(self, dtype: Any = None, n_shares: int = 0) -> Loss:
+        """Prepare the rows for many passes, by default in float32 where that is precise enough.
+
+        Given `n_shares`, the rows are dealt into that many leaves, each a fair sample.
+        """
         is_moderate = np.abs(self.start).max() <= _LARGEST_FLOAT32_COEFFICIENT
         dtype = dtype or (np.float32 if is_moderate else np.float64)
-        tasks = keep_pieces(self._pieces(dtype))
-        return lambda matrices, *options: self._pass(tasks, matrices.astype(dtype), *options)
+        table, *preparation = self._batches(dtype)
+        if n_shares:
+            shares, columns = Table(Rows.arange(n_shares)), map(Lookup, table.columns)
+            deal = (len(table), n_shares, tuple(preparation))
+            batches = shares.derive(_dealt_batches, deal, *columns, leaf_rows=1)
+        else:
+            batches = table.derive(*preparation, leaf_rows=self._leaf_rows)
+        terms = partial(_terms_in, dtype, self._terms())
+        return Loss(batches, terms, int(np.count_nonzero(self.in_loss)))
 
     def exact_loss(self, matrices: np.ndarray) -> float:
         """Return the loss in float64 throughout."""
-        return self._pass(self._pieces(np.float64), matrices, 0.0, False).exact
+        table, *preparation = self._batches(np.float64)
+        steps = (tuple(preparation), self._terms(), matrices)
+        return float(table.reduce(_leaf_loss, steps, leaf_rows=self._leaf_rows))
 
-    def _pass(self, tasks: list[Part], matrices: np.ndarray, *options: Any) -> Terms:
-        terms = total([self._terms(pieces, matrices, *options) for pieces in tasks])
-        return terms._replace(exact=float(terms.exact), gradient=symmetric(terms.gradient))
+    @property
+    def _leaf_rows(self) -> int:
+        """A leaf's own gradient costs as much as a few hundred rows."""
+        return int(np.clip(len(self.rows) // 32, 2048, 8192))
 
-    def _terms(self, pieces: Part, matrices: np.ndarray, *options: Any) -> Part:
-        return Call(hinge_terms, pieces, matrices, *options)
+    def _batches(self, dtype: DTypeLike) -> tuple[Any, ...]:
+        """Return a table, the function that makes batches of a leaf, and its arguments."""
+        table = Table(self.rows, self.codes, self.in_loss)
+        return table, _batches, self.coordinates, self.baseline, self.weighs_outliers, dtype
 
-    def _pieces(self, dtype: DTypeLike) -> list[Part]:
-        """Return, for each task of a pass, a part that yields its pieces."""
+    def _terms(self) -> Callable[..., Terms]:
+        """Return the function that sums the hinges of some batches."""
+        return hinge_terms
 
-        def block(span: Span) -> list[Part]:
-            return [self.rows.span(*span), self.codes[slice(*span)]]
-
-        tasks = task_spans(self.rows.shape, self.baseline.size / _SPEEDUP)
-        settings = (self.coordinates, self.baseline, self.weighs_outliers, dtype)
-        return [Call(_pieces, Stream(map(block, spans)), *settings) for spans in tasks]
+    def _stack(self, table: Table, function: Any, contest: Contest, *arguments: Any) -> np.ndarray:
+        """Join what a function gives for each leaf along the last axis."""
+        leaf_rows = scoring_leaf_rows(contest.matrices)
+        arguments = (self.coordinates, contest, *arguments)
+        return np.hstack(
+            table.reduce(function, *arguments, leaf_rows=leaf_rows, combine=list.__add__)
+        )
 
 
 def frozen_components(vectors: np.ndarray, codes: np.ndarray, baseline: np.ndarray) -> np.ndarray:
@@ -121,17 +161,49 @@ def frozen_components(vectors: np.ndarray, codes: np.ndarray, baseline: np.ndarr
     return components
 
 
-def _pieces(
-    blocks: Iterable[list[np.ndarray]],
+def _batches(
+    block: np.ndarray,
+    codes: np.ndarray,
+    in_loss: np.ndarray,
     coordinates: Coordinates,
     baseline: np.ndarray,
     weighs_outliers: bool,
     dtype: DTypeLike,
-) -> Iterator[Piece]:
-    for block, block_codes in blocks:
-        for start, stop in piece_spans(len(block)):
-            vectors, codes = coordinates.lift(block[start:stop]), block_codes[start:stop].copy()
-            components = frozen_components(vectors, codes, baseline)
-            piece = Piece(vectors, codes, components, np.ones(len(codes)))
-            weights = outlier_weights(piece, baseline) if weighs_outliers else piece.weights
-            yield piece._replace(vectors=vectors.astype(dtype, copy=False), weights=weights)
+) -> Iterator[Batch]:
+    kept = np.flatnonzero(in_loss)
+    for rows in (kept[own] for own in batch_slices(len(kept))):
+        vectors = coordinates.lift(block.take(rows, 0))
+        components = frozen_components(vectors, codes[rows], baseline)
+        batch = Batch(vectors, codes[rows], components, np.ones(len(rows)))
+        weights = outlier_weights(batch, baseline) if weighs_outliers else batch.weights
+        yield batch._replace(vectors=vectors.astype(dtype, copy=False), weights=weights)
+
+
+def _dealt_batches(shares: np.ndarray, deal: tuple[Any, ...], *columns: Any) -> Iterator[Batch]:
+    """Step through the rows by the golden ratio, which no order or period of theirs can match."""
+    n_rows, n_shares, (prepare, *preparation) = deal
+    step = next(step for step in count(round(0.618034 * n_rows)) if math.gcd(step, n_rows) == 1)
+    turns = np.arange(shares[0] * n_rows // n_shares, (shares[-1] + 1) * n_rows // n_shares)
+    indices = np.sort(turns * step % n_rows)
+    return prepare(*(take(indices) for take in columns), *preparation)
+
+
+def _terms_in(
+    dtype: DTypeLike, terms: Any, batches: Any, matrices: np.ndarray, *options: Any
+) -> Terms:
+    return terms(batches, matrices.astype(dtype), *options)
+
+
+def _leaf_loss(*arguments: Any) -> float:
+    *columns, ((prepare, *preparation), terms, matrices) = arguments
+    return terms(prepare(*columns, *preparation), matrices, 0.0, 0).exact
+
+
+def _misclassified(
+    block: np.ndarray, codes: np.ndarray, coordinates: Coordinates, contest: Contest
+) -> list[np.ndarray]:
+    return [
+        np.array([scores.argmin(axis=1) != codes[rows] for scores in contest.scores(vectors)])
+        for rows in batch_slices(len(block))
+        for vectors in [coordinates.lift(block[rows])]
+    ]

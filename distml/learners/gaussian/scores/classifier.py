@@ -1,6 +1,8 @@
 """Classes scored by their components, and the decision that the scores lead to."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,23 @@ from distml.data.rows import Rows
 from distml.data.wild import Fences, Ordinary, ordinary_rows
 from distml.learners.gaussian.scores.all_pairs import Scorer
 from distml.learners.gaussian.scores.coordinates import Coordinates
-from distml.runtime.partitions import Span, even_spans, partition_count, task_count
 
 # This many vectors, and their scores, stay in a core's cache.
-PIECE_ROWS = 4096
+_BATCH_ROWS = 4096
+
+# A leaf's scores take this many products, unless its rows would be too few to repay its set-up.
+_LEAF_PRODUCTS, _FEWEST_LEAF_ROWS = 2**27, 1024
 
 
-def piece_spans(n_rows: int) -> list[Span]:
-    """Cut a block into pieces."""
-    return [(first, min(first + PIECE_ROWS, n_rows)) for first in range(0, n_rows, PIECE_ROWS)]
+def batch_slices(n_rows: int) -> list[slice]:
+    """Cut a block into batches of about equal size."""
+    edges = np.linspace(0, n_rows, 1 + max(round(n_rows / _BATCH_ROWS), n_rows > 0), dtype=int)
+    return [slice(*span) for span in pairwise(edges.tolist())]
+
+
+def scoring_leaf_rows(matrices: np.ndarray) -> int:
+    """Return the fewest rows that are worth scoring at once."""
+    return int(np.clip(_LEAF_PRODUCTS // matrices.size, _FEWEST_LEAF_ROWS, _BATCH_ROWS))
 
 
 def soft_minimum(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,35 +55,18 @@ def class_scores(
     A vector that is longer than `radius` scores 0 for all of them.
     """
     scorer, scores = Scorer(matrices), np.empty((len(block), len(matrices)))
-    for start, stop in piece_spans(len(block)):
-        vectors = coordinates.lift(block[start:stop])
-        scores[start:stop] = soft_minimum(scorer(vectors))[0]
+    for rows in batch_slices(len(block)):
+        vectors = coordinates.lift(block[rows])
+        scores[rows] = soft_minimum(scorer(vectors))[0]
         if radius < np.inf:
-            scores[start:stop][np.vecdot(vectors, vectors) > radius**2] = 0
+            scores[rows][np.vecdot(vectors, vectors) > radius**2] = 0
     return scores
 
 
-def scoring_spans(rows: Rows, matrices: np.ndarray) -> list[Span]:
-    """Cut rows into blocks that are small enough to hold with their scores, and worth a task."""
-    widest = (len(rows), max(rows.shape[1], len(matrices)))
-    return even_spans(len(rows), max(partition_count(widest), task_count(widest, matrices.size)))
-
-
-def map_scores(
-    rows: Rows,
-    coordinates: Coordinates,
-    matrices: np.ndarray,
-    finish: Callable[..., np.ndarray],
-    *arguments: Any,
-    tail: tuple[int, ...] = (),
-    dtype: DTypeLike = np.float64,
-) -> Rows:
-    """Lazily apply `finish(class scores, *arguments)` to the blocks of some rows."""
-    spans = scoring_spans(rows, matrices)
-    scores = rows.map(
-        class_scores, coordinates, matrices, tail=(len(matrices),), dtype=float, spans=spans
-    )
-    return scores.map(finish, *arguments, tail=tail, dtype=dtype, spans=spans)
+def _finished(
+    block: np.ndarray, coordinates: Coordinates, matrices: np.ndarray, finish: Callable[..., Any]
+) -> np.ndarray:
+    return finish(class_scores(block, coordinates, matrices))
 
 
 class QuadraticModel(Classifier, BaseEstimator):
@@ -84,7 +77,7 @@ class QuadraticModel(Classifier, BaseEstimator):
     _stored = Stored(
         "classes_",
         "set_aside_",
-        private={"frame": "_frame", "forms": "_forms", "fences": "_fences"},
+        private={"frame": "_coordinates", "forms": "_matrices", "fences": "_fences"},
         earlier={"set_aside_": np.empty(0, np.intp), "fences": ()},
     )
 
@@ -99,10 +92,10 @@ class QuadraticModel(Classifier, BaseEstimator):
         return Fences(*self._fences).impute(rows)
 
     def _keep(self, coordinates: Coordinates, matrices: np.ndarray) -> None:
-        self._frame, self._forms = tuple(coordinates), matrices
+        self._coordinates, self._matrices = tuple(coordinates), matrices
 
     def _kept(self) -> tuple[Coordinates, np.ndarray]:
-        return Coordinates(*self._frame), self._forms
+        return Coordinates(*self._coordinates), self._matrices
 
 
 class QuadraticClassifier(QuadraticModel):
@@ -111,7 +104,7 @@ class QuadraticClassifier(QuadraticModel):
     def predict(self, X: Any) -> Any:
         """Return each row's class, in the shape (n_rows,); lazily for a dask array."""
         rows, classes = query_rows(self, X), self.classes_
-        return deliver(self._map(rows, _best_labels, classes, dtype=classes.dtype), X)
+        return deliver(self._map(rows, partial(_best_labels, classes), dtype=classes.dtype), X)
 
     def decision_function(self, X: Any) -> Any:
         """Return minus the scores, in the shape (n_rows, n_classes); lazily for a dask array.
@@ -123,11 +116,17 @@ class QuadraticClassifier(QuadraticModel):
             return deliver(self._map(rows, _lead_of_second), X)
         return deliver(self._map(rows, np.negative, tail=self.classes_.shape), X)
 
-    def _map(self, rows: Rows, *arguments: Any, **shape: Any) -> Rows:
-        return map_scores(self._imputed(rows), *self._kept(), *arguments, **shape)
+    def _map(
+        self, rows: Rows, finish: Any, tail: tuple[int, ...] = (), dtype: DTypeLike = np.float64
+    ) -> Rows:
+        """Lazily apply a function to the class scores of some rows."""
+        rows, leaf_rows = self._imputed(rows), scoring_leaf_rows(self._matrices)
+        return rows.map(
+            _finished, *self._kept(), finish, tail=tail, dtype=dtype, leaf_rows=leaf_rows
+        )
 
 
-def _best_labels(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _best_labels(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return classes[scores.argmin(axis=1)]
 
 
