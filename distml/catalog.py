@@ -75,6 +75,9 @@ ESTIMATORS = {
         "one RBF SVM a class, under a learned metric",
         baseline="OneVsAllSVC",
     ),
+    "AutoClassifier": Entry(
+        "app.comparison.estimator", "auto", "whichever learner does best in cross-validation"
+    ),
 }
 
 PUBLIC = {name: entry.module for name, entry in ESTIMATORS.items()} | {

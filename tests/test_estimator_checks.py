@@ -3,6 +3,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from distml.catalog import ESTIMATORS, resolve
 
 ROW_ORDER_CHECKS = ("check_methods_sample_order_invariance", "check_methods_subset_invariance")
+QUICKER = {"AutoClassifier": {"learners": "gmm,knn", "n_folds": 2}}
+CHECKED = [resolve(name)(**QUICKER.get(name, {})) for name in ESTIMATORS]
 
 
 def excused(estimator):
@@ -11,6 +13,6 @@ def excused(estimator):
     return dict.fromkeys(ROW_ORDER_CHECKS, "a sequence's rows are decoded together")
 
 
-@parametrize_with_checks([resolve(name)() for name in ESTIMATORS], expected_failed_checks=excused)
+@parametrize_with_checks(CHECKED, expected_failed_checks=excused)
 def test_follows_scikit_learn_conventions(estimator, check):
     check(estimator)

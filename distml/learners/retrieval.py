@@ -103,13 +103,18 @@ def retrieval_scores(
 
 
 def average_precisions(
-    rows: Rows, codes: np.ndarray, groups: np.ndarray, metric: str
+    queries: Rows, gallery: Rows, codes: np.ndarray, groups: np.ndarray, metric: str
 ) -> np.ndarray:
-    """Return each row's term of MAP@R among the rows of other groups, or NaN if R is 0."""
+    """Return each row's term of MAP@R among the rows of other groups, or NaN if R is 0.
+
+    `queries` and `gallery` are the same rows, as a model maps them for either use.
+    """
     pairs = groups.astype(np.int64) * (codes.max() + 1) + codes
     _, own, counts = np.unique(pairs, return_inverse=True, return_counts=True)
     n_classmates = np.bincount(codes)[codes] - counts[own]
-    lazy = _ranked(rows, codes, groups, n_classmates, rows, codes, metric, groups)
+    if not n_classmates.any():
+        raise ValueError("no held-out row has a classmate in another group to find")
+    lazy = _ranked(queries, codes, groups, n_classmates, gallery, codes, metric, groups)
     return np.where(n_classmates > 0, lazy.to_numpy()["average_precision"], np.nan)
 
 

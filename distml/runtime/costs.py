@@ -22,6 +22,9 @@ PASSES_PER_MOVE = 10
 # A guess at a job that has never been timed, such as a fit on one fold, from its input.
 JOB_SECONDS_PER_BYTE = 1e-6
 
+# On fewer rows than this, one fit keeps few cores busy.
+PARALLEL_FIT_ROWS = 3000
+
 # A search: one coordinate of one pair in the int16 screen, and one column of all that a query
 # confirms in float64.
 SCREENING_SECONDS, CONFIRMING_SECONDS = 8e-12, 2.5e-8

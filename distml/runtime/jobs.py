@@ -11,9 +11,12 @@ from distml.runtime.partitions import even_spans
 from distml.runtime.parts import Call, Deferred, Stream, as_part
 from distml.runtime.passes import collect
 from distml.runtime.placement import Pass
-from distml.runtime.settings import thread_count
+from distml.runtime.settings import fits, thread_count
 
 Item = TypeVar("Item")
+
+# With this many jobs for each thread, the last to end leaves the other threads idle only briefly.
+_WAVES = 3
 
 
 def side_by_side(function: Callable[..., Any], jobs: Iterable[Sequence[Any]]) -> list[Any]:
@@ -32,6 +35,18 @@ def on_threads(function: Callable[..., Any], jobs: Iterable[Sequence[Any]], size
     """
     work = _as_pass(function, list(jobs), size)
     return _values(replace(work, guess=None, stays_here=True))
+
+
+def is_best_side_by_side(shape: tuple[int, int], shares: Sequence[float]) -> bool:
+    """Tell whether some fits end sooner side by side than in turn, each with all the threads.
+
+    Each would copy rows of this shape. `shares` are their rough times, in any unit.
+    """
+    n_threads, n_values = thread_count(), shape[0] * shape[1]
+    if not fits(8 * n_values * len(shares)):
+        return False
+    is_short = shape[0] < costs.PARALLEL_FIT_ROWS
+    return len(shares) > 1 and (is_short or sum(shares) > _WAVES * n_threads * max(shares))
 
 
 def in_groups(items: list[Item]) -> list[list[Item]]:

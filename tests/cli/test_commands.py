@@ -21,7 +21,7 @@ from distml.app.cli.parser import build_parser
 from distml.catalog import ESTIMATORS, resolve
 
 LEARNERS = {entry.command: name for name, entry in ESTIMATORS.items() if entry.command}
-COMMANDS = ["train", "evaluate", "report", "predict", "transform", "neighbors", "import", "info"]
+COMMANDS = "compare train evaluate report predict transform neighbors import info".split()  # noqa: SIM905
 
 
 def features(table):
@@ -32,15 +32,14 @@ def baseline_command(command, last_step):
     if name := ESTIMATORS[LEARNERS[command]].baseline:
         return ESTIMATORS[name].command + " --max-iter 0" * (name == LEARNERS[command])
     is_vote = command != "knn" and hasattr(last_step, "n_neighbors")
-    is_own = is_vote and not isinstance(last_step, distml.KNeighborsClassifier)
-    return f"knn -k {last_step.n_neighbors_ if is_own else 'auto'}" if is_vote else None
+    return "knn" if is_vote else None
 
 
 def printed(outcome):
     return pd.read_csv(io.StringIO(outcome.out), dtype={"predicted": str}, na_filter=False)
 
 
-@pytest.mark.parametrize("command", LEARNERS)
+@pytest.mark.parametrize("command", sorted(LEARNERS.keys() - {"auto"}))
 def test_every_learner_trains_evaluates_and_reports_as_the_library_does(run, wine, command):
     train, test = wine
     steps = [distml.StandardScaler(), resolve(LEARNERS[command])()]

@@ -41,3 +41,17 @@ def test_columns_are_ranked_unless_a_rotation_has_made_them_alike(tmp_path, mode
         model.fit(rows[:400], y[:400])
         distml.write_report(tmp_path / "page.html", model, distml.Dataset(rows[400:], y[400:]))
         assert ("matter most" in (tmp_path / "page.html").read_text()) == is_ranked
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+def test_the_baseline_is_the_best_vote_also_among_near_copies(tmp_path, copies):
+    groups, test = np.repeat(np.arange(600), copies), distml.Dataset(*two_blobs(1, 1000, gap=1))
+    X, y = (each[groups] for each in two_blobs(0, 600, gap=1))
+    options = {"groups": groups} if copies > 1 else {}
+    distml.save(distml.LMNNClassifier(3).fit(X, y, **options), tmp_path / "model.h5")
+    facts = distml.write_report(tmp_path / "page.html", distml.load(tmp_path / "model.h5"), test)
+    best = distml.KNeighborsClassifier("auto").fit(X, y, **options)
+    three = distml.KNeighborsClassifier(3).fit(X, y)
+    assert facts["baseline_error"] == distml.evaluate(best, test).error
+    assert facts["baseline_error"] < distml.evaluate(three, test).error - 0.03
+    assert f"a vote of {best.n_neighbors_}" in (tmp_path / "page.html").read_text()

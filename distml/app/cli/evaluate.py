@@ -2,12 +2,11 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from distml.app.cli.inputs import model_and_data
 from distml.app.cli.messages import Result, aligned
-from distml.app.cli.paths import data_title
+from distml.app.cli.paths import data_title, require_page_name
 from distml.app.model_files import load, load_baseline, load_notes
 from distml.app.workflow import evaluation
 from distml.app.workflow.steps import column_names
@@ -37,8 +36,7 @@ def evaluate(arguments: Namespace) -> Result:
 def report(arguments: Namespace) -> Result:
     from distml.app.report.page import write_report
 
-    if Path(arguments.output).suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"the report is a web page, so end {arguments.output} in .html")
+    require_page_name(arguments.output)
     with model_and_data(arguments, needs_label=True) as (model, data):
         facts = write_report(
             arguments.output,

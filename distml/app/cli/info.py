@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from distml.app.cli.compare import table_lines
 from distml.app.cli.messages import Result
 from distml.app.cli.paths import layout_of
 from distml.app.cli.runtime import running
+from distml.app.comparison.table import comparison_of
 from distml.app.model_files import is_model_file, load_with_notes
 from distml.app.workflow.steps import as_plain, describe_steps, steps_of
 from distml.core.names import as_text
@@ -32,7 +34,10 @@ def info(arguments: Namespace) -> Result:
             facts = _describe_model(arguments.file)
         else:
             facts = _describe_data(arguments.file, layout_of(arguments))
-    return Result(facts, list(_outline(facts)))
+    lines = list(_outline({key: value for key, value in facts.items() if key != "comparison"}))
+    if "comparison" in facts:
+        lines += ["comparison:", *(f"  {line}" for line in table_lines(facts["comparison"]))]
+    return Result(facts, lines)
 
 
 def _outline(facts: dict[str, Any], indent: str = "") -> Iterator[str]:
@@ -59,7 +64,9 @@ def _describe_model(path: PathLike) -> dict[str, Any]:
     for step, name in ((steps[0], "feature_names_in_"), (steps[-1], "classes_")):
         if hasattr(step, name):
             facts[name.removesuffix("_").removesuffix("_in")] = as_text(getattr(step, name))
-    versions = notes.pop("versions", {})
+    if comparison := comparison_of(model, notes):
+        facts["comparison"] = comparison
+    versions, _ = notes.pop("versions", {}), notes.pop("learner_seconds", None)
     return as_plain(
         facts | {"steps": describe_steps(steps), "training": notes, "versions": versions}
     )

@@ -6,18 +6,21 @@ import inspect
 import re
 from typing import Any
 
+from distml.app.workflow.training import Preparation, learner_steps
 from distml.catalog import ESTIMATORS, resolve
 
 # --seed stands for the first, and the others make sense only in a script.
-_NO_FLAG = ("random_state", "callback", "warm_start")
+_NO_FLAG = ("random_state", "callback", "warm_start", "refit")
+_SHARED_FLAGS = ("standardize", "pca", "normalize")
+_OTHER_NAMES = {"n_neighbors": ["-k"], "scoring": ["--score"], "n_folds": ["--folds"]}
 _WORDS = {"none": None, "true": True, "false": False}
 _PREFIX = "learner."
 
 
 def add_learner_flags(parser: argparse.ArgumentParser, group: Any, name: str) -> None:
     """Add a flag for each option of the estimators that `train` fits under this name."""
-    taken = set(_NO_FLAG)
-    for estimator in _estimators(name):
+    taken = {*_NO_FLAG, *_SHARED_FLAGS * (name == "AutoClassifier")}
+    for estimator in learner_steps(name, {}):
         descriptions = _descriptions(type(estimator))
         for option, default in estimator.get_params(deep=False).items():
             if option not in taken:
@@ -36,14 +39,13 @@ def build_learner(arguments: argparse.Namespace) -> list[Any]:
         if name.startswith(_PREFIX)
     }
     given["random_state"] = arguments.seed
-    estimators = _estimators(arguments.learner)
-    for estimator in estimators:
-        estimator.set_params(
-            **{name: given[name] for name in given.keys() & estimator.get_params()}
-        )
-        inner = [name for name in estimator.get_params() if name.endswith("__random_state")]
-        estimator.set_params(**dict.fromkeys(inner, arguments.seed))
-    return estimators
+    if arguments.learner == "AutoClassifier":
+        given |= {name: getattr(arguments, name) for name in _SHARED_FLAGS}
+    return learner_steps(arguments.learner, given)
+
+
+def preparation_of(arguments: argparse.Namespace) -> Preparation:
+    return Preparation(**{name: getattr(arguments, name) for name in _SHARED_FLAGS})
 
 
 def literal(text: str) -> Any:
@@ -64,20 +66,8 @@ def _estimator_or_literal(text: str) -> Any:
     return literal(text)
 
 
-def _estimators(name: str) -> list[Any]:
-    """A learner that only transforms is followed by a vote, and a vote chooses its own size."""
-    estimators = [resolve(name)()]
-    if not hasattr(estimators[0], "predict"):
-        estimators.append(resolve("KNeighborsClassifier")())
-    if hasattr(estimators[-1], "kneighbors"):
-        for estimator in estimators:
-            if "n_neighbors" in estimator.get_params():
-                estimator.set_params(n_neighbors="auto")
-    return estimators
-
-
 def _add_flag(group: Any, flag: str, option: str, default: Any, description: str) -> None:
-    names = ["-k"] * (option == "n_neighbors") + [flag]
+    names = [*_OTHER_NAMES.get(option, ()), flag]
     text = f"{description} (default: {default})".replace("%", "%%")
     common = {"dest": _PREFIX + option, "default": argparse.SUPPRESS, "help": text}
     if isinstance(default, bool):

@@ -74,6 +74,18 @@ def _train_learner(name: str, parser: Parser) -> None:
     add_learner_flags(parser, group, name)
 
 
+def _compare(parser: Parser) -> None:
+    from distml.app.cli.learners import add_learner_flags
+
+    add, name = parser.add_argument, "AutoClassifier"
+    add("data", nargs="+", metavar="DATA", help="labelled rows, in one file or several")
+    add("-o", "--output", metavar="PAGE", help="also write the table as a web page")
+    _add_fitting_flags(parser, name)
+    group = parser.add_argument_group("the comparison")
+    _finish(parser, "compare:compare", learner=name)
+    add_learner_flags(parser, group, name)
+
+
 def _add_fitting_flags(parser: Parser, name: str) -> None:
     from distml.app.cli.learners import literal
 
@@ -240,6 +252,11 @@ def _add_layout_flags(parser: Parser, formats: tuple[str, ...]) -> None:
 
 
 _COMMANDS: dict[str, tuple[str, str, Callable[[Parser], None]]] = {
+    "compare": (
+        "find the best learner for labelled rows",
+        "compare train.csv --label species --time-limit 10m",
+        _compare,
+    ),
     "train": ("fit a model to labelled rows", _TRAIN_EXAMPLE.format("lmnn"), _train),
     "evaluate": ("measure a model's error", "evaluate model.h5 test.csv --json", _evaluate),
     "report": (

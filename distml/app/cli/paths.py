@@ -41,6 +41,11 @@ def require_hdf5_name(output: str) -> None:
         raise ValueError(f"{output} will be HDF5, so end it in .h5")
 
 
+def require_page_name(output: str) -> None:
+    if Path(output).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"{output} will be a web page, so end it in .html")
+
+
 def _keep_other_kind(output: str, *, is_model: bool) -> None:
     """Models and data share an extension, so a slip could put one in the place of the other."""
     if not is_hdf5(output):

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-import jinja2
-
+from distml.app.comparison.table import comparison_of
 from distml.app.report import charts, findings
+from distml.app.report.comparison import comparison_section
 from distml.app.report.mistakes import scoring_method, worst_mistakes
+from distml.app.report.rendering import write_page
 from distml.app.report.retrieval import retrieval_section
 from distml.app.workflow.baselines import baseline_title, implied_baseline
 from distml.app.workflow.evaluation import Evaluation, evaluate
@@ -17,7 +18,7 @@ from distml.app.workflow.steps import (
     steps_of,
 )
 from distml.data.dataset import Dataset
-from distml.data.paths import PathLike, replacing
+from distml.data.paths import PathLike
 from distml.data.rows import Rows
 
 _LISTED = 10
@@ -69,11 +70,13 @@ def write_report(
     if retrieval:
         facts["map_at_r"] = retrieval["model"].map_at_r
         facts["cosine_map_at_r"] = retrieval["cosine"].map_at_r
-    training = dict(notes or {})
+    training, comparison = dict(notes or {}), comparison_of(model, notes)
+    training.pop("learner_seconds", None)
+    if held_out := training.pop("holdout", None):
+        training |= {"held-out rows": held_out["rows"], "held-out error": held_out["error"]}
     content |= {"versions": training.pop("versions", {}), "training": training, "title": title}
-    page = _template().render(content, retrieval=retrieval)
-    with replacing(path) as unfinished:
-        unfinished.write_text(page, encoding="utf-8", errors="replace")
+    content |= {"retrieval": retrieval, "comparison": comparison and comparison_section(comparison)}
+    write_page(path, "page.html", content)
     return facts
 
 
@@ -142,20 +145,3 @@ def _insides(model: Any, rows: Rows, result: Evaluation) -> dict[str, Any]:
         "features": relevance and relevance.is_telling and charts.feature_bars(relevance),
         "steps": describe_steps(steps_of(model)),
     }
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("distml.app.report", "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        percent=lambda share: f"{share:.2%}",
-        commas=lambda count: f"{count:,}",
-        px=lambda length: f"{length:.1f}",
-        value=lambda value: f"{value:.6g}" if isinstance(value, float) else value,
-    )
-    return environment.get_template("page.html")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from distml.app.workflow.steps import is_preparation, joined, steps_of
@@ -15,7 +16,7 @@ _CARRIED_OVER = {"n_components", "prior_rows", "random_state", "class_weight"}
 def baseline_to_fit(learner: list[Any]) -> list[Any]:
     """Return the steps of a fitted learner's baseline, unless it has none or implies it."""
     if len(learner) > 1:  # a transformer, then a vote
-        return [clone(learner[-1])]
+        return [clone(learner[-1]).set_params(n_neighbors="auto")]
     if (entry := entry_of(learner[0])) is None or entry.baseline is None:
         return []
     plain, options = resolve(entry.baseline)(), learner[0].get_params()
@@ -28,12 +29,15 @@ def baseline_to_fit(learner: list[Any]) -> list[Any]:
 
 
 def implied_baseline(model: Any) -> Any:
-    """Return the Euclidean vote of the training rows, if a learner has kept them, or else None."""
+    """Return the best plain vote of the training rows, if a learner has kept them, or None."""
     *before, last = steps_of(model)
     if isinstance(last, KNeighborsClassifier) or not isinstance(last, Voting):
         return None
-    vote = KNeighborsClassifier(last._usual_count())
-    return joined([*before, vote.fit(last.rows_, last.classes_[last.codes_])])
+    groups = last.groups_
+    if groups is not None:  # each row that was added since is a group of its own
+        groups = np.append(groups, len(groups) + np.arange(len(last.codes_) - len(groups)))
+    vote = KNeighborsClassifier("auto").fit(last.rows_, last.classes_[last.codes_], groups=groups)
+    return joined([*before, vote])
 
 
 def baseline_title(baseline: Any) -> str:
@@ -41,10 +45,11 @@ def baseline_title(baseline: Any) -> str:
     *before, last = steps = steps_of(baseline)
     if (entry := entry_of(last)) and all(map(is_preparation, before)):
         is_start = getattr(last, "max_iter", None) == 0
+        size = f", a vote of {last.n_neighbors_}" if isinstance(last, Voting) else ""
         if (metric := getattr(last, "metric", "euclidean")) != "euclidean" and entry.title:
-            return f"Neighbours by {metric.replace('_', ' ')}"
+            return f"Neighbours by {metric.replace('_', ' ')}{size}"
         if entry.title and (is_start or entry.baseline is None):
-            return entry.title
+            return entry.title + size
         if is_start:
             return "Before learning"
     return f"Baseline: {' + '.join(type(step).__name__ for step in steps)}"

@@ -75,7 +75,7 @@ def evaluate_retrieval(
         check_choice("metric", metric, METRICS)
     rows = _rows(model, data)
     classes, codes = classes_and_codes(data.y, len(rows))
-    space = _required_space(model, rows)
+    space = required_space(model, rows)
     searched: tuple[Rows, np.ndarray, np.ndarray | None]
     if gallery is None:
         space = space.cached()
@@ -83,7 +83,7 @@ def evaluate_retrieval(
     else:
         others = _rows(model, gallery) if model is not None else _aligned(gallery, data, rows)
         gallery_codes = _codes_among(classes, gallery.y, len(others))
-        searched = _required_space(model, others).cached().gallery, gallery_codes, None
+        searched = required_space(model, others).cached().gallery, gallery_codes, None
     scores = retrieval_scores(
         space.queries(), codes, *searched, metric=metric or space.metric, ks=ks
     )
@@ -122,7 +122,7 @@ def space_of(model: Any, rows: Rows) -> Space | None:
     return None if mapped is None else Space(checked_rows(mapped), metric or "euclidean")
 
 
-def _required_space(model: Any, rows: Rows) -> Space:
+def required_space(model: Any, rows: Rows) -> Space:
     if (space := space_of(model, rows)) is None:
         raise ValueError(
             f"{type(steps_of(model)[-1]).__name__} has no Euclidean, cosine or inner-product "

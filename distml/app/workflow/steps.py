@@ -27,7 +27,9 @@ logger = logging.getLogger(__name__)
 
 
 def steps_of(model: Any) -> list[Any]:
-    """Return the estimators that rows pass through, in order."""
+    """Return the estimators that rows pass through, in order. `AutoClassifier` is its winner."""
+    if hasattr(model, "best_estimator_") and entry_of(model):
+        return steps_of(model.best_estimator_)
     if not isinstance(model, Pipeline):
         return [model]
     steps = [step for _, step in model.steps if step not in (None, "passthrough")]

@@ -1,4 +1,4 @@
-"""What comes before a learner: encoding a table, scaling, PCA and unit lengths."""
+"""The steps that `distml train` fits: a learner's own, and those that come before it."""
 
 import logging
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distml.app.workflow.steps import fit_steps, through
+from distml.catalog import resolve
 from distml.core.errors import is_heard
 from distml.core.labels import encode_labels
 from distml.core.names import as_text
@@ -89,6 +90,25 @@ class Preparation(NamedTuple):
                 "" if self.pca else "; --pca 0 turns this off",
             )
         return through(steps, rows).cached()
+
+
+def learner_steps(name: str, options: dict[str, Any]) -> list[Any]:
+    """Return a learner's estimators, each with those of the options that it has.
+
+    A learner that only transforms is followed by a vote, and a vote chooses its own size.
+    """
+    steps = [resolve(name)()]
+    if not hasattr(steps[0], "predict"):
+        steps.append(
+            resolve("KNeighborsClassifier")(metric=getattr(steps[0], "metric", "euclidean"))
+        )
+    if hasattr(steps[-1], "kneighbors"):
+        options = {"n_neighbors": "auto"} | options
+    for step in steps:
+        step.set_params(**{key: options[key] for key in options.keys() & step.get_params()})
+        inner = [key for key in step.get_params() if key.endswith("__random_state")]
+        step.set_params(**dict.fromkeys(inner, options.get("random_state")))
+    return steps
 
 
 def encoded(table: Dataset) -> tuple[list[Any], Dataset]:

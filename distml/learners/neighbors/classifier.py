@@ -38,7 +38,14 @@ class Voting(Searching, Classifier):
     classes_: np.ndarray
     codes_: np.ndarray
 
-    _stored = Stored("classes_", "codes_", "n_neighbors_", upgrade=_add_vote_size)
+    _stored = Stored(
+        "classes_",
+        "codes_",
+        "n_neighbors_",
+        "groups_",
+        earlier={"groups_": None},
+        upgrade=_add_vote_size,
+    )
 
     def predict(self, X: Any) -> Any:
         """Return each row's label, lazily for a dask array."""
@@ -71,6 +78,7 @@ class Voting(Searching, Classifier):
 
     def _choose_voters(self, rows: Rows, groups: np.ndarray | None) -> None:
         """Set `n_neighbors_`: for "auto", by how the other groups vote on some training rows."""
+        self.groups_ = groups  # by which the report's plain vote is chosen too
         if not isinstance(self.n_neighbors, str):
             self.n_neighbors_ = self.n_neighbors
             return

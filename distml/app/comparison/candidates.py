@@ -1,0 +1,133 @@
+"""The learners that suit the shape of some data, each named as `distml train` would fit it."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from distml.app.comparison.scores import Score
+from distml.app.workflow.steps import steps_of
+from distml.app.workflow.training import Preparation, learner_steps
+from distml.catalog import ESTIMATORS
+from distml.core.names import listed
+from distml.data.dataset import Dataset
+
+_COMMANDS = {entry.command: name for name, entry in ESTIMATORS.items() if entry.command}
+
+# Rough times of a fit, which only order the jobs.
+_COSTS = {"knn": 0.05, "gmm": 0.05, "svm": 0.1, "lmgmm": 0.5, "lmnn": 0.3, "nca": 0.3}
+
+# From here on, columns are mostly an embedding's or pixels, which share one unit.
+_WIDE_COLUMNS = 100
+
+# A sample with fewer sequences says little about a learner of them.
+_FEWEST_SEQUENCES = 20
+
+
+class Candidate(NamedTuple):
+    """Unfitted steps. On a sample of under `fewest_rows` they are neither tried nor dropped."""
+
+    name: str
+    steps: list[Any]
+    standardize: bool = False
+    cost: float = 1.0
+    fewest_rows: int = 0
+
+    @property
+    def is_sequential(self) -> bool:
+        return "lengths" in inspect.signature(self.steps[-1].fit).parameters
+
+    def preparation(self, shared: Preparation) -> Preparation:
+        return shared._replace(standardize=shared.standardize or self.standardize)
+
+
+class Shape(NamedTuple):
+    """What the choice rests on. `is_scaled` says that a step has given the columns one unit."""
+
+    n_columns: int
+    class_sizes: np.ndarray
+    n_sequences: int
+    is_scaled: bool
+
+    @classmethod
+    def of(cls, data: Dataset, preparation: Preparation) -> "Shape":
+        is_scaled = preparation.standardize or bool(data.schema and data.schema.codings)
+        n_sequences = 0 if data.lengths is None else len(data.lengths)
+        return cls(data.X.shape[1], np.bincount(np.asarray(data.y)), n_sequences, is_scaled)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.class_sizes.sum())
+
+    @property
+    def has_units(self) -> bool:
+        return not self.is_scaled and self.n_columns < _WIDE_COLUMNS
+
+
+def candidates_for(learners: Any, shape: Shape, score: Score, seed: int) -> list[Candidate]:
+    """Return the candidates that the `learners` option stands for, the favourite first."""
+    usual = list(_retrievers(shape) if score.is_retrieval else _classifiers(shape))
+    if isinstance(learners, str):
+        learners = None if learners == "auto" else [name.strip() for name in learners.split(",")]
+    if learners is None:
+        return [_seeded(candidate, seed) for candidate in usual]
+    if isinstance(learners, Mapping):
+        chosen = [Candidate(str(name), steps_of(clone(one))) for name, one in learners.items()]
+    elif isinstance(learners, list | tuple):
+        chosen = [_seeded(c, seed) for name in learners for c in _named(name, usual, shape)]
+    else:
+        raise ValueError(f"learners must be names, or a dict of estimators, not {learners!r}")
+    if not chosen:
+        raise ValueError("learners is empty")
+    return list({candidate.name: candidate for candidate in chosen}.values())
+
+
+def _classifiers(shape: Shape) -> Iterator[Candidate]:
+    yield _candidate("gasvm")
+    if shape.n_sequences and shape.n_rows > 2 * shape.n_sequences:
+        fewest = _FEWEST_SEQUENCES * shape.n_rows // shape.n_sequences
+        yield _candidate("lmhmm")._replace(fewest_rows=fewest)
+    yield _candidate("lmnn")
+    yield _candidate("lmgmm")
+    yield _candidate("gmm")
+    yield from _votes(shape)
+
+
+def _retrievers(shape: Shape) -> Iterator[Candidate]:
+    yield _candidate("nca", standardize=shape.has_units)
+    yield _candidate("lmnn")
+    yield _candidate("megm", standardize=shape.has_units)
+    yield from _votes(shape)
+
+
+def _votes(shape: Shape) -> Iterator[Candidate]:
+    if not shape.is_scaled:
+        yield _candidate("knn", standardize=True)
+    yield _candidate("knn")
+    if shape.n_columns >= _WIDE_COLUMNS:
+        yield _candidate("knn", metric="cosine")
+
+
+def _named(name: Any, usual: list[Candidate], shape: Shape) -> list[Candidate]:
+    """Return a command's usual forms, or its plain one."""
+    known = [command for command in _COMMANDS if command != "auto"]
+    if name not in known:
+        raise ValueError(f"there is no learner {name!r}; there are {listed(known, len(known))}")
+    forms = [candidate for candidate in usual if candidate.name.split()[0] == name]
+    return forms or [_candidate(name, standardize=shape.has_units and name != "gasvm")]
+
+
+def _candidate(command: str, *, standardize: bool = False, **options: Any) -> Candidate:
+    steps = learner_steps(_COMMANDS[command], options)
+    flags = [f"--{name.replace('_', '-')} {value}" for name, value in options.items()]
+    name = " ".join([command, *["--standardize"] * standardize, *flags])
+    return Candidate(name, steps, standardize, _COSTS.get(command, 1.0))
+
+
+def _seeded(candidate: Candidate, seed: int) -> Candidate:
+    for step in candidate.steps:
+        if "random_state" in step.get_params():
+            step.set_params(random_state=seed)
+    return candidate

@@ -1,0 +1,216 @@
+"""The classifier that chooses its own learner."""
+
+import logging
+import time
+from dataclasses import KW_ONLY, dataclass, replace
+from inspect import signature
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from distml.app.comparison.candidates import Candidate, Shape, candidates_for
+from distml.app.comparison.folds import sampled_whole
+from distml.app.comparison.race import Race, bench_for
+from distml.app.comparison.scores import SCORES, score_name
+from distml.app.workflow.parts import sequence_numbers, subset
+from distml.app.workflow.steps import fit_steps, joined, steps_of
+from distml.app.workflow.training import Preparation, with_names
+from distml.core.errors import warn_caller
+from distml.core.labels import Classifier, encode_groups, encode_labels
+from distml.core.options import check_count
+from distml.core.sampling import stratified_sample
+from distml.core.stored import Stored
+from distml.data.dataset import Dataset
+from distml.data.hdf5.rows import lazy_rows
+from distml.data.inputs import as_rows
+from distml.data.layout import Layout
+from distml.data.tables.inputs import table_rows
+from distml.runtime.deadline import as_seconds
+
+logger = logging.getLogger(__name__)
+
+# The comparison's share of a time limit, if the winner is then to be fitted.
+_COMPARING_SHARE = 0.65
+
+# A fit's time is taken to grow as this power of its rows, which is more than most do.
+_TIME_POWER = 1.3
+
+
+def _winner_has(method: str) -> Any:
+    return lambda self: (
+        not hasattr(self, "best_estimator_") or hasattr(self.best_estimator_, method)
+    )
+
+
+@dataclass(eq=False, repr=False)
+class AutoClassifier(Classifier, BaseEstimator):
+    """Cross-validate the learners that suit the data, and fit the winner on all the rows.
+
+    Parameters
+    ----------
+    learners : "auto", list of str or dict
+        Which to compare, by their names in `distml train`, as in "lmnn,gasvm". The first wins
+        unless another is clearly better. A dict gives names to estimators of your own.
+    scoring : {"error", "balanced_error", "macro_f1", "map_at_r"}
+        What the winner is best at.
+    n_folds : int
+        How many parts the rows are cut into. Each is held out in turn.
+    n_finalists : int or None
+        The most learners that are tried on every fold. With none, not even the hopeless drop out.
+    time_limit : float, str or None
+        Seconds, or a time such as 10m, for the whole. The result then depends on the machine.
+    standardize, normalize : bool
+        These and `pca` are the steps of `distml train`, and come before every learner. So does a
+        `TableEncoder` if the table needs one. All are fitted inside each fold.
+    pca : int, float or None
+        The principal components to keep, or their share of the variance. None keeps 0.95 above
+        500 columns, and 0 keeps the columns as they are.
+    refit : bool
+        Whether to fit the winner. Without that there is only the table.
+    random_state : int, RandomState or None
+        Seeds the folds, the samples and the learners.
+
+    Attributes
+    ----------
+    winner_ : str
+        The winner's name.
+    best_estimator_ : estimator
+        The winner after its steps, fitted on all the rows.
+    sample_indices_ : ndarray or None
+        The rows that it was fitted on, if a time limit left no room for all.
+    results_ : list of dict
+        The table, with the winner first. Each has the "learner", its "status", its "score" and
+        that score's "interval", and from the last fits its "folds", "training_rows",
+        "scored_rows" and "model_bytes".
+    seconds_ : dict
+        Each learner's "fit_seconds" and "predict_seconds_per_row". Times differ from run to run,
+        so they are no part of a saved model.
+    classes_ : ndarray of shape (n_classes,)
+    """
+
+    learners: Any = "auto"
+    _: KW_ONLY
+    scoring: str = "error"
+    n_folds: int = 3
+    n_finalists: int | None = 3
+    time_limit: float | str | None = None
+    standardize: bool = False
+    pca: float | None = None
+    normalize: bool = False
+    refit: bool = True
+    random_state: Any = 0
+
+    _stored = Stored(
+        "winner_",
+        "best_estimator_",
+        "sample_indices_",
+        "results_",
+        "classes_",
+        unsaved=("seconds_",),
+    )
+
+    def fit(self, X: Any, y: Any, groups: Any = None, lengths: Any = None) -> Self:
+        """Compare the learners, and fit the winner.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            A frame may have gaps, categories and dates.
+        y : array-like of shape (n_samples,)
+        groups : array-like of shape (n_samples,), optional
+            No group, such as a speaker, has rows in two folds.
+        lengths : array-like of shape (n_sequences,), optional
+            Of the consecutive sequences that the rows form. None is split between folds.
+
+        Returns
+        -------
+        self
+        """
+        is_table = hasattr(X, "columns") or lazy_rows(X) is not None
+        rows = table_rows(X, Layout()) if is_table else as_rows(X, self)
+        classes, codes = encode_labels(y, len(rows), any_number=True)
+        table = Dataset(
+            replace(rows, names=None, schema=None),
+            classes[codes],
+            encode_groups(groups, len(rows)),
+            None if lengths is None else np.asarray(lengths),
+            None if rows.names is None else np.array(rows.names),
+            schema=rows.schema,
+        )
+        preparation = Preparation(self.standardize, self.pca, self.normalize)
+        return self._fit(*preparation.suited_to(table), time.time())
+
+    def predict(self, X: Any, lengths: Any = None) -> Any:
+        """Return the winner's labels. Only a learner of sequences uses `lengths`."""
+        return self._ask("predict", X, lengths)
+
+    @available_if(_winner_has("predict_proba"))
+    def predict_proba(self, X: Any, lengths: Any = None) -> Any:
+        """Return the winner's probabilities, if it has any."""
+        return self._ask("predict_proba", X, lengths)
+
+    def _ask(self, name: str, X: Any, lengths: Any) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        takes_lengths = "lengths" in signature(getattr(steps_of(self)[-1], name)).parameters
+        return getattr(self.best_estimator_, name)(
+            X, **{"lengths": lengths} if takes_lengths else {}
+        )
+
+    def _fit(self, preparation: Preparation, table: Dataset, started: float) -> Self:
+        """Fit on a table that the preparation has been suited to. The time limit has `started`."""
+        limit = as_seconds("time_limit", self.time_limit)
+        check_count("n_folds", self.n_folds, minimum=2)
+        check_count("n_finalists", self.n_finalists, also=[None])
+        score, seed = SCORES[score_name(self.scoring)], self._seed()
+        for name in ("best_estimator_", "feature_names_in_"):
+            vars(self).pop(name, None)
+        self.classes_, codes = encode_labels(table.y, len(table.X), any_number=True)
+        if not table.X.in_place:
+            table = replace(table, X=table.X.cached())
+        bench = bench_for(replace(table, y=codes, ids=None), preparation, score, self.n_folds, seed)
+        candidates = candidates_for(self.learners, Shape.of(bench.data, preparation), score, seed)
+        race = Race(bench, candidates, started + limit * (_COMPARING_SHARE if self.refit else 1))
+        race.run(self.n_finalists)
+        winner, self.n_features_in_ = race.winner(), table.X.shape[1]
+        self.winner_, self.results_, self.seconds_ = winner.name, race.table(), race.seconds()
+        with_names([self], table)
+        if self.refit:
+            logger.info("%s wins, and is now fitted", winner.name)
+            table = replace(table, groups=bench.data.groups)
+            sample = self._affordable(winner, bench.data, started + limit - time.time())
+            before, data = winner.preparation(preparation).fit(
+                table if sample is None else subset(table, sample)
+            )
+            fit_steps(steps := [clone(step) for step in winner.steps], data.X, data)
+            self.best_estimator_ = joined(with_names([*before, *steps], table))
+            self.sample_indices_ = sample
+        table.X.verify()
+        return self
+
+    def _affordable(self, winner: Candidate, data: Dataset, seconds: float) -> np.ndarray | None:
+        """Return the rows that the winner can be expected to take in the time, unless it is all."""
+        ratio = max(seconds / max(self.seconds_[winner.name]["fit_seconds"], 1e-3), 1)
+        size, n_rows = self.results_[0]["training_rows"] * ratio ** (1 / _TIME_POWER), len(data.X)
+        if size >= n_rows:
+            return None
+        random, sequences = np.random.default_rng(0), sequence_numbers(data)
+        if winner.is_sequential and sequences is not None:
+            indices = sampled_whole(sequences, int(size), random)
+        else:
+            indices = stratified_sample(np.asarray(data.y), int(size), random)
+        warn_caller(
+            f"the time limit leaves room to fit {winner.name} on {len(indices):,} of the "
+            f"{n_rows:,} rows; `distml train {winner.name}` would take all"
+        )
+        return indices
+
+    def _seed(self) -> int:
+        """A number is passed on as it is, so that `distml train` can repeat the winner's fit."""
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31))

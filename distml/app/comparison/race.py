@@ -1,0 +1,217 @@
+"""The rounds of a comparison, in which hopeless candidates drop out, and its table.
+
+All candidates are first tried on one fold, on samples of its training rows if those are many. The
+few that remain are tried on every fold. No choice depends on how long anything took, so without a
+deadline the result is the same wherever it runs.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from distml.app.comparison.candidates import Candidate
+from distml.app.comparison.folds import MOST_SCORED_ROWS, Folds
+from distml.app.comparison.scores import Losses, Score
+from distml.app.comparison.trials import Bench, Job, Trial
+from distml.app.workflow.parts import inseparable, merged
+from distml.app.workflow.training import Preparation
+from distml.core.names import listed
+from distml.data.dataset import Dataset
+from distml.optim.checkpoint import Checkpoint
+
+logger = logging.getLogger("distml.progress")
+
+# Each sample is this many times the last. Candidates drop out on the last two.
+_GROWTH, _DECIDING_SAMPLES = 4, 2
+_FEWEST_ROWS, _ROWS_PER_CLASS, _ROWS_PER_COLUMN = 500, 10, 2
+
+# A hopeless candidate lags by this many standard errors. On a sample it lags by a further share of
+# the leader's loss, as more rows may let it catch up.
+_HOPELESS_ERRORS, _CATCHING_UP = 2.0, 0.15
+
+# The favourite wins unless it lags by this many. On few rows, the least loss is mostly luck.
+_UPSET_ERRORS = 1.0
+
+
+def bench_for(
+    data: Dataset, preparation: Preparation, score: Score, n_folds: int, seed: int
+) -> Bench:
+    """Lay out the folds of data whose labels are codes."""
+    codes, units = np.asarray(data.y), inseparable(data)
+    if data.groups is None and data.lengths is not None:  # for the learners' own choices
+        data = replace(data, groups=units)
+    # If a fold would hold few of a query's classmates, retrieval is scored on whole classes.
+    share = min(1 / n_folds, MOST_SCORED_ROWS / len(codes))
+    is_by_class = score.is_retrieval and share * np.median(np.bincount(codes)[codes]) < 3
+    is_by_class = is_by_class and (classes := merged(units, codes)).max() >= 2 * n_folds
+    folds = Folds(codes, classes if is_by_class else units, n_folds, seed)
+    held_out = [folds.held_out(f, whole_units=is_by_class) for f in range(folds.n_scored)]
+    return Bench(data, units, folds, held_out, preparation, score)
+
+
+class Race:
+    """The candidates come in the order in which they win a draw, and the first is the favourite."""
+
+    def __init__(self, bench: Bench, candidates: Sequence[Candidate], deadline: float) -> None:
+        self.bench, self.candidates, self.deadline = bench, list(candidates), deadline
+        self.alive = list(candidates)
+        # Each candidate's trials in its last round, by fold.
+        self.latest: dict[str, dict[int, Trial]] = {}
+        self.failures: dict[str, str] = {}
+        data, folds = bench.data, bench.folds
+        identity = [data.X, data.y, data.groups, data.lengths, data.schema, folds.count, folds.seed]
+        identity += [bench.preparation, bench.score.is_retrieval, [c[:3] for c in candidates]]
+        self._checkpoint = Checkpoint("compare", identity)
+        self._trials = {key: Trial(*trial) for key, trial in self._checkpoint.load().items()}
+
+    def run(self, n_finalists: int | None) -> None:
+        """Run the rounds. Without `n_finalists`, nobody drops out."""
+        sizes = self._sample_sizes()
+        if self.deadline < math.inf:  # so that there is an answer, however short the time
+            self._any_answer(sizes[0] if sizes else None)
+            for size in sizes[: -_DECIDING_SAMPLES if n_finalists else None]:
+                self._round(self._entrants(size), [0], size)
+        for size in (sizes[-_DECIDING_SAMPLES:] or [None]) if n_finalists else ():
+            if len(self.alive) > 1 and self._round(entrants := self._entrants(size), [0], size):
+                is_last = size is None or size == sizes[-1]
+                self._drop(entrants, size, n_finalists if is_last else None)
+        self._round(self.alive, range(self.bench.folds.n_scored), None)
+        if not any(candidate.name in self.latest for candidate in self.alive):
+            raise ValueError(f"no learner could be fitted: {next(iter(self.failures.values()))}")
+
+    def winner(self) -> Candidate:
+        """Return the favourite among those still in, unless the best of them is clearly better."""
+        finalists = [candidate for candidate in self.alive if candidate.name in self.latest]
+        favourite, best = finalists[0], min(finalists, key=lambda c: self._losses(c).mean)
+        if not (folds := self.latest[favourite.name].keys() & self.latest[best.name].keys()):
+            return best
+        lag, error = self._losses(favourite, folds).lag(self._losses(best, folds))
+        return best if lag > _UPSET_ERRORS * error else favourite
+
+    def table(self) -> list[dict[str, Any]]:
+        """Return a record for each candidate: the winner, the other finalists, then the rest."""
+        winner, ranks = self.winner(), ["winner", "finalist", "out of time", "dropped", "failed"]
+        rows = []
+        for candidate in self.candidates:
+            status = "winner" if candidate is winner else self._status(candidate)
+            loss = self._losses(candidate).mean if candidate.name in self.latest else math.inf
+            record = {"learner": candidate.name, "status": status} | self._figures(candidate)
+            rows.append((ranks.index(status), loss, record))
+        return [record for *_, record in sorted(rows, key=lambda row: row[:2])]
+
+    def seconds(self) -> dict[str, dict[str, float]]:
+        """Return the least times among the folds, as a first fit also loads kernels."""
+        return {
+            name: {
+                "fit_seconds": min(trial.fit_seconds for trial in trials.values()),
+                "predict_seconds_per_row": min(trial.seconds_per_row for trial in trials.values()),
+            }
+            for name, trials in self.latest.items()
+        }
+
+    def _sample_sizes(self) -> list[int]:
+        folds, n_columns = self.bench.folds, self.bench.data.X.shape[1]
+        n_classes, size = int(folds.codes.max()) + 1, np.count_nonzero(folds.numbers)
+        fewest = max(
+            _FEWEST_ROWS, _ROWS_PER_CLASS * n_classes, _ROWS_PER_COLUMN * min(n_columns, 500)
+        )
+        sizes: list[int] = []
+        while (size := size // _GROWTH) >= fewest:
+            sizes.insert(0, int(size))
+        return sizes
+
+    def _entrants(self, size: int | None) -> list[Candidate]:
+        return [c for c in self.alive if size is None or size >= c.fewest_rows]
+
+    def _any_answer(self, size: int | None) -> None:
+        for candidate in sorted(self.alive, key=lambda candidate: candidate.cost):
+            if not self.latest:
+                self._round([candidate], [0], size, math.inf)
+
+    def _round(
+        self,
+        entrants: Sequence[Candidate],
+        folds: Sequence[int],
+        size: int | None,
+        deadline: float | None = None,
+    ) -> bool:
+        """Try candidates on some folds, and tell whether there was time for all."""
+        jobs = [Job(candidate, fold, size) for candidate in entrants for fold in folds]
+        pending = [job for job in jobs if _key(job) not in self._trials]
+        if pending and time.time() < (deadline := deadline or self.deadline):
+            names = listed(list(dict.fromkeys(job.candidate.name for job in pending)))
+            where = "every fold" if len(folds) > 1 else f"{size:,} rows" if size else "one fold"
+            logger.info("comparing on %s: %s", where, names)
+            for batch in self.bench.run(pending, deadline):
+                self._trials |= {_key(job): trial for job, trial in batch}
+                self._checkpoint.save({key: tuple(t) for key, t in self._trials.items()})
+        for candidate in list(entrants):
+            keys = {fold: _key(Job(candidate, fold, size)) for fold in folds}
+            trials = {fold: self._trials[key] for fold, key in keys.items() if key in self._trials}
+            self._record(candidate, trials, size)
+        return all(_key(job) in self._trials for job in jobs)
+
+    def _record(self, candidate: Candidate, trials: dict[int, Trial], size: int | None) -> None:
+        """A failure on a sample may be for want of rows, and so is forgiven."""
+        failures = [trial.failure for trial in trials.values() if trial.failure is not None]
+        if trials and not failures:
+            self.latest[candidate.name] = trials
+        elif failures:
+            self.failures[candidate.name] = failures[0]
+            self.latest.pop(candidate.name, None)
+            if size is None:
+                self.alive.remove(candidate)
+
+    def _drop(self, entrants: list[Candidate], size: int | None, n_kept: int | None) -> None:
+        """Drop the hopeless, and then all but the favourite and the best `n_kept` in all."""
+        losses = {c.name: self._losses(c) for c in entrants if c.name in self.latest}
+        ranked = sorted(losses, key=lambda name: losses[name].mean)
+        hopeful = []
+        for name in ranked:
+            lag, error = losses[name].lag(leader := losses[ranked[0]])
+            allowance = 0 if size is None else _CATCHING_UP * min(leader.mean, 1 - leader.mean)
+            if lag <= _HOPELESS_ERRORS * error + allowance:
+                hopeful.append(name)
+        hopeful.sort(key=lambda name: name not in (ranked[0], self.candidates[0].name))
+        self.alive = [c for c in self.alive if c.name in hopeful[:n_kept] or c.name not in losses]
+
+    def _losses(self, candidate: Candidate, folds: Any = None) -> Losses:
+        trials, bench = self.latest[candidate.name], self.bench
+        folds = sorted(folds or trials)
+        rows = np.concatenate([bench.held_out[fold] for fold in folds])
+        outcomes = np.concatenate([np.asarray(trials[fold].outcomes) for fold in folds])
+        weights, is_scored = bench.folds.weights(folds, rows), ~np.isnan(outcomes)
+        rows, outcomes, weights = rows[is_scored], outcomes[is_scored], weights[is_scored]
+        truth = bench.folds.codes[rows]
+        units = np.unique(bench.folds.units[rows], return_inverse=True)[1]
+        return Losses(bench.score.losses(truth, outcomes, weights), truth, units)
+
+    def _status(self, candidate: Candidate) -> str:
+        name, folds = candidate.name, range(self.bench.folds.n_scored)
+        if candidate not in self.alive:
+            return "dropped" if name in self.latest else "failed"
+        is_done = all(_key(Job(candidate, fold, None)) in self._trials for fold in folds)
+        return "finalist" if is_done else "out of time"
+
+    def _figures(self, candidate: Candidate) -> dict[str, Any]:
+        if (trials := self.latest.get(candidate.name)) is None:
+            return {"score": None, "interval": None, "failure": self.failures.get(candidate.name)}
+        score, losses, first = self.bench.score, self._losses(candidate), trials[min(trials)]
+        low, high = losses.interval(score, len(trials), len(self.candidates))
+        return {
+            "score": 1 - losses.mean if score.is_gain else losses.mean,
+            "interval": [1 - high, 1 - low] if score.is_gain else [low, high],
+            "folds": len(trials),
+            "training_rows": first.n_rows,
+            "scored_rows": len(losses.values),
+            "model_bytes": first.n_bytes,
+        }
+
+
+def _key(job: Job) -> str:
+    return f"{job.candidate.name}, fold {job.fold}, {job.size or 'all'} rows"

@@ -1,0 +1,206 @@
+"""The comparison's figures are honest, the same everywhere, and those of a plain loop."""
+
+import time
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.datasets import load_wine
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+
+import distml
+from distml import AutoClassifier
+from distml.app.comparison import trials
+from distml.app.comparison.folds import Folds
+from distml.runtime import costs
+
+X, Y = load_wine(return_X_y=True)
+FOLDS = Folds(Y, np.arange(len(Y)), 3, 0).numbers
+
+
+def by_name(model):
+    return {record["learner"]: record for record in model.results_}
+
+
+def blobs(n_rows, seed=0):
+    y = np.arange(n_rows) % 2
+    return np.random.default_rng(seed).normal(size=(n_rows, 3)) + 2 * y[:, None], y
+
+
+class Recorded(ClassifierMixin, BaseEstimator):
+    """Answers with the first class, or fails on more than `most` rows."""
+
+    fitted_rows = []  # noqa: RUF012
+
+    def __init__(self, most=None):
+        self.most = most
+
+    def fit(self, X, y):
+        if self.most and len(X) > self.most:
+            raise ValueError("too many rows")
+        self.fitted_rows.append(len(X))
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.classes_[0])
+
+
+@pytest.mark.parametrize(
+    ("scoring", "score"),
+    [
+        ("error", lambda *pair: 1 - accuracy_score(*pair)),
+        ("balanced-error", lambda *pair: 1 - balanced_accuracy_score(*pair)),
+        ("macro-F1", lambda *pair: f1_score(*pair, average="macro")),
+    ],
+)
+def test_the_table_is_scikit_learns_cross_validation(scoring, score):
+    model = AutoClassifier("knn", scoring=scoring, n_finalists=None, pca=2).fit(X, Y)
+    steps = distml.StandardScaler(), distml.PCA(2), distml.KNeighborsClassifier("auto")
+    for name, own in (("knn --standardize", steps), ("knn", steps[1:])):
+        predicted = cross_val_predict(make_pipeline(*own), X, Y, cv=PredefinedSplit(FOLDS))
+        low, high = by_name(model)[name]["interval"]
+        assert low < by_name(model)[name]["score"] == pytest.approx(score(Y, predicted))
+        assert score(Y, predicted) < high
+    assert_array_equal(model.predict(X + 1), make_pipeline(*steps).fit(X, Y).predict(X + 1))
+
+
+def test_map_at_r_is_that_of_each_fold_among_itself():
+    model = AutoClassifier({"pca": distml.PCA(2)}, scoring="MAP@R").fit(X, Y)
+    total = 0
+    for held in (fold == FOLDS for fold in range(3)):
+        data = distml.Dataset(X[held], Y[held])
+        total += held.sum() * distml.evaluate_retrieval(distml.PCA(2).fit(X[~held]), data).map_at_r
+    assert model.results_[0]["score"] == pytest.approx(total / len(Y))
+
+
+def test_matched_pairs_are_retrieved_as_whole_classes():
+    rows, y = np.repeat(blobs(60)[0], 2, axis=0), np.arange(120) // 2
+    record = AutoClassifier("knn", scoring="map_at_r").fit(rows, y).results_[0]
+    assert (record["score"], record["scored_rows"]) == (1, 120)
+
+
+def test_the_encoder_sees_only_its_own_folds_rows(monkeypatch):
+    seen, fit = [], distml.TableEncoder.fit
+    monkeypatch.setattr(distml.TableEncoder, "fit", lambda s, X: seen.append(len(X)) or fit(s, X))
+    table = pd.DataFrame({"size": X[:, 6], "kind": np.array(list("aab"))[Y]})
+    table.loc[5, "size"] = np.nan
+    model = AutoClassifier("gmm").fit(table, Y)
+    assert seen == [*(np.sum(fold != FOLDS) for fold in range(3)), len(Y)]
+    assert model.predict(pd.DataFrame({"kind": ["b"], "size": [np.nan]})) == [2]
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_the_luckiest_on_noise_has_the_truth_in_its_interval(copies):
+    learners = {f"vote of {k}": distml.KNeighborsClassifier(k) for k in (1, 5, 15, 31)}
+    groups, covered = np.repeat(np.arange(90), copies), 0
+    for random in map(np.random.default_rng, range(15)):
+        rows = random.normal(size=(90, 4))[groups] + random.normal(size=(len(groups), 4)) / 100
+        y = random.permutation(90)[groups] % 2
+        model = AutoClassifier(learners, refit=False).fit(rows, y, groups if copies > 1 else None)
+        low, high = model.results_[0]["interval"]
+        covered += low < 0.5 < high < low + 0.4
+    assert covered >= 14
+
+
+def test_near_copies_do_not_retrieve_each_other():
+    groups = np.repeat(np.arange(120), 4)
+    rows, y = np.random.default_rng(0).normal(size=(120, 4))[groups], groups % 10
+    assert AutoClassifier("knn", scoring="map_at_r").fit(rows, y, groups).results_[0]["score"] < 0.1
+
+
+def test_the_hopeless_drop_out_on_a_sample_and_a_failure_is_listed():
+    Recorded.fitted_rows.clear()
+    broken = distml.KNeighborsClassifier(10**6)
+    learners = {"blind": Recorded(), "broken": broken, "gmm": distml.GMMClassifier()}
+    model = AutoClassifier(learners).fit(*blobs(13_000))
+    assert [(r["learner"], r["status"]) for r in model.results_] == [
+        ("gmm", "winner"),
+        ("blind", "dropped"),
+        ("broken", "failed"),
+    ]
+    assert Recorded.fitted_rows == [540]
+    assert "1000000" in model.results_[-1]["failure"].replace(",", "")
+    with pytest.raises(ValueError, match="no learner could be fitted: too many rows"):
+        AutoClassifier({"small": Recorded(most=9)}).fit(X, Y)
+
+
+def test_whole_sequences_let_the_hmm_win():
+    y = np.repeat(np.random.default_rng(0).integers(2, size=90), 10)
+    rows = np.random.default_rng(1).normal(size=(900, 2)) + y[:, None]
+    lengths = np.full(30, 30)
+    model = AutoClassifier("gmm,lmhmm").fit(rows, y, lengths=lengths)
+    assert model.winner_ == "lmhmm"
+    assert_array_equal(
+        model.predict(rows, lengths), model.best_estimator_.predict(rows, lengths=lengths)
+    )
+
+
+def test_the_same_bits_on_any_workers_and_in_turn(everywhere, monkeypatch):
+    def outcome():
+        model = AutoClassifier("gmm,knn", n_finalists=None).fit(X, Y)
+        return model.results_, model.predict_proba(X).tobytes()
+
+    outcomes = everywhere(outcome)
+    monkeypatch.setattr(costs, "PARALLEL_FIT_ROWS", 0)
+    assert all(other == outcomes[0] for other in [*outcomes, outcome()])
+
+
+def test_a_comparison_resumes_after_its_last_whole_round(tmp_path, monkeypatch):
+    model, run, rounds = AutoClassifier("gmm,knn"), trials.Bench.run, []
+    expected = model.fit(X, Y).results_
+
+    def interrupted(bench, jobs, deadline):
+        rounds.append({job.fold for job in jobs})
+        if len(rounds) == 2:
+            raise KeyboardInterrupt
+        return run(bench, jobs, deadline)
+
+    monkeypatch.setattr(trials.Bench, "run", interrupted)
+    with dask.config.set({"distml.checkpoint-dir": str(tmp_path)}):
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, Y)
+        assert model.fit(X, Y).results_ == model.fit(X, Y).results_ == expected
+        assert rounds == [{0}, {1, 2}, {1, 2}]
+        assert model.fit(X[:, :3], Y).results_ != expected
+
+
+def test_a_time_limit_stops_a_fit_and_still_gives_a_model(monkeypatch):
+    clock, fit = [time.time()], distml.LMNNClassifier.fit
+
+    def slow_fit(self, *arguments, **options):
+        clock[0] += 3600
+        return fit(self, *arguments, **options)
+
+    monkeypatch.setattr(time, "time", lambda: clock[0])
+    monkeypatch.setattr(distml.LMNNClassifier, "fit", slow_fit)
+    rows, y = blobs(4000)
+    with pytest.warns(UserWarning, match="leaves room to fit gmm on 666 of the 4,000 rows"):
+        model = AutoClassifier("lmnn,gmm", time_limit="10m").fit(rows, y)
+    assert (by_name(model)["lmnn"]["status"], by_name(model)["lmnn"]["score"]) == (
+        "out of time",
+        None,
+    )
+    assert model.score(*blobs(500, seed=1)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"learners": "forest"}, "no learner 'forest'"),
+        ({"learners": "auto,knn"}, "no learner 'auto'"),
+        ({"learners": []}, "empty"),
+        ({"scoring": "auc"}, "one of error, balanced_error"),
+        ({"n_folds": 1}, "at least 2"),
+        ({"time_limit": "soon"}, "such as 10m"),
+        ({"time_limit": 0}, "such as 10m"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        AutoClassifier(**options).fit(X, Y)
