@@ -30,6 +30,7 @@ SEARCH_QUERIES = 2000
 _QUADRATIC = "the time is quadratic in the rows"
 # What does not get the million rows, and why.
 NO_MILLION = {
+    "AutoClassifier": "it fits several of the others",
     **dict.fromkeys(["LMNN", "LMNNClassifier", "MultiMetricLMNN", "KernelLMNN"], _QUADRATIC),
     **dict.fromkeys(["OneVsAllSVC", "GASVM", "target_neighbors", "find_impostors"], _QUADRATIC),
     "MEGM": "each of its many steps weighs 5,000 voters for every row",

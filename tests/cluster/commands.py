@@ -20,6 +20,7 @@ _OPTIONS = {
     "lmnn": ["--tol", "1e-5"],
     "oasis": ["--n-triplets", "1000000"],
     "gmm": ["--n-components", "3"],
+    "auto": ["--learners", "gmm,knn"],
     "svm": ["--C", "1000"],
     "megm": ["--tol", "1e-7", "--max-iter", "60", "--n-restarts", "3"],
 }

@@ -15,7 +15,7 @@ from cluster.commands import LEARNERS, Command, bits, leftovers, training
 from cluster.machines import until
 from cluster.trap import release, trap_at
 
-WITH_ROUNDS = [learner for learner in LEARNERS if learner != "knn"]
+WITH_ROUNDS = [learner for learner in LEARNERS if learner not in ("knn", "auto")]
 SAVING = ["--checkpoint", "saved", "--scratch-dir", ".", "--threads", "1"]
 
 # Runs the command line, and sends it a signal from inside the nth call of a function.

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 import distml
 from distml import AutoClassifier
-from distml.app.comparison import trials
+from distml.app.comparison import estimator, trials
 from distml.app.comparison.folds import Folds
 from distml.runtime import costs
 
@@ -179,6 +179,7 @@ def test_a_time_limit_stops_a_fit_and_still_gives_a_model(monkeypatch):
 
     monkeypatch.setattr(time, "time", lambda: clock[0])
     monkeypatch.setattr(distml.LMNNClassifier, "fit", slow_fit)
+    monkeypatch.setattr(estimator, "_LEAST_SECONDS", 0)
     rows, y = blobs(4000)
     with pytest.warns(UserWarning, match="leaves room to fit gmm on 666 of the 4,000 rows"):
         model = AutoClassifier("lmnn,gmm", time_limit="10m").fit(rows, y)

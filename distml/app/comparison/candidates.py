@@ -96,7 +96,6 @@ def _classifiers(shape: Shape) -> Iterator[Candidate]:
 
 
 def _retrievers(shape: Shape) -> Iterator[Candidate]:
-    yield _candidate("nca", standardize=shape.has_units)
     yield _candidate("lmnn")
     yield _candidate("megm", standardize=shape.has_units)
     yield from _votes(shape)

@@ -40,6 +40,9 @@ _COMPARING_SHARE = 0.65
 # A fit's time is taken to grow as this power of its rows, which is more than most do.
 _TIME_POWER = 1.3
 
+# No rows are left out to save less time than this.
+_LEAST_SECONDS = 1.0
+
 
 def _winner_has(method: str) -> Any:
     return lambda self: (
@@ -167,11 +170,10 @@ class AutoClassifier(Classifier, BaseEstimator):
         check_count("n_folds", self.n_folds, minimum=2)
         check_count("n_finalists", self.n_finalists, also=[None])
         score, seed = SCORES[score_name(self.scoring)], self._seed()
-        for name in ("best_estimator_", "feature_names_in_"):
-            vars(self).pop(name, None)
+        for name in vars(self).keys() & {"best_estimator_", "feature_names_in_"}:
+            delattr(self, name)
         self.classes_, codes = encode_labels(table.y, len(table.X), any_number=True)
-        if not table.X.in_place:
-            table = replace(table, X=table.X.cached())
+        table = table if table.X.in_place else replace(table, X=table.X.cached())
         bench = bench_for(replace(table, y=codes, ids=None), preparation, score, self.n_folds, seed)
         candidates = candidates_for(self.learners, Shape.of(bench.data, preparation), score, seed)
         race = Race(bench, candidates, started + limit * (_COMPARING_SHARE if self.refit else 1))
@@ -180,29 +182,32 @@ class AutoClassifier(Classifier, BaseEstimator):
         self.winner_, self.results_, self.seconds_ = winner.name, race.table(), race.seconds()
         with_names([self], table)
         if self.refit:
-            logger.info("%s wins, and is now fitted", winner.name)
-            table = replace(table, groups=bench.data.groups)
-            sample = self._affordable(winner, bench.data, started + limit - time.time())
-            before, data = winner.preparation(preparation).fit(
-                table if sample is None else subset(table, sample)
-            )
-            fit_steps(steps := [clone(step) for step in winner.steps], data.X, data)
-            self.best_estimator_ = joined(with_names([*before, *steps], table))
-            self.sample_indices_ = sample
+            self.sample_indices_ = self._affordable(winner, bench.data, started + limit)
+            self._fit_winner(winner, preparation, replace(table, groups=bench.data.groups))
         table.X.verify()
         return self
 
-    def _affordable(self, winner: Candidate, data: Dataset, seconds: float) -> np.ndarray | None:
+    def _fit_winner(self, winner: Candidate, preparation: Preparation, table: Dataset) -> None:
+        logger.info("%s wins, and is now fitted", winner.name)
+        if self.sample_indices_ is not None:
+            table = subset(table, self.sample_indices_)
+        before, data = winner.preparation(preparation).fit(table)
+        fit_steps(steps := [clone(step) for step in winner.steps], data.X, data)
+        self.best_estimator_ = joined(with_names([*before, *steps], table))
+
+    def _affordable(self, winner: Candidate, data: Dataset, deadline: float) -> np.ndarray | None:
         """Return the rows that the winner can be expected to take in the time, unless it is all."""
+        seconds, n_rows = max(deadline - time.time(), _LEAST_SECONDS), len(data.X)
         ratio = max(seconds / max(self.seconds_[winner.name]["fit_seconds"], 1e-3), 1)
-        size, n_rows = self.results_[0]["training_rows"] * ratio ** (1 / _TIME_POWER), len(data.X)
-        if size >= n_rows:
+        if (size := self.results_[0]["training_rows"] * ratio ** (1 / _TIME_POWER)) >= n_rows:
             return None
         random, sequences = np.random.default_rng(0), sequence_numbers(data)
         if winner.is_sequential and sequences is not None:
             indices = sampled_whole(sequences, int(size), random)
         else:
             indices = stratified_sample(np.asarray(data.y), int(size), random)
+        if len(indices) == n_rows:
+            return None
         warn_caller(
             f"the time limit leaves room to fit {winner.name} on {len(indices):,} of the "
             f"{n_rows:,} rows; `distml train {winner.name}` would take all"

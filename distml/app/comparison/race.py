@@ -74,12 +74,12 @@ class Race:
         sizes = self._sample_sizes()
         if self.deadline < math.inf:  # so that there is an answer, however short the time
             self._any_answer(sizes[0] if sizes else None)
-            for size in sizes[: -_DECIDING_SAMPLES if n_finalists else None]:
-                self._round(self._entrants(size), [0], size)
-        for size in (sizes[-_DECIDING_SAMPLES:] or [None]) if n_finalists else ():
+            for early in sizes[: -_DECIDING_SAMPLES if n_finalists else None]:
+                self._round(self._entrants(early), [0], early)
+        deciding: Sequence[int | None] = [*sizes[-_DECIDING_SAMPLES:]] if sizes else [None]
+        for size in deciding if n_finalists else ():
             if len(self.alive) > 1 and self._round(entrants := self._entrants(size), [0], size):
-                is_last = size is None or size == sizes[-1]
-                self._drop(entrants, size, n_finalists if is_last else None)
+                self._drop(entrants, size, n_finalists if size == deciding[-1] else None)
         self._round(self.alive, range(self.bench.folds.n_scored), None)
         if not any(candidate.name in self.latest for candidate in self.alive):
             raise ValueError(f"no learner could be fitted: {next(iter(self.failures.values()))}")
@@ -143,11 +143,11 @@ class Race:
         """Try candidates on some folds, and tell whether there was time for all."""
         jobs = [Job(candidate, fold, size) for candidate in entrants for fold in folds]
         pending = [job for job in jobs if _key(job) not in self._trials]
-        if pending and time.time() < (deadline := deadline or self.deadline):
+        if pending and time.time() < (end := deadline or self.deadline):
             names = listed(list(dict.fromkeys(job.candidate.name for job in pending)))
             where = "every fold" if len(folds) > 1 else f"{size:,} rows" if size else "one fold"
             logger.info("comparing on %s: %s", where, names)
-            for batch in self.bench.run(pending, deadline):
+            for batch in self.bench.run(pending, end):
                 self._trials |= {_key(job): trial for job, trial in batch}
                 self._checkpoint.save({key: tuple(t) for key, t in self._trials.items()})
         for candidate in list(entrants):

@@ -7,10 +7,10 @@ from distml.app.comparison.scores import SCORES, score_name
 Record = dict[str, Any]
 
 
-def comparison_of(model: Any, notes: dict[str, Any] | None = None) -> dict[str, Any] | None:
-    """Return what a fitted `AutoClassifier` found. A model file has the times in its notes."""
+def comparison_of(model: Any, notes: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Return what an `AutoClassifier` found, if the model is one. `notes` may have the times."""
     if not (hasattr(model, "results_") and hasattr(model, "winner_")):
-        return None
+        return {}
     seconds = getattr(model, "seconds_", None) or (notes or {}).get("learner_seconds", {})
     return {
         "winner": model.winner_,

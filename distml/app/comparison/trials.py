@@ -151,27 +151,28 @@ def _trial_on_arrays(
 
 
 def _trial(steps: Sequence[Any], split: _Split, score: Score, deadline: float) -> Trial:
-    (train, test, scored, units, n_bytes), steps = split, [clone(step) for step in steps]
-    n_rows = len(train.X)
-    if np.ptp(train.y) == 0 and not score.is_retrieval:  # the other classes are all held out
-        return Trial(np.full(len(scored), train.y[0]), n_rows)
+    (train, test, scored, _, n_bytes), steps = split, [clone(step) for step in steps]
+    n_rows, codes = len(train.X), np.asarray(train.y)
+    if np.ptp(codes) == 0 and not score.is_retrieval:  # the other classes are all held out
+        return Trial(np.full(len(scored), codes[0]), n_rows)
     try:
         with finishing_by(deadline), muted():
             started = time.perf_counter()
             fit_steps(steps, train.X, train)
             fitted = time.perf_counter()
-            if score.is_retrieval:
-                space = required_space(joined(steps), test.X).cached()
-                outcomes = average_precisions(
-                    space.queries(), space.gallery, test.y, units, space.metric
-                )
-            else:
-                outcomes = apply(joined(steps), "predict", test).to_numpy()[scored]
+            outcomes = _outcomes(joined(steps), split, score)
             seconds_per_row = (time.perf_counter() - fitted) / len(test.X)
     except (ValueError, MemoryError) as error:
         return Trial(n_rows=n_rows, failure=str(error))
     size = n_bytes + _stored_bytes(steps) if all(map(entry_of, steps)) else None
     return Trial(outcomes, n_rows, fitted - started, seconds_per_row, size)
+
+
+def _outcomes(model: Any, split: _Split, score: Score) -> np.ndarray:
+    if not score.is_retrieval:
+        return apply(model, "predict", split.test).to_numpy()[split.scored]
+    space, codes = required_space(model, split.test.X).cached(), np.asarray(split.test.y)
+    return average_precisions(space.queries(), space.gallery, codes, split.units, space.metric)
 
 
 def _stored_bytes(value: Any) -> int:
