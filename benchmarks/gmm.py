@@ -104,9 +104,7 @@ def time_workers(data):
     # A client that is already in the config could not be sent to the second cluster's workers.
     with workers(1) as one, dask.config.set(scheduler=None), workers(2) as two:
         passes = {
-            len(client.nthreads()): partial(
-                on, client, on(client, training.loss), matrices, 0.0, 1
-            )
+            len(client.nthreads()): partial(on, client, on(client, training.loss), matrices, 0.0, 1)
             for client in (one, two)
         }
         seconds = race(passes, repeats=15)

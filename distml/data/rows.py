@@ -21,7 +21,6 @@ from distml.runtime.partitions import (
     even_spans,
     leaf_count,
     partition_count,
-    task_count,
 )
 from distml.runtime.parts import Call, Deferred, Mirrored, Part, Stream, Tour, as_part
 from distml.runtime.passes import collect
@@ -143,17 +142,9 @@ class Rows(Deferred):
         dtype: DTypeLike,
         leaf_rows: int | None = None,
         rowwise: bool = False,
-        flops_per_row: float = 0,
-        spans: Sequence[Span] | None = None,
     ) -> "Rows":
         """Lazily apply `function(block, *arguments)`, as `Table.map` does."""
-        if spans is not None:
-            edges = [0, *(stop for _, stop in spans)]
-        else:
-            edges = leaf_edges_for(self.shape, tail, leaf_rows)
-            if flops_per_row:
-                finer = even_edges(len(self), task_count(self.shape, flops_per_row))
-                edges = max(edges, finer, key=len)
+        edges = leaf_edges_for(self.shape, tail, leaf_rows)
         return mapped([self], edges, function, arguments, (tail, dtype), rowwise)
 
     def select(self, indices: np.ndarray) -> "Rows":
@@ -207,10 +198,6 @@ class Rows(Deferred):
         parts = [Call(_only_piece, kept.leaves(leaf, leaf + 1)) for leaf in range(len(spans))]
         rows = Rows.from_parts(parts, spans, self.shape[1:], self.dtype)
         return replace(rows, in_place=True, guards=self.guards, is_cached=True)
-
-    def stream(self) -> Stream:
-        """Return a part that iterates over the partitions, inside one task."""
-        return Tour(self.span(*span) for span in self.spans)
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Bring the rows to the driver in order, a few blocks at a time."""

@@ -7,7 +7,7 @@ budget has no room for goes to scratch files, so memory stays bounded and nothin
 import pickle
 import weakref
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -121,10 +121,3 @@ def _pieces(leaf: list[Any], scratch: Scratch) -> Iterator[Any]:
             with scratch.path(piece.name).open("rb") as file:
                 piece = pickle.load(file)
         yield aligned(piece)
-
-
-def keep_pieces(parts: Sequence[Part]) -> list[Part]:
-    """Evaluate parts that each yield pieces, and return parts that yield the same cheaply."""
-    work = Pass("keep", uuid4(), len(parts), lambda a, b: Stream(parts[a:b]), guess=1e6)
-    kept = Kept(work, by_leaf=True)
-    return [Call(next, kept.leaves(leaf, leaf + 1)) for leaf in range(len(parts))]

@@ -16,14 +16,6 @@ PARTITION_VALUES = 2**21
 # A leaf stays in the cache. There are enough for some hundreds of cores, and no more.
 _LEAF_VALUES, _MOST_LEAVES = 2**17, 512
 
-MAX_TASKS = 256
-
-# About 50 ms of one core: below that, scheduling takes a noticeable share of the time.
-TASK_FLOPS = 2e9
-
-# The first few tasks repay sooner: on threads they cost little, and on a cluster it is the pass.
-_FEW_TASKS, _THREAD_FLOPS = 4, 1e8
-
 
 def even_spans(n_rows: int, count: int) -> list[Span]:
     """Cut rows into `count` spans of nearly equal length, none of them empty."""
@@ -63,19 +55,3 @@ def _width(shape: tuple[int, ...]) -> int:
 
 def _count_for(n_rows: int, most_rows: int) -> int:
     return 1 << (max(1, math.ceil(n_rows / most_rows)) - 1).bit_length()
-
-
-def task_count(shape: tuple[int, ...], flops_per_row: float) -> int:
-    """Count the tasks that this much work is worth. Explicit partitions each get their own."""
-    flops = shape[0] * flops_per_row
-    count = max(1, flops / TASK_FLOPS, min(math.sqrt(flops / _THREAD_FLOPS), _FEW_TASKS))
-    worthwhile = 1 << (int(count).bit_length() - 1)
-    asked_for = partition_count(shape) if setting("partition-rows") else 1
-    return min(MAX_TASKS, max(worthwhile, asked_for))
-
-
-def task_spans(shape: tuple[int, ...], flops_per_row: float) -> list[list[Span]]:
-    """Return, for each task of a pass, the spans that it works through one at a time."""
-    n_tasks = task_count(shape, flops_per_row)
-    spans = even_spans(shape[0], max(n_tasks, partition_count(shape)))
-    return [spans[first:last] for first, last in even_spans(len(spans), n_tasks)]

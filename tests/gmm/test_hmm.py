@@ -103,9 +103,7 @@ def test_gradient_matches_finite_differences(short, n_components, smoothing):
     loss, matrices = data.loss(np.float64), data.baseline
     direction = np.random.default_rng(0).normal(size=matrices.shape)
     direction += direction.mT
-    ahead, behind = (
-        loss(matrices + h * direction, smoothing, 1).smoothed for h in (1e-6, -1e-6)
-    )
+    ahead, behind = (loss(matrices + h * direction, smoothing, 1).smoothed for h in (1e-6, -1e-6))
     slope = np.vdot(loss(matrices, smoothing, 1).gradient, direction)
     assert slope == pytest.approx((ahead - behind) / 2e-6, rel=1e-6)
 
