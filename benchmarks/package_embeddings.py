@@ -1,6 +1,6 @@
 """Debian's one-line package descriptions, embedded by all-MiniLM-L6-v2 and cached.
 
-The first call needs `apt-cache`, and the packages onnxruntime, tokenizers and huggingface_hub.
+The first call needs `apt-cache`, and the packages onnxruntime, "tokenizers<1" and huggingface_hub.
 """
 
 import re
@@ -32,7 +32,7 @@ def embed(texts):
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.padding = None
+    tokenizer.no_padding()
     options = SessionOptions()
     options.intra_op_num_threads = 1
     session = InferenceSession(hf_hub_download(MODEL, "onnx/model_quantized.onnx"), options)
