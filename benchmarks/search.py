@@ -1,6 +1,6 @@
 """Exact search on real data, against the fastest exact peers and an approximate graph.
 
-python benchmarks/search.py embeddings   384 columns: 8,000 and 60,000 rows, k of 10 and 100, one query
+python benchmarks/search.py embeddings   384 columns: many queries at k=10 and k=100, and one
 python benchmarks/search.py graph        the 15-neighbour graph of MNIST's pixels
 
 Times include building the index, except for the one query. For 256-bit vectors on a CPU with
@@ -23,8 +23,11 @@ NARROW = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
-if "--narrow" in sys.argv:  # before any of those libraries is loaded
-    os.environ |= NARROW
+# Before any of those libraries is loaded. The BLAS inside faiss does not know recent CPUs.
+CPU = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+if "avx2" in CPU:
+    is_wide = "avx512bw" in CPU and "--narrow" not in sys.argv
+    os.environ |= {"OPENBLAS_CORETYPE": "SkylakeX"} if is_wide else NARROW
 
 import numpy as np  # noqa: E402
 from package_embeddings import package_embeddings  # noqa: E402
@@ -51,7 +54,9 @@ def by_faiss(X, k, query_block=4096):
 def by_onedal(X, k):
     from sklearnex.neighbors import NearestNeighbors
 
-    return partial(NearestNeighbors(n_neighbors=k, algorithm="brute").fit(X).kneighbors, return_distance=False)
+    return partial(
+        NearestNeighbors(n_neighbors=k, algorithm="brute").fit(X).kneighbors, return_distance=False
+    )
 
 
 def searches():
@@ -81,9 +86,15 @@ def embeddings(repeats):
     queries, rows = np.split(package_embeddings(), [N_QUERIES])
     for X in (rows[:8000], rows[:60_000]):
         for k in (10, 100):
-            jobs = {name: partial(fit_and_search, build, X, k, queries) for name, build in searches().items()}
+            jobs = {
+                name: partial(fit_and_search, build, X, k, queries)
+                for name, build in searches().items()
+            }
             show(f"{N_QUERIES:,} queries in {len(X):,} rows, k={k}", race(jobs, repeats))
-        jobs = {name: partial(one_by_one, searches()[name](X, 10), queries[:50]) for name in ("distml", "faiss")}
+        jobs = {
+            name: partial(one_by_one, searches()[name](X, 10), queries[:50])
+            for name in ("distml", "faiss")
+        }
         show(f"One query in {len(X):,} rows, k=10", race(jobs, repeats), 50)
 
 
@@ -110,7 +121,9 @@ def graph(repeats):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("case", choices=["embeddings", "graph"])
     parser.add_argument("--narrow", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)

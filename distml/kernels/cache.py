@@ -135,7 +135,7 @@ def _ingredients(value: Any, seen: set[int]) -> Iterator[str]:
         for item in value:
             yield from _ingredients(item, seen)
     elif isinstance(value, types.BaseTuple):  # the type of an argument, whose name omits its fields
-        yield from _ingredients((getattr(value, "fields", ()), tuple(value.types)), seen)
+        yield from _ingredients((getattr(value, "fields", ()), tuple(value)), seen)
         yield str(value)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype}{value.shape}{value.tobytes().hex()}"

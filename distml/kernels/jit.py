@@ -11,15 +11,17 @@ import numba
 import numba.extending
 
 from distml.kernels.cache import keep_on_disk
+from distml.kernels.pipeline import Pipeline
 
-_COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_COMMON: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Pipeline,
+}
 
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    def compile_lazily(function: Callable[..., Any]) -> Any:
-        return keep_on_disk(numba.njit(nogil=True, **_COMMON, **options)(function))
-
-    return compile_lazily
+    return lambda function: keep_on_disk(numba.njit(nogil=True, **_COMMON, **options)(function))
 
 
 kernel = _compiler()
@@ -33,10 +35,14 @@ vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz"})
 # For values that are known to be finite, as least and greatest only then use vector lanes.
 finite_kernel = _compiler(_nrt=False, fastmath=True)
 
-# A part of other kernels that allocates nothing. It is compiled into them, and to Python it stays
-# a plain function, which spares the entry point that takes longest to compile.
+# A part of other kernels that allocates nothing. To Python it stays a plain function.
 inner_kernel: Callable[[Callable[..., Any]], Any] = numba.extending.register_jitable(
     _nrt=False, fastmath=False, forceinline=True, **_COMMON
+)
+
+# The same for a long part that is called in several places, and so is better compiled once.
+subroutine: Callable[[Callable[..., Any]], Any] = numba.extending.register_jitable(
+    _nrt=False, fastmath=False, **_COMMON
 )
 
 # Callers leave out the first argument of an intrinsic, which its own type hints do not know.

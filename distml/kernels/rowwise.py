@@ -11,7 +11,7 @@ from distml.kernels.jit import intrinsic
 from distml.kernels.simd import CACHE_LINE, I32, I64, Emitter, emitting
 
 _DOUBLE = ir.DoubleType()
-_PREFETCHED_BYTES = 768
+_PREFETCHED_BYTES = 1536
 _WIDTHS = (64, 16, 4, 1)
 
 

@@ -108,13 +108,17 @@ def emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Turn `emit(emitter, *arguments)` into the code generator that an intrinsic returns."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        arguments = [
-            _Array(kind, context.make_array(kind)(context, builder, value))
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, values, strict=True)
-        ]
-        return emit(Emitter(context, builder), *arguments)
+        def opened(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return [*map(opened, kind, cgutils.unpack_tuple(builder, value))]
+            is_array = isinstance(kind, types.Array)
+            return (
+                _Array(kind, context.make_array(kind)(context, builder, value))
+                if is_array
+                else value
+            )
+
+        return emit(Emitter(context, builder), *map(opened, signature.args, values))
 
     return generate
 

@@ -1,8 +1,10 @@
 """The searched rows as tasks see them: a stream of blocks, each with its codes or its tree."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,18 +16,19 @@ from distml.runtime import costs
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.compute import compute_here
 from distml.runtime.jobs import size_of
-from distml.runtime.partitions import even_spans, partition_count
+from distml.runtime.partitions import Span, even_edges, even_spans, partition_count
 from distml.runtime.parts import Call, Deferred, Held, Part, Shared, Tour
 from distml.runtime.settings import fits, setting, thread_count
 from distml.search.screen.codes import Screen
 from distml.search.screen.metrics import METRICS, lengths
-from distml.search.screen.panels import Searchable, make_searchable
-from distml.search.screen.tree import MOST_COLUMNS
+from distml.search.screen.panels import Searchable, make_panels, make_piece, make_searchable
 from distml.search.screen.tuning import PAIR_COST, Effort, effort_for, fit_screen
 from distml.search.searcher import Searcher
 
 _FEWEST_QUERIES, _QUERIES_PER_READING = 32, 4096
-_JOINED_PARTITIONS, _MOST_JOINED_COLUMNS = 4, 512
+
+# Pieces are encoded side by side, and then one task joins those of a block.
+_JOINED_PARTITIONS, _LONG_BLOCK_ROWS, _PIECE_VALUES = 4, 150_000, 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,14 +91,36 @@ def index_for(
     *,
     groups: np.ndarray | None = None,
     metric: str = "euclidean",
+    any_order: bool = False,
 ) -> Index:
-    """Suit an index to queries that each meet a share of the rows, and find about `n_hits`."""
-    effort = search_effort(rows.shape, n_queries, n_hits, share, metric)
+    """Suit an index to queries that each meet a share of the rows, and find about `n_hits`.
+
+    `codes` are the rows' labels, by default all 0, and `groups` by default their numbers. If pairs
+    may come from `within` in `any_order`, blocks are as long as the memory allows.
+    """
+    n_blocks = _block_count(rows, any_order)
+    effort = search_effort(rows, n_queries, n_hits, share, metric=metric, any_order=any_order)
     longest = longest_row(rows) if metric == "inner_product" else None
     sample = rows.sample(effort.sample_rows)
     with single_blas_thread():
         screen = fit_screen(sample, effort, n_hits / len(rows), METRICS.index(metric), longest)
-    return replace(build_index(rows, codes, screen, groups), share=share)
+    labels = Rows.from_array(np.zeros(len(rows), np.int32) if codes is None else codes)
+    sets = Rows.arange(len(rows)) if groups is None else Rows.from_array(groups)
+    spans = even_spans(len(rows), n_blocks)
+    blocks = [_block(rows, span, screen, labels.span(*span), sets.span(*span)) for span in spans]
+    edges, is_held = (
+        even_edges(len(rows), n_blocks),
+        fits(rows.nbytes + _encoded_bytes(rows, screen)),
+    )
+    return Index(screen, blocks, np.array(edges), rows.shape, is_held, share)
+
+
+def search_effort(
+    rows: Rows, n_queries: int, n_hits: float, share: float = 1.0, *, metric: str, any_order: bool
+) -> Effort:
+    """Say how much preparation such a search repays."""
+    block_rows = share * len(rows) / _block_count(rows, any_order)
+    return effort_for(rows.shape, share * n_queries, block_rows, n_hits, METRICS.index(metric))
 
 
 def longest_row(rows: Rows) -> float:
@@ -107,57 +132,42 @@ def _longest(block: np.ndarray) -> float:
     return float(lengths(block).max())
 
 
-def search_effort(
-    shape: tuple[int, ...],
-    n_queries: int,
-    n_hits: float = 0,
-    share: float = 1.0,
-    metric: str = "euclidean",
-) -> Effort:
-    """Say how much preparation such a search repays."""
-    block_rows = share * shape[0] / _long_block_count(shape)
-    return effort_for(shape, share * n_queries, block_rows, n_hits, METRICS.index(metric))
-
-
-def build_index(
-    rows: Rows, codes: np.ndarray | None, screen: Screen, groups: np.ndarray | None = None
-) -> Index:
-    """Describe an index, without computing anything yet.
-
-    `codes` are the rows' labels, by default all 0, and `groups` by default their numbers. As much
-    as fits in memory is made once for all tasks: the rows and their encoding, or that alone. Each
-    task does the rest as it goes.
-    """
-    labels = Rows.from_array(np.zeros(len(rows), np.int32) if codes is None else codes)
-    sets = Rows.arange(len(rows)) if groups is None else Rows.from_array(groups)
-    skips_rows = len(screen.centres) > 1 or screen.has_trees
-    spans = even_spans(len(rows), _long_block_count(rows.shape)) if skips_rows else rows.spans
-    edges = [0, *(stop for _, stop in spans)]
-    arguments = [(rows.span(a, b), labels.span(a, b), a, screen, sets.span(a, b)) for a, b in spans]
-    encoded_bytes = 16 * len(rows) + (
-        rows.nbytes if screen.has_trees else 2 * len(rows) * screen.width
-    )
-    is_held = fits(rows.nbytes + encoded_bytes)
-    are_rows_at_hand = isinstance(rows.source, InMemory) or (rows.in_place and edges == rows.edges)
-    if not fits(encoded_bytes):
-        blocks = [Call(_encode_block, *part) for part in arguments]
-    elif is_held and not are_rows_at_hand:
-        blocks = [Shared(_encode_block, *part) for part in arguments]
-    else:
-        blocks = [Call(tuple, [part[0], Shared(make_searchable, *part)]) for part in arguments]
-    return Index(screen, blocks, np.array(edges), rows.shape, is_held)
-
-
-def _long_block_count(shape: tuple[int, ...]) -> int:
-    """Cells and trees gain with a block's rows, so join partitions, unless a user set them."""
-    count = partition_count(shape)
-    if setting("partition-rows") or shape[1] > _MOST_JOINED_COLUMNS:
+def _block_count(rows: Rows, any_order: bool) -> int:
+    """A search gains with a block's rows, so join partitions, unless a user set them."""
+    count = partition_count(rows.shape)
+    if setting("partition-rows"):
         return count
-    # Two blocks are encoded side by side, but would double each query's walk through a tree.
-    return max(1 if shape[1] <= MOST_COLUMNS else min(count, 2), count // _JOINED_PARTITIONS)
+    count = max(1, count // _JOINED_PARTITIONS)
+    if any_order and fits(3 * rows.nbytes):
+        return min(count, 1 << (len(rows) // _LONG_BLOCK_ROWS).bit_length())
+    return count
 
 
-def _encode_block(
-    rows: np.ndarray, labels: np.ndarray, first_row: int, screen: Screen, groups: np.ndarray
-) -> tuple[np.ndarray, Searchable]:
-    return rows, make_searchable(rows, labels, first_row, screen, groups)
+def _encoded_bytes(rows: Rows, screen: Screen) -> int:
+    return 16 * len(rows) + (rows.nbytes if screen.has_trees else 2 * len(rows) * screen.width)
+
+
+def _block(rows: Rows, span: Span, screen: Screen, labels: Part, groups: Part) -> Part:
+    """Describe a block's rows and their searchable form, without computing anything yet.
+
+    As much as fits in memory is made once for all tasks: both, or the second alone. Each task does
+    the rest as it goes.
+    """
+    (start, stop), encoded_bytes = span, _encoded_bytes(rows, screen)
+    sides, block = (labels, groups, start, screen), rows.span(start, stop)
+    if not fits(encoded_bytes):
+        return Call(_with_searchable, block, *sides)
+    count = 1 if screen.has_trees else 1 << (math.prod(rows.shape) // _PIECE_VALUES).bit_length()
+    inner = [edge for edge in even_edges(len(rows), count) if start < edge < stop]
+    pieces = [rows.span(*piece) for piece in pairwise([start, *inner, stop])]
+    if not isinstance(rows.source, InMemory) and fits(rows.nbytes + encoded_bytes):
+        pieces = [Shared(np.asarray, piece) for piece in pieces]
+        block = Shared(np.concatenate, pieces) if inner else pieces[0]
+    if not inner:
+        return Call(tuple, [block, Shared(make_searchable, block, *sides)])
+    encoded = [Shared(make_piece, piece, screen) for piece in pieces]
+    return Call(tuple, [block, Shared(make_panels, encoded, *sides)])
+
+
+def _with_searchable(rows: np.ndarray, *arguments: Any) -> tuple[np.ndarray, Searchable]:
+    return rows, make_searchable(rows, *arguments)

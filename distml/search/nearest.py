@@ -44,7 +44,14 @@ def search_own(
         require_enough(k, len(rows) - 1)
     share = 1.0 if codes is None else float(np.sum((np.bincount(codes) / len(rows)) ** 2))
     index = index_for(
-        rows, codes, len(rows), HITS_PER_NEIGHBOR * k, share, groups=groups, metric=metric
+        rows,
+        codes,
+        len(rows),
+        HITS_PER_NEIGHBOR * k,
+        share,
+        groups=groups,
+        metric=metric,
+        any_order=True,
     )
     labels = np.zeros(len(rows), np.int32) if codes is None else codes
     queries = Table(rows, labels, Rows.arange(len(rows)) if groups is None else groups)
@@ -55,7 +62,15 @@ def search_apart(
     rows: Rows, queries: Rows, own_rows: np.ndarray, groups: Any, k: int, *, metric: str
 ) -> Rows:
     """As `search`, where each query stands for one of the rows, and finds none of its group."""
-    index = index_for(rows, None, len(queries), HITS_PER_NEIGHBOR * k, groups=groups, metric=metric)
+    index = index_for(
+        rows,
+        None,
+        len(queries),
+        HITS_PER_NEIGHBOR * k,
+        groups=groups,
+        metric=metric,
+        any_order=True,
+    )
     own = own_rows if groups is None else groups[own_rows]
     table = Table(queries, np.zeros(len(queries), np.int32), own)
     return index.map(table, _nearest_others, k, tail=(k,), dtype=NEIGHBOR)

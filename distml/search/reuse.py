@@ -38,15 +38,15 @@ def reused_index(
     It lasts as long as the rows do, and is built again once all its queries so far repay more care.
     """
     if not isinstance(rows.source, InMemory):
-        return index_for(points, codes, n_queries, n_hits, metric=metric)
+        return index_for(points, codes, n_queries, n_hits, metric=metric, any_order=True)
     last = _kept.get(rows)
     if last and not all(map(np.array_equal, mapping, last.mapping)):
         last = None
     n_queries += last.n_queries if last else 0
-    effort = search_effort(points.shape, n_queries, n_hits, metric=metric)
+    effort = search_effort(points, n_queries, n_hits, metric=metric, any_order=True)
     purpose = (effort, metric, codes is None, len(points.spans))
     if last is None or last.purpose != purpose:
-        index = index_for(points, codes, n_queries, n_hits, metric=metric)
+        index = index_for(points, codes, n_queries, n_hits, metric=metric, any_order=True)
         if not index.is_held:
             return index
         last = _Kept(index.built(), purpose, [np.array(array) for array in mapping], n_queries)

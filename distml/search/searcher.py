@@ -67,7 +67,7 @@ class Searcher:
         self, points: np.ndarray, squared_radii: np.ndarray, labels: np.ndarray
     ) -> Iterator[Pairs]:
         """As `within` for other labels, where it is each of the rows that has a radius."""
-        searchable = make_searchable(points, labels, 0, self._screen)
+        searchable = make_searchable(points, labels, np.arange(len(points)), 0, self._screen)
         for rows, panels in self._blocks:
             first, own_labels = panels.first_row, np.empty_like(panels.labels)
             own_labels[panels.order] = panels.labels

@@ -125,7 +125,7 @@ def test_a_large_search_skips_rows_by_itself_and_stays_exact(n_columns, has_tree
 def test_a_kept_index_follows_the_model_and_ends_with_it():
     X, y = oracles.blobs(200, spread=0.5)
     gc.collect()
-    n_kept, model = len(reuse._kept), distml.LMNNClassifier().fit(X, y)
+    n_kept, model = len(reuse._kept), distml.LMNNClassifier(3).fit(X, y)
     model.predict(X[:1])
     with patch.object(reuse, "index_for", side_effect=AssertionError):
         model.predict(X[1:2])
@@ -152,7 +152,7 @@ def test_search_on_principal_axes_is_exact():
 def test_the_screen_never_overstates_a_distance(table):
     X = table[0][:100].astype(np.float64)
     screen = fit_screen(X[:10], Effort(), 0.1)
-    codes = encode(X, screen)[0].view(np.int16)
+    codes = encode(X, screen).codes.view(np.int16)
     true = np.sqrt(oracles.squared_distances(X, X)) * screen.scale
     assert np.all(np.sqrt(oracles.squared_distances(codes, codes)) <= true + screen.slack)
 

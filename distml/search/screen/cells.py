@@ -5,12 +5,13 @@ distance from a query to a cell: the ball around its members, and the hyperplane
 square to the line from the query's own centre.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from distml.kernels.jit import inner_kernel, kernel
+from distml.kernels.jit import inner_kernel, lean_kernel
 from distml.kernels.simd import lowest_bit
 
 # Scores are worked through in strips that stay in the cache.
@@ -43,9 +44,9 @@ def fit_centres(points: np.ndarray, count: int) -> np.ndarray:
 
 def centre_scores(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return shape (n_points, n_centres). Centres may have only the leading coordinates."""
-    products = points[:, : centres.shape[1]].astype(np.float32, copy=False) @ centres.T
-    products -= np.einsum("ij,ij->i", centres, centres) / 2
-    return products
+    extended = np.ones((len(points), centres.shape[1] + 1), np.float32)  # to subtract within BLAS
+    extended[:, :-1] = points[:, : centres.shape[1]]
+    return extended @ np.vstack([centres.T, -np.vecdot(centres, centres) / 2])
 
 
 def share_visited(queries: np.ndarray, radii: np.ndarray, centres: np.ndarray) -> float:
@@ -69,21 +70,36 @@ def _strips_of_scores(codes: np.ndarray, centres: np.ndarray) -> Iterator[tuple[
         yield slice(start, start + step), centre_scores(codes[start : start + step], centres)
 
 
-def make_cells(codes: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, Cells]:
-    """Return each code's cell, and the cells that are not empty."""
+class Members(NamedTuple):
+    """Some codes' cells, with the least margins and greatest squared radii that they give these."""
+
+    cells: np.ndarray
+    margins: np.ndarray
+    squared_radii: np.ndarray
+
+
+def assign(codes: np.ndarray, centres: np.ndarray) -> Members:
+    """Put codes in their cells."""
     margins = np.full((len(centres), len(centres)), np.inf, np.float32)
     cells, radii = np.zeros(len(codes), np.int32), np.zeros(len(centres), np.float32)
     for strip, scores in _strips_of_scores(codes, centres):
         cells[strip] = scores.argmax(axis=1)
         _enclose(codes[strip], scores, cells[strip], centres.shape[1], margins, radii)
-    sizes = np.bincount(cells, minlength=len(centres))
+    return Members(cells, margins, radii)
+
+
+def make_cells(pieces: Sequence[Members], centres: np.ndarray) -> Cells:
+    """Return the cells that the pieces of a block do not leave empty."""
+    sizes = np.sum([np.bincount(piece.cells, minlength=len(centres)) for piece in pieces], axis=0)
     used, error = np.flatnonzero(sizes), _rounding_error(centres.shape[1])
-    return cells, Cells(
+    margins = reduce(np.minimum, (piece.margins for piece in pieces))
+    squared_radii = reduce(np.maximum, (piece.squared_radii for piece in pieces))
+    return Cells(
         centres[used],
         _spacings(centres[used]),
-        np.ascontiguousarray(margins[np.ix_(used, used)].T - error),
-        np.sqrt(radii[used] + error),
-        np.concatenate([[0], np.cumsum(sizes[used])]),
+        np.ascontiguousarray(margins[used].T[used] - error),
+        np.sqrt(squared_radii[used] + error),
+        np.append(0, np.cumsum(sizes[used])),
     )
 
 
@@ -109,7 +125,7 @@ class Visits:
         return visitors, counts
 
 
-@kernel
+@lean_kernel
 def _list_visitors(
     codes: np.ndarray,
     scores: np.ndarray,
@@ -147,7 +163,7 @@ def _rounding_error(width: int) -> np.float32:
     return np.float32((4 * width + 64) * 2.0**-24 * 2.0**30)
 
 
-@kernel
+@lean_kernel
 def _enclose(
     codes: np.ndarray,
     scores: np.ndarray,
@@ -172,7 +188,7 @@ def _squared_norm(codes: np.ndarray, row: int, width: int) -> np.float32:
     return np.float32(total)
 
 
-@kernel
+@lean_kernel
 def _move_to_means(
     centres: np.ndarray, points: np.ndarray, cells: np.ndarray, counts: np.ndarray
 ) -> None:

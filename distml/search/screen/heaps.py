@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distml.kernels.jit import inner_kernel, kernel
+from distml.kernels.jit import inner_kernel, lean_kernel
 from distml.search.screen.panels import NO_ROW
 
 NEIGHBOR = np.dtype([("squared_distance", np.float64), ("row", np.int64)])
@@ -14,58 +14,55 @@ _VACANT = np.iinfo(np.int64).max
 
 
 class Heaps(NamedTuple):
+    """A query's first `n_vacant` places hold its radius. Filled from the last, few rows move."""
+
     distances: np.ndarray
     rows: np.ndarray
+    n_vacant: np.ndarray
 
     @classmethod
     def empty(cls, squared_radii: np.ndarray, k: int) -> "Heaps":
         distances = np.repeat(squared_radii[:, None].astype(np.float64), k, axis=1)
-        return cls(distances, np.full(distances.shape, _VACANT))
+        return cls(distances, np.full(distances.shape, _VACANT), np.full(len(distances), k))
 
     def drain(self) -> np.ndarray:
         """Return `NEIGHBOR` records, the nearest first."""
-        _sort(self)
         neighbors = np.empty(self.rows.shape, NEIGHBOR)
-        neighbors["squared_distance"], neighbors["row"] = self
-        neighbors[self.rows == _VACANT] = np.inf, NO_ROW
+        _drain(self, neighbors["squared_distance"], neighbors["row"])
         return neighbors
 
 
 @inner_kernel
-def offer(heaps: Heaps, query: int, distance: float, row: int) -> bool:
-    """Keep a row if it beats the worst, and say so."""
-    is_better = _precedes(distance, row, heaps.distances[query, 0], heaps.rows[query, 0])
-    if is_better:
-        _replace_top(heaps, query, heaps.rows.shape[1], distance, row)
-    return is_better
+def offer(heaps: Heaps, query: int, distance: float, row: int) -> None:
+    """Keep a row if it beats the worst."""
+    if (distance, row) < (heaps.distances[query, 0], heaps.rows[query, 0]):
+        heaps.n_vacant[query] = place = max(heaps.n_vacant[query] - 1, 0)
+        _sift_down(heaps, query, place, heaps.rows.shape[1], distance, row)
 
 
 @inner_kernel
-def _precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    """With no branch, as no CPU can guess the answer."""
-    return (distance < other_distance) | (distance == other_distance) & (row < other_row)
-
-
-@inner_kernel
-def _replace_top(heaps: Heaps, query: int, size: int, distance: float, row: int) -> None:
-    distances, rows = heaps
-    place = 0
+def _sift_down(heaps: Heaps, query: int, place: int, size: int, distance: float, row: int) -> None:
+    """Put a row at a place, or as far below it as it belongs."""
+    distances, rows, _ = heaps
     while 2 * place + 1 < size:
         left, right = np.uint64(2 * place + 1), np.uint64(min(2 * place + 2, size - 1))
         one, other = distances[query, left], distances[query, right]
-        child = left + np.uint64(_precedes(one, rows[query, left], other, rows[query, right]))
-        if not _precedes(distance, row, distances[query, child], rows[query, child]):
+        child = left + np.uint64(one < other)  # with no branch, as no CPU can guess it
+        if one == other:
+            child += np.uint64(rows[query, left] < rows[query, right])
+        worse = distances[query, child]
+        if worse < distance or (worse == distance and rows[query, child] <= row):
             break
-        distances[query, place], rows[query, place] = distances[query, child], rows[query, child]
-        place = np.int64(child)
+        distances[query, place], rows[query, place] = worse, rows[query, child]
+        place = int(np.int64(child))
     distances[query, place], rows[query, place] = distance, row
 
 
-@kernel
-def _sort(heaps: Heaps) -> None:
-    distances, rows = heaps
+@lean_kernel
+def _drain(heaps: Heaps, distances: np.ndarray, rows: np.ndarray) -> None:
     for query in range(len(rows)):
-        for size in range(rows.shape[1] - 1, 0, -1):
-            distance, row = distances[query, size], rows[query, size]
-            distances[query, size], rows[query, size] = distances[query, 0], rows[query, 0]
-            _replace_top(heaps, query, size, distance, row)
+        for last in range(rows.shape[1] - 1, -1, -1):
+            is_vacant = heaps.rows[query, 0] == _VACANT
+            distances[query, last] = np.inf if is_vacant else heaps.distances[query, 0]
+            rows[query, last] = NO_ROW if is_vacant else heaps.rows[query, 0]
+            _sift_down(heaps, query, 0, last, heaps.distances[query, last], heaps.rows[query, last])

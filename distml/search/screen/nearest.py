@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from distml.kernels.jit import inner_kernel, lean_kernel
+from distml.kernels.jit import lean_kernel, subroutine
 from distml.kernels.rowwise import prefetch_row
 from distml.kernels.simd import lowest_bit
 from distml.search.screen.codes import read_only
 from distml.search.screen.heaps import NEIGHBOR, Heaps, offer
 from distml.search.screen.metrics import measure
 from distml.search.screen.panels import (
+    NO_LIMIT,
     NO_ROW,
     Panels,
     Queries,
@@ -20,7 +21,7 @@ from distml.search.screen.panels import (
     set_radius,
 )
 from distml.search.screen.plan import Plan, is_allowed, label_rule, plans
-from distml.search.screen.shortlists import Shortlists, keep_above, score_below_best
+from distml.search.screen.shortlists import Shortlists, keep_between, score_below_best
 from distml.search.screen.tiles import Hits, screen_tile
 from distml.search.screen.tree import Traversal, Tree, next_leaf, order_by_leaf, start_at_root
 
@@ -29,7 +30,7 @@ __all__ = ["NEIGHBOR", "NO_ROW", "nearest"]
 # Near cells come first, as what they hold shortens the radius for the rest.
 _RADIUS_SHARES = (0, 0.4, 1)
 
-_LOOKAHEAD = 3
+_LOOKAHEAD = 2
 _ABOVE_ALL = np.iinfo(np.int32).max
 
 
@@ -74,25 +75,26 @@ def _search_tiles(
     lists: Shortlists,
     heaps: Heaps,
 ) -> None:
-    limits, room = queries.radii.limits, lists.scores.shape[1]
+    room = lists.scores.shape[1]
     for tile in range(len(plan.tiles)):
         while plan.tiles[tile, 2] < plan.tiles[tile, 3]:
             for hit in range(screen_tile(queries, panels, plan, tile, hits)):
-                query, score = np.int64(hits.queries[hit]), hits.scores[hit]
-                if score > limits[query, -1]:  # else an earlier hit has raised it
-                    place = lists.counts[query]
-                    lists.scores[query, place] = score
-                    lists.positions[query, place] = hits.positions[hit]
-                    lists.counts[query] = place + 1
-                    if place + 1 == room:
-                        _shorten(queries, query, rows, panels, lists, heaps, room * 3 // 4)
+                query, score = np.uint32(hits.found[hit, 0]), hits.found[hit, 2]
+                place = lists.counts[query]
+                lists.scores[query, place], lists.positions[query, place] = (
+                    score,
+                    hits.found[hit, 1],
+                )
+                lists.counts[query] = place + 1
+                if place + 1 == room:
+                    _shorten(queries, query, rows, panels, lists, heaps, room * 3 // 4)
     for query in plan.strip:
         if lists.counts[query]:
             most = 0 if plan.is_last else room * 3 // 4
-            _shorten(queries, np.int64(query), rows, panels, lists, heaps, most)
+            _shorten(queries, query, rows, panels, lists, heaps, most)
 
 
-@inner_kernel
+@subroutine
 def _shorten(
     queries: Queries,
     query: int,
@@ -104,38 +106,28 @@ def _shorten(
 ) -> None:
     """Shrink a query's radius by its shortlist, and leave at most so many hits on that."""
     radii, k = queries.radii, heaps.rows.shape[1]
-    bar, norm = np.int64(radii.limits[query, -1]), radii.norms[query, -1]
-    if lists.counts[query] >= k:
-        bar = score_below_best(lists.scores, query, k, bar, norm // 2 + 2)
-    if queries.are_faithful and panels.are_faithful:
-        if lists.counts[query] >= k:
-            # k rows are within one slack of this in truth, and any that beats them within two.
-            radius = np.sqrt(max(norm - 2.0 * bar, 0.0)) + 2 * radii.slack
-            if radius < radii.codes[query]:
-                set_radius(radii, query, radius)
-                keep_above(lists, query, np.int64(radii.limits[query, -1]))
-        if lists.counts[query] <= most:
-            return
-    # The k best go first, as the rest may then need no measuring.
-    ceiling = np.int64(_ABOVE_ALL)
-    for _ in range(2):
-        n_chosen, chosen = 0, lists.chosen
-        for place in range(lists.counts[query]):
-            chosen[n_chosen] = lists.positions[query, place]
-            n_chosen += (bar < lists.scores[query, place]) & (lists.scores[query, place] <= ceiling)
-        for place in range(n_chosen):
-            chosen[place] = panels.order[chosen[place]]
-        for place in range(-_LOOKAHEAD, n_chosen):
-            if place + _LOOKAHEAD < n_chosen:
-                prefetch_row(rows, chosen[place + _LOOKAHEAD])
-            if place >= 0:
-                distance = measure(queries.metric, queries.rows, query, rows, chosen[place])
-                offer(heaps, query, distance, panels.first_row + chosen[place])
-        radius = radius_for(radii, query, heaps.distances[query, 0])
+    limits, norm, scores = radii.limits, radii.norms[query, -1], lists.scores
+    bar = score_below_best(scores, query, k, np.int64(limits[query, -1]), norm // 2 + 2)
+    are_faithful, radius, ceiling = queries.are_faithful and panels.are_faithful, np.inf, _ABOVE_ALL
+    if are_faithful and bar > limits[query, -1]:
+        # k rows are within one slack of this in truth, and any that beats them within two.
+        radius = np.sqrt(max(norm - 2.0 * bar, 0.0)) + 2 * radii.slack
+    for turn in range(3):
         if radius < radii.codes[query]:
             set_radius(radii, query, radius)
-        bar, ceiling = np.int64(radii.limits[query, -1]), bar
-    keep_above(lists, query, np.int64(_ABOVE_ALL))
+        keep_between(lists, query, limits[query, -1], ceiling)
+        if lists.counts[query] <= (most if are_faithful and not turn else 0):
+            return
+        # The k best are measured first, as the rest may then be too far.
+        n_chosen, chosen, ceiling = 0, lists.chosen, bar if turn == 0 else NO_LIMIT
+        for place in range(lists.counts[query]):
+            chosen[n_chosen] = panels.order[lists.positions[query, place]]
+            n_chosen += scores[query, place] > ceiling
+        for place in range(n_chosen):
+            prefetch_row(rows, chosen[min(place + _LOOKAHEAD, n_chosen - 1)])
+            distance = measure(queries.metric, queries.rows, query, rows, chosen[place])
+            offer(heaps, query, distance, panels.first_row + chosen[place])
+        radius = radius_for(radii, query, heaps.distances[query, 0])
 
 
 @lean_kernel

@@ -1,14 +1,16 @@
 """The two sides of a search, encoded for the screen. No layout depends on the CPU."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from distml.core.grouping import group_by
-from distml.kernels.jit import inner_kernel, kernel
+from distml.kernels.jit import inner_kernel, lean_kernel
+from distml.kernels.rowwise import prefetch_row
 from distml.kernels.simd import zeros_on_cache_lines
-from distml.search.screen.cells import Cells, make_cells, own_cells
-from distml.search.screen.codes import Screen, encode, read_only
+from distml.search.screen.cells import Cells, Members, assign, make_cells, own_cells
+from distml.search.screen.codes import Encoded, Screen, encode, read_only
 from distml.search.screen.metrics import INNER_PRODUCT, lengths
 from distml.search.screen.tree import Tree, make_tree
 
@@ -25,16 +27,17 @@ _EVERYWHERE = 2.0**17
 class Panels(NamedTuple):
     """A block's codes in order of cell, then label. Position p is row `first_row + order[p]`.
 
-    `codes` has shape (panel, pair of coordinates, row), and `biases` (panel, stage, row): what
-    each stage adds to `-|x|^2 / 2`. Panels come in twos, as wide vectors take two at a time.
+    A panel has a line for each pair of coordinates, and before each stage's a line of what that
+    stage adds to `-|x|^2 / 2`. `lines` has the first stage of all panels, then the second, as most
+    are never read past the first. Panels come in twos, as wide vectors take two at a time.
     """
 
     first_row: int
     order: np.ndarray
     labels: np.ndarray
     groups: np.ndarray
-    codes: np.ndarray
-    biases: np.ndarray
+    lines: np.ndarray
+    n_panels: int
     stages: np.ndarray
     are_faithful: bool
     cells: Cells
@@ -70,27 +73,41 @@ class Queries(NamedTuple):
 Searchable = Panels | Tree
 
 
-def make_searchable(
-    rows: np.ndarray,
-    labels: np.ndarray,
-    first_row: int,
-    screen: Screen,
-    groups: np.ndarray | None = None,
-) -> Searchable:
-    """Encode a block of the rows that are searched. By default each is a group, of its number."""
-    groups = np.arange(first_row, first_row + len(rows)) if groups is None else groups
+class Piece(NamedTuple):
+    """Some rows of a block, encoded. That is most of the work, and pieces can share it out."""
+
+    encoded: Encoded
+    members: Members
+
+
+def make_piece(rows: np.ndarray, screen: Screen) -> Piece:
+    encoded = encode(rows, screen)
+    return Piece(encoded, assign(encoded.codes.view(np.int16), screen.centres))
+
+
+def make_panels(
+    pieces: Sequence[Piece], labels: np.ndarray, groups: np.ndarray, first_row: int, screen: Screen
+) -> Panels:
+    """Join the consecutive pieces of a block of the rows that are searched."""
     labels, groups = labels.astype(np.int32), groups.astype(np.int32)
+    members, stages = [piece.members for piece in pieces], screen.stages
+    order = _sorted_by(np.concatenate([piece.cells for piece in members]), labels)
+    n_panels = 2 * -(-len(order) // (2 * PANEL_ROWS))
+    lines = zeros_on_cache_lines((n_panels * (stages[-1] + len(stages) - 1), PANEL_ROWS), np.int32)
+    codes, norms, are_faithful = zip(*(piece.encoded for piece in pieces), strict=True)
+    _interleave(np.concatenate(codes), np.concatenate(norms), order, stages, n_panels, lines)
+    sides = (order, labels[order], groups[order])
+    cells = make_cells(members, screen.centres)
+    return Panels(first_row, *sides, lines, n_panels, stages, all(are_faithful), cells)
+
+
+def make_searchable(
+    rows: np.ndarray, labels: np.ndarray, groups: np.ndarray, first_row: int, screen: Screen
+) -> Searchable:
+    """Make a block searchable in one go."""
     if screen.has_trees:
         return make_tree(rows, labels, groups, first_row)
-    codes, norms, are_faithful = encode(rows, screen)
-    homes, cells = make_cells(codes.view(np.int16), screen.centres)
-    order, n_panels = _sorted_by(homes, labels), 2 * -(-len(rows) // (2 * PANEL_ROWS))
-    panels = zeros_on_cache_lines((n_panels, codes.shape[1], PANEL_ROWS), np.int32)
-    biases = zeros_on_cache_lines((n_panels, norms.shape[1], PANEL_ROWS), np.int32)
-    biases[:, 0] = NO_LIMIT  # so that the padding is never a hit
-    _interleave(codes, norms, order, panels, biases)
-    sides = (order, labels[order], groups[order])
-    return Panels(first_row, *sides, panels, biases, screen.stages, are_faithful, cells)
+    return make_panels([make_piece(rows, screen)], labels, groups, first_row, screen)
 
 
 def make_queries(
@@ -129,7 +146,7 @@ def radius_for(radii: Radii, query: int, squared_distance: float) -> float:
     return radius if radius < _EVERYWHERE else _EVERYWHERE  # also where the scale overflows
 
 
-@kernel
+@lean_kernel
 def set_radii(radii: Radii, squared_distances: np.ndarray) -> None:
     """Let the screen reject the rows that are farther than these from the queries."""
     for query in range(len(squared_distances)):
@@ -141,15 +158,22 @@ def _sorted_by(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
     return order[group_by(major[order], int(major.max(initial=0)) + 1)[1]]
 
 
-@kernel
+@lean_kernel
 def _interleave(
-    codes: np.ndarray, norms: np.ndarray, order: np.ndarray, panels: np.ndarray, biases: np.ndarray
+    codes: np.ndarray,
+    norms: np.ndarray,
+    order: np.ndarray,
+    stages: np.ndarray,
+    n_panels: int,
+    lines: np.ndarray,
 ) -> None:
     for position in range(len(order)):
         row, panel, lane = order[position], position // PANEL_ROWS, position % PANEL_ROWS
+        prefetch_row(codes, order[min(position + PANEL_ROWS, len(order) - 1)])
         before = 0
-        for stage in range(norms.shape[1]):
-            biases[panel, stage, lane] = before - norms[row, stage] // 2
-            before = norms[row, stage] // 2
-        for pair in range(codes.shape[1]):
-            panels[panel, pair, lane] = codes[row, pair]
+        for stage in range(len(stages) - 1):
+            start, stop = stages[stage], stages[stage + 1]
+            line = n_panels * (start + stage) + panel * (stop - start + 1)
+            lines[line, lane], before = before - norms[row, stage] // 2, norms[row, stage] // 2
+            for pair in range(start, stop):
+                lines[np.uint64(line + 1 + pair - start), lane] = codes[row, np.uint64(pair)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distml.kernels.jit import inner_kernel, kernel
+from distml.kernels.jit import inner_kernel, lean_kernel
 from distml.search.screen.cells import STRIP_SCORES, Visits
 from distml.search.screen.panels import Panels, Queries
 
@@ -76,7 +76,7 @@ def _plan(
     return Plan(listed, tiles[:count], rule, strip, is_last)
 
 
-@kernel
+@lean_kernel
 def _cut_into_tiles(
     labels: np.ndarray,
     strip: np.ndarray,

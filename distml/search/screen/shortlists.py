@@ -27,33 +27,34 @@ class Shortlists(NamedTuple):
     @classmethod
     def empty(cls, n_queries: int, k: int) -> "Shortlists":
         shape = (n_queries, -(-2 * k // _LANES) * _LANES)
-        scores, positions = np.full(shape, NO_LIMIT, np.int32), np.empty(shape, np.int32)
-        return cls(scores, positions, np.zeros(n_queries, np.int64), np.empty(shape[1], np.int64))
+        scores, positions = np.full(shape, NO_LIMIT, np.int32), np.empty(shape, np.uint32)
+        return cls(scores, positions, np.zeros(n_queries, np.uint32), np.empty(shape[1], np.int64))
 
 
 @inner_kernel
 def score_below_best(scores: np.ndarray, query: int, k: int, low: int, high: int) -> int:
     """Return, by bisection, a score that only the k best are above, with any that tie with them.
 
-    At least k scores must be above `low`, and none above `high`.
+    That is `low` if there are too few. No score may be above `high`.
     """
-    while high - low > 1:
+    count = _count_above(scores, query, low)
+    while high - low > 1 and count >= k:
         middle = (low + high) >> 1
-        count = _count_above(scores, query, middle)
-        if count == k:
-            return middle
-        low, high = (middle, high) if count > k else (low, middle)
+        above = _count_above(scores, query, middle)
+        low, high, count = (middle, high, above) if above >= k else (low, middle, count)
+        if above == k:
+            break
     return low
 
 
 @inner_kernel
-def keep_above(lists: Shortlists, query: int, limit: int) -> None:
-    """Drop a query's hits that score no more than a limit."""
+def keep_between(lists: Shortlists, query: int, low: int, high: int) -> None:
+    """Keep only a query's hits that score above `low`, and no more than `high`."""
     scores, positions, counts, _ = lists
     kept = np.uint64(0)
     for place in range(counts[query]):
         score, scores[query, place] = scores[query, place], NO_LIMIT
-        is_kept = score > limit
+        is_kept = (low < score) & (score <= high)
         scores[query, kept] = score if is_kept else NO_LIMIT
         positions[query, kept] = positions[query, place]
         kept += np.uint64(is_kept)

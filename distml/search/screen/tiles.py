@@ -17,88 +17,78 @@ from distml.search.screen.plan import BUNDLE_QUERIES, TILE_QUERIES, Plan, is_all
 _LANES = 16 if WIDE_VECTORS else 8
 _STEP_ROWS = 2 * _LANES
 
-# The screen pauses once it has this many hits, as they may raise the limits for the next rows.
-_ENOUGH_HITS = 256
-MOST_HITS = _ENOUGH_HITS + TILE_QUERIES * 2 * PANEL_ROWS
+# A record has one query's scores in one step, then a bit mask of its hits, the query and the
+# first position.
+_MASK, _QUERY, _TOP, _RECORD = range(_STEP_ROWS, _STEP_ROWS + 4)
+
+# The screen pauses once it has this many records, as they may raise the limits for the next rows.
+_ENOUGH_RECORDS = 64
+_MOST_RECORDS = _ENOUGH_RECORDS + TILE_QUERIES + 1
+MOST_HITS = _MOST_RECORDS * _STEP_ROWS
 
 
 class Hits(NamedTuple):
-    """Room for hits, and for the scores of one step with a bit mask of its hits."""
+    """Room for hits, each a (query, position, score), and for the records that they come from."""
 
-    queries: np.ndarray
-    positions: np.ndarray
-    scores: np.ndarray
-    step_scores: np.ndarray
+    found: np.ndarray
+    records: np.ndarray
 
     @classmethod
     def empty(cls) -> "Hits":
-        queries, positions, scores = np.empty((3, MOST_HITS), np.int32)
-        return cls(queries, positions, scores, np.empty((BUNDLE_QUERIES, _STEP_ROWS + 1), np.int32))
+        return cls(np.empty((MOST_HITS, 3), np.int32), np.empty((_MOST_RECORDS, _RECORD), np.int32))
 
 
 @inner_kernel
 def screen_tile(queries: Queries, panels: Panels, plan: Plan, tile: int, hits: Hits) -> int:
     """List and count the next hits of a tile, and take the rows that are done off its start."""
-    tiles, listed, scores, limits = plan.tiles, plan.queries, hits.step_scores, queries.radii.limits
+    tiles, (found, records) = plan.tiles, hits
     first, end, start, stop = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2], tiles[tile, 3]
-    count, top = 0, start - start % _STEP_ROWS
-    while top < stop and count < _ENOUGH_HITS:
+    n_records, top = 0, start - start % _STEP_ROWS
+    while top < stop and n_records < _ENOUGH_RECORDS:
         in_tile = (1 << min(stop - top, _STEP_ROWS)) - (1 << max(start - top, 0))
         for place in range(first, end, BUNDLE_QUERIES):
-            members = _screen_step(
-                queries.codes, limits, listed, place, panels.codes, panels.biases, panels.stages,
-                top // PANEL_ROWS, scores,
-            )  # fmt: skip
-            members &= (1 << min(end - place, BUNDLE_QUERIES)) - 1
-            while members:
-                member, members = lowest_bit(members), members & members - 1
-                query, mask = listed[place + member], scores[member, _STEP_ROWS] & in_tile
-                label, group = queries.labels[query], queries.groups[query]
-                while mask:
-                    lane, mask = lowest_bit(mask), mask & mask - 1
-                    hits.queries[count], hits.positions[count] = query, top + lane
-                    hits.scores[count] = scores[member, lane]
-                    is_wanted = is_allowed(plan.rule, label, panels.labels[top + lane])
-                    count += is_wanted & (panels.groups[top + lane] != group)
+            bundle = (queries.codes, queries.radii.limits, plan.queries, place, np.int64(end))
+            step = (panels.lines, panels.n_panels, panels.stages, top, in_tile)
+            n_records = _screen_step(bundle, step, records, n_records)
         top += _STEP_ROWS
     tiles[tile, 2] = top
-    return count
+    # One loop over all hits, with no branch, as no CPU can guess how many a record has.
+    count = index = np.uint64(0)
+    mask = np.uint32(records[0, _MASK])
+    while index < np.uint64(n_records):
+        lane, query = np.uint64(lowest_bit(mask)), np.uint32(records[index, _QUERY])
+        position = np.uint32(np.uint32(records[index, _TOP]) + lane)
+        found[count, 0], found[count, 1], found[count, 2] = query, position, records[index, lane]
+        is_wanted = is_allowed(plan.rule, queries.labels[query], panels.labels[position])
+        count += np.uint64(is_wanted & (queries.groups[query] != panels.groups[position]))
+        mask = np.uint32(mask & np.uint32(mask - 1))
+        following = np.uint32(records[index + np.uint64(1), _MASK])
+        index, mask = index + np.uint64(mask == 0), np.uint32(mask | following * (mask == 0))
+    return int(np.int64(count))
 
 
 @intrinsic
-def _screen_step(
-    _: Any,
-    queries: Any,
-    limits: Any,
-    listed: Any,
-    place: Any,
-    codes: Any,
-    biases: Any,
-    stages: Any,
-    panel: Any,
-    scores: Any,
-) -> Any:
-    """Score the bundle of queries at `listed[place]` against a step of rows, from a panel on.
-
-    Returns a bit mask of the members with hits, whose scores and masks are then in `scores`.
-    """
-    arguments = (queries, limits, listed, types.int64, codes, biases, stages, types.int64, scores)
-    return types.int64(*arguments), emitting(_emit_step)
+def _screen_step(_: Any, bundle: Any, step: Any, records: Any, count: Any) -> Any:
+    """Score a bundle of queries against a step of rows, add records of hits, and count them all."""
+    return types.int64(bundle, step, records, types.int64), emitting(_emit_step)
 
 
-def _emit_step(e: Emitter, *arguments: Any) -> Any:
-    queries, limits, listed, place, codes, biases, stages, panel, scores = arguments
-    op, last_stage = e.op, e.op.sub(e.size(limits, 1), I64(1))
-    members = [op.zext(e.item(listed, [op.add(place, I64(i))]), I64) for i in range(BUNDLE_QUERIES)]
+def _emit_step(e: Emitter, bundle: list[Any], step: list[Any], records: Any, n_records: Any) -> Any:
+    (queries, limits, listed, place, end), (lines, n_panels, stages, top, in_tile) = bundle, step
+    op, panel = e.op, e.op.udiv(top, I64(PANEL_ROWS))
+    places = [op.add(place, I64(index)) for index in range(BUNDLE_QUERIES)]
+    members = [op.zext(e.item(listed, [place]), I64) for place in places]
     sums = [[e.zeros(I32, _LANES) for _ in range(2)] for _ in members]
-    result, done = cgutils.alloca_once_value(op, I64(0)), op.append_basic_block("done")
+    count, done = cgutils.alloca_once_value(op, n_records), op.append_basic_block("done")
     with e.loop(I64(0), e.size(limits, 1)) as stage:
-        for half, vector in enumerate(_two_vectors(e, biases, panel, stage)):
+        start, stop = (e.item(stages, [op.add(stage, I64(i))]) for i in (0, 1))
+        size = op.add(op.sub(stop, start), I64(1))
+        first = op.add(op.mul(n_panels, op.add(start, stage)), op.mul(panel, size))
+        for half, vector in enumerate(_two_vectors(e, lines, first, size)):
             for halves in sums:
                 e.add_to(halves[half], vector)
-        start, stop = (e.item(stages, [op.add(stage, I64(i))]) for i in (0, 1))
         with e.loop(start, stop) as pair:
-            rows = _two_vectors(e, codes, panel, pair)
+            rows = _two_vectors(e, lines, op.add(op.add(first, I64(1)), op.sub(pair, start)), size)
             for member, halves in zip(members, sums, strict=True):
                 query = e.spread(e.item(queries, (member, pair)), _LANES)
                 for total, vector in zip(halves, rows, strict=True):
@@ -106,22 +96,24 @@ def _emit_step(e: Emitter, *arguments: Any) -> Any:
         passes = [_passes(e, limits, m, stage, s) for m, s in zip(members, sums, strict=True)]
         with op.if_then(cgutils.is_null(op, e.bits(reduce(op.or_, passes)))):
             op.branch(done)
-    for index, (member, halves) in enumerate(zip(members, sums, strict=True)):
-        both = e.pick(range(_STEP_ROWS), *map(op.load, halves))
-        limit = e.spread(e.item(limits, (member, last_stage)), _STEP_ROWS)
-        mask = e.bits(op.icmp_signed(">", both, limit))
-        e.store(scores, (index, 0), both)
-        op.store(op.trunc(mask, I32), e.address(scores, (index, _STEP_ROWS)))
-        bit = op.shl(op.zext(cgutils.is_not_null(op, mask), I64), I64(index))
-        op.store(op.or_(op.load(result), bit), result)
+    for place, member, halves in zip(places, members, sums, strict=True):
+        limit = e.item(limits, (member, op.sub(e.size(limits, 1), I64(1))))
+        allowed = op.select(op.icmp_signed("<", place, end), in_tile, I64(0))
+        scores = e.pick(range(_STEP_ROWS), *map(op.load, halves))
+        mask = op.and_(allowed, e.bits(op.icmp_signed(">", scores, e.spread(limit, _STEP_ROWS))))
+        index = op.load(count)
+        e.store(records, (index, 0), scores)
+        for field, value in ((_MASK, mask), (_QUERY, member), (_TOP, top)):
+            op.store(op.trunc(value, I32), e.address(records, (index, field)))
+        op.store(op.add(index, op.zext(cgutils.is_not_null(op, mask), I64)), count)
     op.branch(done)
     op.position_at_end(done)
-    return op.load(result)
+    return op.load(count)
 
 
-def _two_vectors(e: Emitter, array: Any, panel: Any, line: Any) -> list[Any]:
-    places = (divmod(row, PANEL_ROWS) for row in (0, _LANES))
-    return [e.load(array, (e.op.add(panel, I64(p)), line, lane), _LANES) for p, lane in places]
+def _two_vectors(e: Emitter, lines: Any, line: Any, to_next_panel: Any) -> list[Any]:
+    second = (e.op.add(line, to_next_panel), 0) if WIDE_VECTORS else (line, _LANES)
+    return [e.load(lines, index, _LANES) for index in ((line, 0), second)]
 
 
 def _dot_pairs(e: Emitter, left: Any, right: Any) -> Any:

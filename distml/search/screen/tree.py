@@ -73,7 +73,8 @@ def make_tree(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray, first_ro
     boxes = np.empty((len(nodes), 2, rows.shape[1]), rows.dtype)
     count, depth = _grow(columns, order, nodes, boxes)
     nodes, boxes = nodes[:count].copy(), boxes[:count].copy()
-    return Tree(first_row, order, labels[order], groups[order], columns, nodes, boxes, depth)
+    sides = labels[order].astype(np.int32), groups[order].astype(np.int32)
+    return Tree(first_row, order, *sides, columns, nodes, boxes, depth)
 
 
 def order_by_leaf(tree: Tree, points: np.ndarray) -> np.ndarray:

@@ -12,12 +12,11 @@ from distml.search.screen.codes import BALL_RADIUS, Screen, into_ball
 from distml.search.screen.metrics import COSINE, EUCLIDEAN, INNER_PRODUCT, on_sphere
 from distml.search.screen.tree import MOST_COLUMNS
 
-SAMPLE_ROWS = 4096
-N_PROBES = 64
+_SAMPLE_ROWS, _N_PROBES = 4096, 64
 
 _CENTRING_ROWS = 128
-_AXIS_COUNTS = np.array([16, 24, 32, 48, 64, 96, 128, 160, 192, 256, 320, 384])
-_ROWS_PER_AXIS = 12
+_AXIS_COUNTS = np.array([8, 12, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256, 320, 384])
+_ROWS_PER_AXIS, _STAGE_COLUMNS = 12, 16
 _FEWEST_FOR_TREES = 1000
 _FEWEST_CELLS, _MOST_CELLS = 16, 512
 _ROWS_PER_CELL, _QUERIES_PER_CELL = 96, 24
@@ -44,14 +43,7 @@ class Effort(NamedTuple):
         if not self.n_axes and self.n_cells == 1:
             return _CENTRING_ROWS
         wanted = max(_ROWS_PER_AXIS * self.n_axes, 8 * self.n_cells, 4 * _CENTRING_ROWS)
-        return min(wanted, SAMPLE_ROWS)
-
-
-class Probes(NamedTuple):
-    """Typical queries of a Euclidean search, and how far they look."""
-
-    rows: np.ndarray
-    squared_radii: np.ndarray
+        return min(wanted, _SAMPLE_ROWS)
 
 
 def effort_for(
@@ -73,34 +65,29 @@ def _affordable_axes(n_rows: int, n_queries: float, n_columns: int) -> int:
     """Count the axes that a quarter of a plain search can find and apply, or 0 if too few."""
     counts = np.minimum(_AXIS_COUNTS, n_columns).astype(float)
     counts[counts > 0.95 * n_columns] = n_columns
-    n_projected = n_rows + n_queries + 5 * np.minimum(_ROWS_PER_AXIS * counts, SAMPLE_ROWS)
+    n_projected = n_rows + n_queries + 5 * np.minimum(_ROWS_PER_AXIS * counts, _SAMPLE_ROWS)
     costs = 2 * n_projected * n_columns * counts + _EIGENVECTOR_COST * counts**3
     count = int(max(counts[costs <= n_queries * n_rows * n_columns / 4], default=0))
-    return count if count >= max(2 * _AXIS_COUNTS[0], min(n_columns / 2, 96)) else 0
+    return count if count >= max(16, min(n_columns / 2, _MOST_CELL_COLUMNS)) else 0
 
 
 def fit_screen(
     sample: np.ndarray,
     effort: Effort,
-    wanted: float | Probes,
+    hit_share: float,
     metric: int = EUCLIDEAN,
     longest: float | None = None,
 ) -> Screen:
-    """Suit a screen to some queries, or to queries that each find about a share of the rows."""
+    """Suit a screen to queries that each find about a share of the rows."""
     screen = _ball_around(sample[:: max(1, len(sample) // _CENTRING_ROWS)], metric, longest)
     if effort.has_trees:
         return screen._replace(has_trees=True)
     if effort == Effort() or len(sample) < 2 * _CENTRING_ROWS:
         return screen
-    if isinstance(wanted, Probes):
-        points, queries = into_ball(sample, screen), into_ball(wanted.rows, screen)
-        radii = wanted.squared_radii * screen.scale**2
-    else:
-        probes = np.s_[:: len(sample) // N_PROBES]
-        points = into_ball(np.delete(sample, probes, axis=0), screen)
-        queries = into_ball(sample[probes], screen, are_queries=True)
-        radii = _expected_radii(_distances(queries, points), wanted)
-    trial = _Trial(queries, points, radii)
+    probes = np.s_[:: len(sample) // _N_PROBES]
+    points = into_ball(np.delete(sample, probes, axis=0), screen)
+    queries = into_ball(sample[probes], screen, are_queries=True)
+    trial = _Trial(queries, points, _expected_radii(_distances(queries, points), hit_share))
     return _with_axes(screen, trial, effort) or _with_cells(screen, trial, effort.n_cells)
 
 
@@ -124,35 +111,31 @@ class _Trial(NamedTuple):
 
 
 def _with_axes(screen: Screen, trial: _Trial, effort: Effort) -> Screen | None:
-    """Take the leading axes with the least cost of screening and measuring, if any beat none."""
+    """Turn to the leading axes, if that lowers the cost of screening and measuring."""
     n_columns, most = trial.points.shape[1], min(effort.n_axes, len(trial.points))
     if not most:
         return None
     axes = _leading_axes(trial.points, most)
     turned = trial._replace(queries=trial.queries @ axes.T, points=trial.points @ axes.T)
-    counts = np.append(_AXIS_COUNTS[most > _AXIS_COUNTS + 4], most)
+    counts = np.append(_AXIS_COUNTS[most > 1.15 * _AXIS_COUNTS], most)
     shares = turned.shares_within(counts)
-    goes_on = 1 - (1 - shares) ** _INDEPENDENT_PAIRS
-    screening = np.cumsum(np.diff(counts, prepend=0) * np.append(1, goes_on[:-1]))
     needless = np.maximum(shares - trial.shares_within(np.array([n_columns])), 0)
-    if most < n_columns and (screening + needless * _hit_cost(n_columns))[-1] > 0.8 * n_columns:
+    goes_on = 1 - (1 - shares) ** _INDEPENDENT_PAIRS
+    screening = np.diff(counts, prepend=0) @ np.append(1, goes_on[:-1])
+    if screening + needless[-1] * (_HIT_COST + _HIT_COLUMN_COST * n_columns) > 0.9 * n_columns:
         return None
-    if screening[-1] > 0.9 * n_columns:
-        return None
-    stages = counts[:-1][goes_on[:-1] < 0.85]
-    cell_columns = min(counts[goes_on <= max(0.5, goes_on[-1])][0], _MOST_CELL_COLUMNS)
+    cell_columns = min(counts[np.argmin(counts + _HIT_COST * needless)], _MOST_CELL_COLUMNS)
     screen = _with_cells(screen, turned.leading(cell_columns), effort.n_cells)
-    share = screen.share * screening[-1] / most
-    return screen._replace(axes=axes, early_stages=tuple(stages.tolist()), share=float(share))
-
-
-def _hit_cost(n_columns: int) -> float:
-    return _HIT_COST + _HIT_COLUMN_COST * n_columns
+    # Cells leave only near pairs, and those pass a stage more often.
+    is_stage = (goes_on / screen.share**0.5 < 0.85) & (counts % _STAGE_COLUMNS == 0)
+    stages = tuple(counts[:-1][is_stage[:-1]].tolist())
+    share = float(screen.share * screening / most)
+    return screen._replace(axes=axes, early_stages=stages, share=share)
 
 
 def _with_cells(screen: Screen, trial: _Trial, count: int) -> Screen:
     """Add cells. Even if queries visit nearly all, they come to the nearest rows first."""
-    if count == 1:
+    if count == 1 or trial.points.shape[1] > _MOST_CELL_COLUMNS:
         return screen
     centres = fit_centres(trial.points, min(count, len(trial.points) // 2))
     share = share_visited(trial.queries, np.sqrt(np.maximum(trial.squared_radii, 0)), centres)

@@ -93,10 +93,10 @@ def _fill_from_tiles(
         while plan.tiles[tile, 2] < plan.tiles[tile, 3] and n_pairs < _BATCH_PAIRS:
             count = screen_tile(queries, panels, plan, tile, hits)
             for hit in range(count):
-                prefetch_row(rows, panels.order[hits.positions[min(hit + _LOOKAHEAD, count - 1)]])
+                prefetch_row(rows, panels.order[hits.found[min(hit + _LOOKAHEAD, count - 1), 1]])
                 query, row = (
-                    np.int64(hits.queries[hit]),
-                    np.int64(panels.order[hits.positions[hit]]),
+                    hits.found[hit, 0],
+                    np.int64(panels.order[hits.found[hit, 1]]),
                 )
                 distance = measure(queries.metric, queries.rows, query, rows, row)
                 batch.queries[n_pairs], batch.rows[n_pairs] = query, row
