@@ -29,6 +29,7 @@ from numba.core.compiler_lock import global_compiler_lock
 logger = logging.getLogger("distml")
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_COMPILING_MODULES = ("distml.kernels.jit", "distml.kernels.pipeline")
 
 # A lock ends with its process, so only one that is stopped makes others wait this long.
 _WAIT_SECONDS = 30
@@ -86,7 +87,8 @@ class KernelCache(NullCache):
         # Names say what a file holds, so installations can share NUMBA_CACHE_DIR.
         folder = os.environ.get("NUMBA_CACHE_DIR") or storage.locator.get_cache_path()
         versions = sys.version, numba.__version__, np.__version__, codegen.magic_tuple()
-        facts = [repr(versions), *_ingredients((self._dispatcher, signature), set())]
+        facts = [repr(versions), *map(_source_hash, _COMPILING_MODULES)]
+        facts += _ingredients((self._dispatcher, signature), set())
         digest = hashlib.sha256("\n".join(facts).encode()).hexdigest()[:32]
         return storage, Path(folder, f"{function.__module__}.{function.__name__}-{digest}.nbc")
 
@@ -135,7 +137,7 @@ def _ingredients(value: Any, seen: set[int]) -> Iterator[str]:
         for item in value:
             yield from _ingredients(item, seen)
     elif isinstance(value, types.BaseTuple):  # the type of an argument, whose name omits its fields
-        yield from _ingredients((getattr(value, "fields", ()), tuple(value)), seen)
+        yield from _ingredients([getattr(value, part, ()) for part in ("fields", "types")], seen)
         yield str(value)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype}{value.shape}{value.tobytes().hex()}"

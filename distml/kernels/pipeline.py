@@ -13,18 +13,25 @@ from numba.core.compiler import Compiler
 
 class _Kernel(JITCodeLibrary):
     def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if function.name.startswith("_ZN7cpython"):
-                function.attributes.add("noinline")
-                function.attributes.add("optnone")
+        for function in filter(_is_entry_point, module.functions):
+            function.attributes.add("noinline")
+            function.attributes.add("optnone")
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
-        """Leave it to the passes over the whole module."""
+        module.data_layout = self._codegen._data_layout
+        if not any(map(_is_entry_point, module.functions)):
+            super()._optimize_functions(module)
+
+
+def _is_entry_point(function: Any) -> bool:
+    return function.name.startswith("_ZN7cpython")
+
+
+class _Part(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-
-class _Part(_Kernel):
     def _optimize_final_module(self) -> None:
         """Leave it to the kernels that link this in."""
 

@@ -109,8 +109,8 @@ def emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def opened(kind: Any, value: Any) -> Any:
-            if isinstance(kind, types.BaseTuple):
-                return [*map(opened, kind, cgutils.unpack_tuple(builder, value))]
+            if isinstance(kind, types.Tuple | types.UniTuple):
+                return [*map(opened, kind.types, cgutils.unpack_tuple(builder, value))]
             is_array = isinstance(kind, types.Array)
             return (
                 _Array(kind, context.make_array(kind)(context, builder, value))
