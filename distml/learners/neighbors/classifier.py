@@ -183,6 +183,7 @@ class KNeighborsClassifier(Voting, BaseEstimator):
         self._weighing()
         with fitting(self, X) as rows:
             labels = encode_labels(y, len(rows), min_classes=min_classes, any_number=True)
-            self.rows_, (self.classes_, self.codes_) = owned(rows), labels
-            self._choose_voters(self.rows_, encode_groups(groups, len(rows)))
+            cached = rows.cached() if self.n_neighbors == "auto" else None  # which searches them
+            self.rows_, (self.classes_, self.codes_) = owned(rows, cached), labels
+            self._choose_voters(cached or self.rows_, encode_groups(groups, len(rows)))
         return self

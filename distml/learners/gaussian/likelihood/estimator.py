@@ -76,7 +76,7 @@ class GMMClassifier(QuadraticClassifier):
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
-            rows, codes, *_ = self._ordinary(rows, codes)
+            rows, codes, *_ = self._ordinary(rows.cached(), codes)
             estimate = self._fit_gaussians if self.n_components == 1 else self._fit_mixtures
             counts, self.means_, self.covariances_ = estimate(rows, codes)
         self.classes_, self.priors_ = classes, np.bincount(codes) / len(codes)
