@@ -107,7 +107,7 @@ def ordinary_rows(rows: Rows, codes: np.ndarray, name: str) -> Ordinary:
         if len(indices):
             warn_caller(f"{name} {verb} {_described(indices, fences.columns)}")
     if not stays.all():
-        kept = np.delete(np.arange(len(rows)), wild[~stays])
+        kept = np.delete(np.arange(len(rows), dtype=np.int32), wild[~stays])
         rows, codes = rows.select(kept), codes[kept]
     return Ordinary(fences.impute(rows) if stays.any() else rows, codes, wild[~stays], fences)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distml.kernels.jit import vector_kernel
+from distml.kernels.jit import kernel, vector_kernel
 
 # Counted for every transition, so that one which training lacks stays possible.
 _PRIOR_COUNT = 0.1
@@ -27,8 +27,16 @@ def previous_states(codes: np.ndarray, edges: np.ndarray, n_states: int) -> np.n
 def count_transitions(codes: np.ndarray, edges: np.ndarray, n_states: int) -> np.ndarray:
     """Return the probabilities of the transitions in labelled sequences."""
     counts = np.full((n_states + 1, n_states), _PRIOR_COUNT)
-    np.add.at(counts, (previous_states(codes, edges, n_states), codes), 1)
+    _add_transitions(codes, edges, counts)
     return counts / counts.sum(axis=1, keepdims=True)
+
+
+@kernel
+def _add_transitions(codes: np.ndarray, edges: np.ndarray, counts: np.ndarray) -> None:
+    for sequence in range(len(edges) - 1):
+        counts[-1, codes[edges[sequence]]] += 1
+        for row in range(edges[sequence] + 1, edges[sequence + 1]):
+            counts[codes[row - 1], codes[row]] += 1
 
 
 class TransitionMatrix(NamedTuple):

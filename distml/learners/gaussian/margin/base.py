@@ -1,5 +1,6 @@
 """What the large-margin estimators share: their options, their fit, and what it leaves."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,15 @@ from distml.learners.gaussian.margin.training_set import TrainingSet
 from distml.learners.gaussian.scores.classifier import QuadraticModel
 from distml.runtime.capacity import require_memory
 
+logger = logging.getLogger("distml.progress")
+
 # The share of the objective that may be spent on giving every metric a centroid.
 _RIDGE_SHARE = 1e-4
 
 _COPIES_IN_SOLVER = 24
+
+# With more entries of the matrices than this for each row, a margin is met whatever the labels.
+_MOST_ENTRIES_PER_ROW = 200
 
 
 class MarginModel(QuadraticModel):
@@ -60,9 +66,6 @@ class MarginModel(QuadraticModel):
         return Likelihood(self.n_components, self.random_state, self.prior_rows, may_damp=may_damp)
 
     def _fit_matrices(self, data: TrainingSet, groups: np.ndarray | None) -> None:
-        size = data.baseline.nbytes
-        what = f"a large-margin fit of {data.baseline.size:,} parameters"
-        require_memory(what, FEWER_COLUMNS, driver=_COPIES_IN_SOLVER * size, task=2 * size)
         weights = trace_weights(data.coordinates, self.whiten)
         trained = self._train(data, groups, weights)
         loss = trained.C * data.exact_loss(trained.matrices)
@@ -81,8 +84,18 @@ class MarginModel(QuadraticModel):
         trainer = Trainer(
             type(self).__name__, weights, solver, check_random_state(self.random_state)
         )
-        if self.max_iter == 0:
+        if self.max_iter == 0 or (self.C == "auto" and _has_too_few_rows(data)):
             return trainer.baseline(data, trainer.path[0] if self.C == "auto" else float(self.C))
+        size = data.baseline.nbytes
+        what = f"a large-margin fit of {data.baseline.size:,} parameters"
+        require_memory(what, FEWER_COLUMNS, driver=_COPIES_IN_SOLVER * size, task=2 * size)
         if self.C == "auto":
             return trainer.automatic(data, groups)
         return trainer.at(data, float(self.C))
+
+
+def _has_too_few_rows(data: TrainingSet) -> bool:
+    n_rows, size = len(data.rows), data.baseline.shape[-1]
+    if too_few := n_rows <= size or data.baseline.size > _MOST_ENTRIES_PER_ROW * n_rows:
+        logger.info("keeping maximum likelihood, as rows are few; for a margin, %s", FEWER_COLUMNS)
+    return too_few

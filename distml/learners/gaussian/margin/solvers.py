@@ -26,6 +26,9 @@ STEPS_ON_PATH = {"lbfgs": 5, "subgradient": 40}
 _STEPS_IN_ROUND = {"lbfgs": 12, "subgradient": 40}
 _LOOSE_TOL = 1e-2
 
+# Newton's step for each matrix alone overshoots, as rivals move too.
+_FIRST_STEP = 0.3
+
 # Added to every theta, so that the projection does not tie the linear terms to the metric.
 _HEADROOM = 1e6
 
@@ -170,7 +173,7 @@ def quasi_newton_steps(
     n_steps: int,
     tol: float,
 ) -> tuple[np.ndarray, float, int]:
-    """Run L-BFGS on square roots of the metrics, from a step of Newton's length.
+    """Run L-BFGS on square roots of the metrics, from a share of Newton's step.
 
     `first` holds the terms where the roots start, if they are known.
     """
@@ -185,8 +188,8 @@ def quasi_newton_steps(
         terms = smoothed(matrices)
         return terms.smoothed, pull_back(terms.gradient)
 
-    newton_step = float(np.linalg.norm(first_gradient))
-    end = lbfgs(evaluate, origin, max_steps=n_steps, tol=tol / 100, first_step=newton_step)
+    length = _FIRST_STEP * float(np.linalg.norm(first_gradient))
+    end = lbfgs(evaluate, origin, max_steps=n_steps, tol=tol / 100, first_step=length)
     return symmetric(roots(end.parameters)[0]), end.loss, end.n_steps
 
 

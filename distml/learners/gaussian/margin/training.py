@@ -59,8 +59,7 @@ class Trainer:
 
     def automatic(self, data: TrainingSet, groups: np.ndarray | None) -> Trained:
         """Go as far along the path as held-out rows advise, and end on all the rows."""
-        can_be_judged = len(data.rows) > data.baseline.shape[-1]  # else any labels can be fitted
-        if not can_be_judged or (is_held_out := self._held_out(data, groups)) is None:
+        if (is_held_out := self._held_out(data, groups)) is None:
             return self.baseline(data, self.path[0])
         has_many = len(data.rows) >= _MANY_ROWS
         if has_many:

@@ -16,6 +16,7 @@ from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.owned import owned
 from distml.data.rows import Rows
+from distml.data.wild import ordinary_rows
 from distml.learners.metric.oasis.step_size import best_budget
 from distml.learners.metric.oasis.triplets import Triplets
 from distml.learners.metric.oasis.update import learn
@@ -140,6 +141,8 @@ class OASIS(Voting, BaseEstimator):
         check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_number("C", self.C, also=["auto"])
         check_number("margin", self.margin)
+        if not self.normalize:  # else no row is longer than another
+            rows, codes, *_ = ordinary_rows(rows, codes, type(self).__name__)
         count = _TRIPLETS_PER_ROW * len(rows) if self.n_triplets is None else self.n_triplets
         check_count("n_triplets", count)
         seed = check_random_state(self.random_state).randint(2**31)
