@@ -8,7 +8,7 @@ from timing import blas_kernels, race
 
 from distml.core.sampling import stratified_sample
 from distml.data.rows import Rows
-from distml.learners.metric.megm.objective import LeaveOneOut
+from distml.learners.metric.megm.objective import VoteError
 
 N_COLUMNS = 50
 COMPONENTS = np.eye(N_COLUMNS) / 2
@@ -22,7 +22,7 @@ def labelled_noise(n_rows):
 
 def megm_evaluation(X, codes, max_voters=None):
     voting = stratified_sample(codes, max_voters, np.random.RandomState(0))
-    return partial(LeaveOneOut(Rows.from_array(X), codes, voting), COMPONENTS)
+    return partial(VoteError(Rows.from_array(X), codes, voting), COMPONENTS)
 
 
 def nca_evaluation(X, codes):

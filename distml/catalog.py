@@ -66,6 +66,9 @@ ESTIMATORS = {
     "MEGM": Entry(
         "learners.metric.megm.estimator", "megm", "nearest neighbours under the MEGM metric"
     ),
+    "NCA": Entry(
+        "learners.metric.nca.estimator", "nca", "a map of embeddings for search and retrieval"
+    ),
     "OneVsAllSVC": Entry(
         "learners.svm.one_vs_all", "svm", "one RBF SVM a class", title="Plain SVM"
     ),

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
 
 from distml import MEGM
+from distml.learners.metric.megm.objective import VoteError
 
 
 def slanted(n_rows, seed=0):
@@ -71,6 +72,33 @@ def test_units_do_not_matter(factor):
     X, y = slanted(100)
     scaled = MEGM().fit(X * factor, y).components_ * factor
     assert_allclose(scaled, MEGM().fit(X, y).components_, atol=0.02)
+
+
+def test_a_column_in_large_units_does_not_decide_the_metric():
+    X, y = load_wine(return_X_y=True)
+    data = X[::2], y[::2], X[1::2], y[1::2]
+    assert accuracy(np.asarray, *data) < 0.75
+    assert accuracy(MEGM().fit(*data[:2]).transform, *data) > 0.9
+
+
+def test_twins_in_a_group_do_not_vote_on_each_other():
+    (X, y), new = slanted(100), slanted(500, seed=1)
+    X, y, groups = np.repeat(X, 3, axis=0), np.repeat(y, 3), np.arange(300) // 3
+    leaked, grouped = (MEGM().fit(X, y, groups=given) for given in (None, groups))
+    assert accuracy(grouped.transform, X, y, *new) > accuracy(leaked.transform, X, y, *new) + 0.08
+
+
+def test_many_rows_are_fitted_on_a_sample(monkeypatch):
+    (X, y), sizes, evaluate = slanted(40_000), set(), VoteError.__call__
+
+    def counted(votes, components):
+        sizes.add(len(votes._table))
+        return evaluate(votes, components)
+
+    monkeypatch.setattr(VoteError, "__call__", counted)
+    model = MEGM(max_voters=100, tol=0.1).fit(X, y)
+    assert 9_900 < min(sizes) <= max(sizes) <= 30_000
+    assert accuracy(model.transform, X[:400], y[:400], X[-500:], y[-500:]) > 0.95
 
 
 def test_degenerate_columns_and_classes_give_a_finite_metric():

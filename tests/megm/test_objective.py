@@ -14,7 +14,7 @@ from scipy.special import softmax
 from distml.core.sampling import stratified_sample
 from distml.data.rows import Rows
 from distml.kernels.dense import typical_squared_distance
-from distml.learners.metric.megm.objective import Deformation, LeaveOneOut
+from distml.learners.metric.megm.objective import Deformation, VoteError
 
 seeds = st.integers(0, 10_000)
 
@@ -48,7 +48,7 @@ def test_error_and_gradient_match_a_loop(seed, n_components, max_voters, partiti
     X, codes, random = problem(seed)
     A, voting = random.normal(size=(n_components, 3)), stratified_sample(codes, max_voters, random)
     with dask.config.set({"distml.partition-rows": partition_rows}):
-        votes = LeaveOneOut(Rows.from_array(X), codes, voting)
+        votes = VoteError(Rows.from_array(X), codes, voting)
         (loss, gradient), alone = votes(A, precise=True), votes.error(A)
     loop = partial(error_by_loop, X, codes, voting)
     assert loss == alone == pytest.approx(loop(A), rel=1e-10)
@@ -58,7 +58,7 @@ def test_error_and_gradient_match_a_loop(seed, n_components, max_voters, partiti
 @given(seeds, st.booleans(), st.sampled_from([0.0, 1.5]), st.sampled_from([0.0, 0.7]))
 def test_penalised_gradient_matches_finite_differences(seed, diagonal, alpha, sparsity):
     X, codes, random = problem(seed)
-    error = partial(LeaveOneOut(Rows.from_array(X), codes, np.arange(len(X))), precise=True)
+    error = partial(VoteError(Rows.from_array(X), codes, np.arange(len(X))), precise=True)
     space = Deformation(random.normal(size=(2, 3)), diagonal, alpha, sparsity, len(X))
     point = space.random_parameters(seed)
     expected = finite_differences(lambda p: space.objective(error, p)[0], point)
@@ -71,7 +71,7 @@ def test_penalised_gradient_matches_finite_differences(seed, diagonal, alpha, sp
 def test_a_vector_stands_for_a_diagonal_map(seed, max_voters):
     X, codes, random = problem(seed)
     voting = stratified_sample(codes, max_voters, random)
-    error = partial(LeaveOneOut(Rows.from_array(X), codes, voting), precise=True)
+    error = partial(VoteError(Rows.from_array(X), codes, voting), precise=True)
     space = Deformation(random.normal(size=3), True, 0.0, 0.0, len(X))
 
     def loop(parameters):
@@ -94,7 +94,7 @@ def test_penalty_has_the_documented_prices():
 def test_float32_tiles_far_from_the_origin_agree_with_float64_over_many_strips():
     X, codes, random = problem(0, n_rows=700, n_columns=5)
     X, A, voting = (X + 1e4).astype(np.float32), random.normal(size=(5, 5)), np.arange(700)
-    error = LeaveOneOut(Rows.from_array(X), codes, voting)
+    error = VoteError(Rows.from_array(X), codes, voting)
     (loss, gradient), exact = error(A), error(A, precise=True)[1]
     assert loss == pytest.approx(error_by_loop(X.astype(float), codes, voting, A), rel=1e-5)
     assert_allclose(gradient, exact, atol=1e-3 * np.abs(exact).max())
@@ -103,7 +103,7 @@ def test_float32_tiles_far_from_the_origin_agree_with_float64_over_many_strips()
 def test_a_stray_row_spoils_neither_the_loss_nor_the_scale():
     X, codes, _ = problem(1, n_rows=60)
     X[17] += 1e4
-    loss, _ = LeaveOneOut(Rows.from_array(X), codes, np.arange(60))(np.eye(3))
+    loss, _ = VoteError(Rows.from_array(X), codes, np.arange(60))(np.eye(3))
     assert loss == pytest.approx(error_by_loop(X, codes, np.arange(60), np.eye(3)))
     rest = np.delete(X, 17, axis=0)
     assert typical_squared_distance(X) == pytest.approx(cdist(rest, rest, "sqeuclidean").mean())
@@ -112,7 +112,7 @@ def test_a_stray_row_spoils_neither_the_loss_nor_the_scale():
 def test_a_twin_with_another_label_votes_and_the_row_itself_does_not():
     X, codes = np.array([[0.0], [0.0], [9.0], [9.0]]), np.array([0, 1, 1, 1], np.int32)
     with dask.config.set({"distml.partition-rows": 1}):
-        loss, _ = LeaveOneOut(Rows.from_array(X), codes, np.arange(4))(np.eye(1))
+        loss, _ = VoteError(Rows.from_array(X), codes, np.arange(4))(np.eye(1))
     assert loss == pytest.approx(2 + 2)
 
 

@@ -87,7 +87,7 @@ def test_twins_in_a_group_do_not_make_the_kernel_narrow():
     X, y, groups = np.repeat(X, 5, axis=0), np.repeat(y, 5), np.arange(400) // 5
     model = GASVM(MEGM(max_iter=0), scaling="none")
     leaked = min(trial["error"] for trial in model.fit(X, y).trials_)
-    assert min(trial["error"] for trial in model.fit(X, y, groups).trials_) > leaked + 0.2
+    assert min(trial["error"] for trial in model.fit(X, y, groups=groups).trials_) > leaked + 0.2
 
 
 @pytest.mark.parametrize("per_class", [False, True])

@@ -14,7 +14,7 @@ import numpy as np
 from distml.core.sampling import stratified_sample
 from distml.data.rows import Rows
 from distml.learners.metric.megm.estimator import MEGM
-from distml.learners.svm.metrics import Learned, Recipe
+from distml.learners.svm.metrics import Learned, Recipe, groups_of
 from distml.learners.svm.pools import Settings
 from distml.learners.svm.samples import Sampler
 from distml.learners.svm.trials import Candidate, Hyperparameters, Trial, Validation
@@ -135,10 +135,14 @@ class Chooser:
             return best
         random, winner = np.random.RandomState(self.seed), best.candidate.recipe
         picked = training[stratified_sample(self.codes[training], self.metric_rows, random)]
-        rows, codes = self.rows.select(picked).cached(), self.codes[picked]
+        given = (
+            self.rows.select(picked).cached(),
+            self.codes[picked],
+            groups_of(self.groups, picked),
+        )
         richer = [one for one in self._learners()[:1] if repr(one) != repr(winner.learner)]
         recipes = [winner, *(winner._replace(learner=learner) for learner in richer)]
-        candidates = [Candidate(recipe, [[recipe.learn(rows, codes)]]) for recipe in recipes]
+        candidates = [Candidate(recipe, [[recipe.learn(*given)]]) for recipe in recipes]
         if not richer:
             return best._replace(candidate=candidates[0])
         return _best(self._try(validation, candidates, [best.hyperparameters]))

@@ -17,7 +17,7 @@ from distml.kernels.dense import as_matrix, typical_squared_distance
 from distml.learners.preprocessing.scaler import StandardScaler
 from distml.learners.svm.choice import MOST_LEARNED_COLUMNS, Choice, Chooser
 from distml.learners.svm.machines import KernelMachines
-from distml.learners.svm.metrics import Learned, Recipe, class_maps, not_a_linear_metric
+from distml.learners.svm.metrics import Learned, Recipe, class_maps, groups_of, not_a_linear_metric
 from distml.learners.svm.trials import Trial
 
 # By default a metric is learned from half of the rows, within these limits. Each class's own
@@ -103,6 +103,8 @@ class GASVM(KernelMachines):
     cache_size: float = 512.0
     random_state: Any = 0
 
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
     _stored = Stored(
         "scaling_",
         "metric_learner_",
@@ -115,7 +117,7 @@ class GASVM(KernelMachines):
         earlier={"n_landmarks_": None},
     )
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Choose the options, learn the metrics, and train the classes side by side.
 
         Parameters
@@ -137,7 +139,7 @@ class GASVM(KernelMachines):
             bounds, scaler = self._unit_bounds(data.codes), StandardScaler().fit(data.rows)
             groups = data.of(encode_groups(groups, len(rows)))
             choice = self._choose(data, groups, bounds, scaler.scale_, seed)
-            maps, histories = zip(*self._learn_maps(choice, data, seed), strict=True)
+            maps, histories = zip(*self._learn_maps(choice, data, groups, seed), strict=True)
             recipe, _, point, n_landmarks, sample = choice
             gammas = [point.gamma_for(typical_squared_distance(sample, A)) for A in maps]
             metrics = [gamma**0.5 * A for gamma, A in zip(gammas, maps, strict=True)]
@@ -192,15 +194,19 @@ class GASVM(KernelMachines):
         self.trials_ = [_described(trial) for trial in chooser.tried]
         return choice
 
-    def _learn_maps(self, choice: Choice, data: Ordinary, seed: int) -> list[Learned]:
+    def _learn_maps(
+        self, choice: Choice, data: Ordinary, groups: np.ndarray | None, seed: int
+    ) -> list[Learned]:
         """Return one map for all the machines, or one each."""
         recipe, max_rows = choice.recipe, self._metric_rows(len(data.rows))
         if choice.learned is not None or recipe.learner is None:
             return [choice.learned or (recipe.factors, [])]
         if self._has_many_metrics():
-            return class_maps(recipe, data.rows, data.codes, max_rows, seed)
+            return class_maps(recipe, data.rows, data.codes, groups, max_rows, seed)
         picked = stratified_sample(data.codes, max_rows, np.random.RandomState(seed))
-        return [recipe.learn(data.rows.select(picked), data.codes[picked])]
+        return [
+            recipe.learn(data.rows.select(picked), data.codes[picked], groups_of(groups, picked))
+        ]
 
     def _has_many_metrics(self) -> bool:
         return self.per_class and len(self.classes_) > 2

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from distml.core.sampling import stratified_sample
 from distml.data.rows import Rows
@@ -27,6 +28,11 @@ def not_a_linear_metric(learner: Any) -> ValueError:
     )
 
 
+def groups_of(groups: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    """Return the groups of some rows, if there are groups."""
+    return None if groups is None else groups[rows]
+
+
 class Recipe(NamedTuple):
     """Multiply the columns by `factors`, then apply a metric learner unless it is None."""
 
@@ -34,18 +40,22 @@ class Recipe(NamedTuple):
     factors: np.ndarray
     learner: Any = None
 
-    def learn(self, rows: np.ndarray | Rows, labels: np.ndarray) -> Learned:
+    def learn(
+        self, rows: np.ndarray | Rows, labels: np.ndarray, groups: np.ndarray | None
+    ) -> Learned:
         """Fit a copy of the learner on these rows."""
         if self.learner is None:
             return self.factors, []
         if isinstance(rows, Rows):
             scaled = rows.map(np.multiply, self.factors, tail=rows.shape[1:], dtype=np.float64)
-            return self._fitted(scaled.to_numpy() if fits(scaled.nbytes) else scaled, labels)
-        return self._fitted(rows * self.factors, labels)
-
-    def _fitted(self, scaled: np.ndarray | Rows, labels: np.ndarray) -> Learned:
+            X = scaled.to_numpy() if fits(scaled.nbytes) else scaled
+        else:
+            X = rows * self.factors
+        takes_groups = groups is not None and has_fit_parameter(self.learner, "groups")
         with screened():
-            learner = clone(self.learner).fit(scaled, labels)
+            learner = clone(self.learner).fit(
+                X, labels, **{"groups": groups} if takes_groups else {}
+            )
         if not hasattr(learner, "components_"):
             raise not_a_linear_metric(learner)
         return learner.components_ * self.factors, getattr(learner, "history_", [])
@@ -60,6 +70,7 @@ def class_maps(
     recipe: Recipe,
     rows: Rows,
     codes: np.ndarray,
+    groups: np.ndarray | None,
     max_rows: int | None,
     seed: int,
 ) -> list[Learned]:
@@ -73,11 +84,11 @@ def class_maps(
         task=16 * n_rows * rows.shape[1],
     )
 
-    def job(code: int) -> tuple[Rows, np.ndarray]:
+    def job(code: int) -> tuple[Rows, np.ndarray, np.ndarray | None]:
         sides = (codes == code).astype(np.int32)
         # A rare class would get too few rows if it only had its share.
         sample = stratified_sample(sides, max_rows, np.random.RandomState(seed), n_rows // 8)
-        return rows.select(sample), sides[sample]
+        return rows.select(sample), sides[sample], groups_of(groups, sample)
 
     def advance(state: _State) -> _State:
         batch = range(len(state.maps), n_classes)[: classes_per_round()]
@@ -86,5 +97,5 @@ def class_maps(
         history = (*state.history, {"classes left": n_left})
         return _State(maps=maps, history=history, stop_reason=None if n_left else "converged")
 
-    identity = (recipe, rows, codes, max_rows, seed)
+    identity = (recipe, rows, codes, groups, max_rows, seed)
     return list(run_rounds(advance, _State(), name="GASVM-metrics", identity=identity).maps)

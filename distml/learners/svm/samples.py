@@ -7,6 +7,7 @@ import numpy as np
 from distml.core.holdout import hold_out
 from distml.core.sampling import stratified_sample, turns
 from distml.data.rows import Rows
+from distml.learners.svm.metrics import groups_of
 
 _MOST_CLASSES, _FOLDS, _HELD_OUT_SHARE = 50, 4, 0.2
 
@@ -15,10 +16,11 @@ _TRAINS = -1
 
 
 class Sample(NamedTuple):
-    """Rows, and for each its class and fold. `bounds` are the machines' at C = 1, by class."""
+    """Rows, and for each its class, group and fold. `bounds` are the machines' at C = 1."""
 
     rows: np.ndarray
     codes: np.ndarray
+    groups: np.ndarray | None
     folds: np.ndarray
     bounds: np.ndarray
 
@@ -75,7 +77,13 @@ class Sampler:
     def _sample(self, picked: np.ndarray, folds: np.ndarray) -> Sample:
         bounds = self._bounds if len(self._bounds) == 1 else self._bounds[self._classes]
         codes = np.searchsorted(self._classes, self._codes[picked]).astype(np.int32)
-        return Sample(self._rows.take(picked), codes, folds, bounds[:, self._classes])
+        return Sample(
+            self._rows.take(picked),
+            codes,
+            groups_of(self._groups, picked),
+            folds,
+            bounds[:, self._classes],
+        )
 
 
 def _spared(folds: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy.special import expit
 from distml.data.rows import Rows
 from distml.kernels.dense import typical_squared_distance
 from distml.learners.svm.landmarks.descent import train_on_landmarks
-from distml.learners.svm.metrics import Learned, Recipe
+from distml.learners.svm.metrics import Learned, Recipe, groups_of
 from distml.learners.svm.outputs import Expansion, by_class
 from distml.learners.svm.pools import Problem, Settings, joined, solve_pool
 from distml.learners.svm.samples import Sample
@@ -19,8 +19,9 @@ from distml.optim.checkpoint import remembered
 from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.jobs import side_by_side
 
-# A usual lead over the best rival class counts as 0.03% of an error, and a tie as half.
-_STEEPNESS = 8.0
+# A usual lead over the best rival class counts as 0.03% of an error, and a tie as half. Where
+# classes are apart, it is from one side of the margin to the other.
+_STEEPNESS, _MARGIN = 8.0, 2.0
 
 # Machines this close to the optimum move a score far less than the draw of the rows does.
 _EXACT_TOL, _LANDMARK_TOL = 0.01, 0.05
@@ -83,10 +84,10 @@ class Validation(NamedTuple):
 
     def candidates(self, recipes: Sequence[Recipe], per_class: bool) -> list[Candidate]:
         """Learn each recipe's maps again in each fold."""
-        rows, codes, _, bounds = self.sample
+        rows, codes, groups, _, bounds = self.sample
         labelings = [(own > 0)[codes].astype(np.int32) for own in bounds] if per_class else [codes]
         folds, learners = self.sample.held_out(), [r for r in recipes if r.learner is not None]
-        jobs = [(r, rows, y, held) for r in learners for held in folds for y in labelings]
+        jobs = [(r, rows, y, groups, held) for r in learners for held in folds for y in labelings]
 
         def learn() -> list[Learned]:
             if len(jobs) == len(learners):  # a lone fit for each can use all the cores itself
@@ -125,7 +126,7 @@ class Validation(NamedTuple):
         self, candidates: Sequence[Candidate], grid: Sequence[Hyperparameters]
     ) -> np.ndarray:
         """Return shape (candidates, grid, machines, rows held out)."""
-        _, _, folds, bounds = self.sample
+        folds, bounds = self.sample.folds, self.sample.bounds
         places, jobs = [], []
         for index, candidate in enumerate(candidates):
             for held, maps in zip(self.sample.held_out(), candidate.maps, strict=True):
@@ -154,10 +155,12 @@ class Validation(NamedTuple):
 
     def _shares(self, outputs: np.ndarray) -> np.ndarray:
         """Each row counts by its cost in its own class's machine."""
-        _, codes, folds, bounds = self.sample
+        _, codes, _, folds, bounds = self.sample
         codes = codes[folds >= 0]
         weights = (np.abs(bounds[0]) if len(bounds) == 1 else bounds.max(axis=0))[codes]
-        errors = [[smoothed_errors(one, codes) for one in own] for own in outputs]
+        # Many rows are worth measuring the usual lead on, as it differs with the cost and the loss.
+        usual_lead = _MARGIN if folds.max() > 0 else None
+        errors = [[smoothed_errors(one, codes, usual_lead) for one in own] for own in outputs]
         return np.array(errors) * weights / weights.sum()
 
 
@@ -165,8 +168,14 @@ def _fills(n_rows: int, n_machines: int) -> bool:
     return n_rows <= _MOST_FILLED_ROWS or n_machines >= _MANY_MACHINES
 
 
-def _learned(recipe: Recipe, rows: np.ndarray, labels: np.ndarray, held: np.ndarray) -> Learned:
-    return recipe.learn(rows[~held], labels[~held])
+def _learned(
+    recipe: Recipe,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    held: np.ndarray,
+) -> Learned:
+    return recipe.learn(rows[~held], labels[~held], groups_of(groups, ~held))
 
 
 def _held_out_outputs(
@@ -177,7 +186,7 @@ def _held_out_outputs(
     bounds: np.ndarray,
 ) -> np.ndarray:
     """Train on the other rows, and return outputs of shape (machines, rows held out)."""
-    (rows, codes, _, _), settings, n_landmarks = validation
+    (rows, codes, *_), settings, n_landmarks = validation
     training, codes = rows[~held], codes[~held]
     metric = A * width.gamma_for(typical_squared_distance(training, A)) ** 0.5
     if n_landmarks:
@@ -192,13 +201,14 @@ def _held_out_outputs(
     return Expansion.of(vectors, weights, intercepts, metric).rounded(1e-4).outputs(rows[held])
 
 
-def smoothed_errors(outputs: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def smoothed_errors(
+    outputs: np.ndarray, codes: np.ndarray, usual_lead: float | None = None
+) -> np.ndarray:
     """Score outputs of shape (machines, rows): near 1 for a clear error, near 0 for none.
 
-    A count of errors is too coarse to choose by on a few hundred rows. Leads are measured against
-    their usual size, which differs with the cost and the loss.
+    A count of errors is too coarse to choose by on a few hundred rows.
     """
     outputs, rows = by_class(outputs).copy(), np.arange(len(codes))
     own, outputs[codes, rows] = outputs[codes, rows], -np.inf
     leads = own - outputs.max(axis=0)
-    return expit(-_STEEPNESS * leads / (np.abs(leads).mean() or 1.0))
+    return expit(-_STEEPNESS * leads / (usual_lead or np.abs(leads).mean() or 1.0))

@@ -5,13 +5,13 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from itertools import chain
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from distml.core.labels import encode_labels
+from distml.core.labels import encode_groups, encode_labels
 from distml.core.options import check_count, check_number
 from distml.core.sampling import stratified_sample
 from distml.core.stored import Stored
@@ -19,11 +19,22 @@ from distml.data.inputs import fitting, query_rows
 from distml.data.rows import Rows
 from distml.data.wild import ordinary_rows
 from distml.kernels.dense import as_matrix
-from distml.learners.metric.base import LinearMetric, initial_components
-from distml.learners.metric.megm.objective import Deformation, LeaveOneOut
+from distml.learners.metric.base import LinearMetric, evening_factors, initial_components
+from distml.learners.metric.lmnn.targets import groups_for_targets
+from distml.learners.metric.megm.objective import Deformation, VoteError
+from distml.learners.neighbors.voters import vote_mistakes
+from distml.optim.growing import check_max_samples, fit_on_sample
 from distml.optim.minimize import Minimum, minimize
 from distml.runtime.blas import single_blas_thread
 from distml.runtime.capacity import require_memory
+
+
+class _Fit(NamedTuple):
+    """A map of the user's columns, its error E on the rows that it learned from, and its run."""
+
+    components: np.ndarray
+    error: float
+    end: Minimum
 
 
 @dataclass(eq=False, repr=False)
@@ -44,7 +55,11 @@ class MEGM(LinearMetric, BaseEstimator):
     sparsity : float
         Pull towards zero. With a diagonal metric and alpha 0, a value of 1 drops useless columns.
     init : {"auto", "identity", "pca", "lda"} or ndarray of shape (n_components, n_features)
-        The starting map. "auto" is the identity, or with fewer components the principal axes.
+        The starting map. "auto" is the identity, or with fewer components the principal axes,
+        after shrinking any column whose units would decide the distance.
+    max_samples : int, "auto" or None
+        The rows to learn from. "auto" takes a sample that grows until held-out rows stop gaining,
+        or all of them if `max_voters` is None. None always takes all.
     max_voters : int or None
         With more rows than this, a fixed sample of them votes on all, so that the cost grows
         linearly. None lets every row vote.
@@ -59,13 +74,13 @@ class MEGM(LinearMetric, BaseEstimator):
     callback : callable or None
         Called as `callback(components, n_iter)` after each round. Returning True ends the fit.
     random_state : int, RandomState or None
-        Seeds the sample of voters and the restarts.
+        Seeds the samples and the restarts.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
     objective_ : float
-        The summed squared error of the training rows, among the voters, without the penalty.
+        The summed squared error of the rows learned from, among the voters, without the penalty.
     n_iter_ : int
     stop_reason_ : {"converged", "max_iter", "callback", "start"}
     history_ : list of dict
@@ -80,6 +95,7 @@ class MEGM(LinearMetric, BaseEstimator):
     diagonal: bool = False
     sparsity: float = 0.0
     init: Any = "auto"
+    max_samples: int | str | None = "auto"
     max_voters: int | None = 5000
     n_restarts: int = 0
     max_iter: int = 300
@@ -88,22 +104,26 @@ class MEGM(LinearMetric, BaseEstimator):
     callback: Callable[[np.ndarray, int], Any] | None = None
     random_state: Any = 0
 
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
     _stored = Stored(
         "objective_",
         "n_iter_",
         "stop_reason_",
         "history_",
         "set_aside_",
-        earlier={"set_aside_": ()},
+        earlier={"set_aside_": (), "max_samples": None},
     )
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Learn the metric.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
+        groups : array-like of shape (n_samples,), optional
+            Rows of a group, such as one recording's, do not vote on each other.
 
         Returns
         -------
@@ -114,8 +134,10 @@ class MEGM(LinearMetric, BaseEstimator):
             codes = encode_labels(y, len(rows))[1]
             self._check_size(*rows.shape)
             data = ordinary_rows(rows.cached(), codes, type(self).__name__)
-            self._learn(data.rows, data.codes)
-        self.set_aside_ = data.set_aside
+            fit = self._learn(data.rows, data.codes, data.of(encode_groups(groups, len(rows))))
+        self.components_, self.objective_ = as_matrix(fit.components), fit.error
+        self.n_iter_, self.history_ = fit.end.n_steps, list(fit.end.history)
+        self.stop_reason_, self.set_aside_ = fit.end.stop_reason, data.set_aside
         return self
 
     def objective(self, X: Any, y: Any) -> float:
@@ -123,35 +145,67 @@ class MEGM(LinearMetric, BaseEstimator):
         rows = query_rows(self, X).cached()
         codes = encode_labels(y, len(rows))[1]
         with single_blas_thread():
-            return LeaveOneOut(rows, codes, np.arange(len(rows))).error(self.components_)
+            return VoteError(rows, codes, np.arange(len(rows))).error(self.components_)
 
-    def _learn(self, rows: Rows, codes: np.ndarray) -> None:
+    def _learn(self, rows: Rows, codes: np.ndarray, groups: np.ndarray | None) -> _Fit:
+        """Fit on a sample that grows. Each descent begins where the last ended."""
         random = check_random_state(self.random_state)
+        is_even = isinstance(self.init, str) and self.init == "auto"
+        units = evening_factors(rows) if is_even else np.ones(rows.shape[1])
+
+        def fit(sample: np.ndarray | None, last: _Fit | None) -> _Fit:
+            if last is not None and last.end.stop_reason == "callback":
+                return last
+            if sample is None:
+                return self._fit_rows(rows, codes, groups, units, last, random)
+            own = None if groups is None else groups[sample]
+            return self._fit_rows(rows.select(sample), codes[sample], own, units, last, random)
+
+        def mistakes(model: _Fit, sample: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+            return vote_mistakes(rows, codes, as_matrix(model.components), sample, held_out)
+
+        is_whole = self.max_samples == "auto" and self.max_voters is None
+        max_samples = None if is_whole else self.max_samples
+        return fit_on_sample(fit, mistakes, codes, groups, random, max_samples)
+
+    def _fit_rows(
+        self,
+        rows: Rows,
+        codes: np.ndarray,
+        groups: np.ndarray | None,
+        units: np.ndarray,
+        last: _Fit | None,
+        random: np.random.RandomState,
+    ) -> _Fit:
+        """The descent sees the columns multiplied by `units`."""
+        if (units != 1).any():
+            rows = rows.map(np.multiply, units, tail=rows.shape[1:], dtype=np.float64, rowwise=True)
+        rows = rows.cached()
         start = initial_components(self.init, self.n_components, rows, codes)
-        last = self._last_components(start.shape)
-        if (
-            self.diagonal
-            and len(start) == rows.shape[1]
-            and np.array_equal(start, np.eye(len(start)))
-        ):
-            start, last = np.diag(start), last if last is None else np.diag(last)
+        first = self._last_components(start.shape) if last is None else as_matrix(last.components)
+        first = first if first is None else first / units
+        if self.diagonal and len(start) == len(units) and np.array_equal(start, np.eye(len(start))):
+            start, first = np.diag(start), first if first is None else np.diag(first)
         voting = stratified_sample(codes, self.max_voters, random)
-        votes = LeaveOneOut(rows, codes, voting)
+        votes = VoteError(rows, codes, voting, groups_for_targets(codes, groups, 1))
         space = Deformation(
             votes.best_multiple(start), self.diagonal, self.alpha, self.sparsity, len(rows)
         )
         starts = chain(
-            [space.parameters(space.start if last is None else last)],
+            [space.parameters(space.start if first is None else first)],
             map(space.random_parameters, random.randint(2**31, size=self.n_restarts).tolist()),
         )
-        best = self._descend(space, votes, starts, identity=(self, rows, codes, voting))
-        components = space.components(best.parameters)
-        self.components_, self.objective_ = as_matrix(components), votes.error(components)
-        self.stop_reason_ = best.stop_reason
-        self.n_iter_, self.history_ = best.n_steps, list(best.history)
+        end = self._descend(space, votes, starts, units, (self, rows, codes, groups, voting))
+        components = space.components(end.parameters)
+        return _Fit(components * units, votes.error(components), end)
 
     def _descend(
-        self, space: Deformation, votes: LeaveOneOut, starts: Iterable[np.ndarray], identity: tuple
+        self,
+        space: Deformation,
+        votes: VoteError,
+        starts: Iterable[np.ndarray],
+        units: np.ndarray,
+        identity: tuple,
     ) -> Minimum:
         """Return the lowest end of a descent from each start, with the steps and rounds of all."""
         best, n_steps, history = Minimum(parameters=np.empty(0)), 0, []
@@ -160,7 +214,7 @@ class MEGM(LinearMetric, BaseEstimator):
             if self.callback is None:
                 return None
             lowest = space.components(min(state, best, key=attrgetter("loss")).parameters)
-            return self.callback(as_matrix(lowest), n_steps + state.n_steps)
+            return self.callback(as_matrix(lowest * units), n_steps + state.n_steps)
 
         for number, start in enumerate(starts):
             end = minimize(
@@ -184,6 +238,7 @@ class MEGM(LinearMetric, BaseEstimator):
             check_number(name, getattr(self, name), zero_allowed=True)
         check_count("n_restarts", self.n_restarts, minimum=0)
         check_count("max_iter", self.max_iter, minimum=0)
+        check_max_samples(self.max_samples)
         check_count("max_voters", self.max_voters, minimum=2, also=[None])
         check_count("n_components", self.n_components, also=[None])
 

@@ -1,64 +1,35 @@
 """MEGM's objective: the leave-one-out error summed over all rows, and the pull to the start."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from distml.data.rows import Rows
-from distml.data.table import Table
-from distml.kernels.dense import central_point, typical_squared_distance
-from distml.learners.metric.megm.votes import Voters, gradient, vote_errors, vote_slopes
+from distml.kernels.dense import typical_squared_distance
+from distml.learners.metric.megm.votes import squared_error, vote_errors
+from distml.learners.metric.softmax.leave_one_out import LeaveOneOut
 from distml.optim.lbfgs import Objective
-
-# Squared distances that are off by this much change no vote by more than 0.1%.
-_TRAINING_TOLERANCE = 1e-3
 
 # E's usual curvature in one parameter, for each row a column. It only guides the solver.
 _CURVATURE = 0.1
 
 
-class LeaveOneOut:
+class VoteError(LeaveOneOut):
     """The error E of a vote among the rows at the increasing indices `voting`."""
 
-    def __init__(self, rows: Rows, codes: np.ndarray, voting: np.ndarray) -> None:
-        voters = rows.select(voting).to_numpy()
-        self._origin = central_point(voters)
-        self._voters = voters - self._origin
-        self._rounded_voters = self._voters.astype(np.float32)
-        positions = np.full(len(rows), -1, np.int32)
-        positions[voting] = np.arange(len(voting))
-        self._table, self._voter_codes = Table(rows, codes, positions), codes[voting]
-
-    def __call__(self, components: np.ndarray, precise: bool = False) -> tuple[float, np.ndarray]:
-        """Return E and dE/dA. Unless `precise`, tiles may be float32."""
-        voters = self._under(components, precise)
-        loss, *sums = self._sum(vote_slopes, voters)
-        return float(loss), gradient(voters, *sums)
+    def __init__(
+        self, rows: Rows, codes: np.ndarray, voting: np.ndarray, groups: np.ndarray | None = None
+    ) -> None:
+        super().__init__(rows, codes, voting, squared_error, groups=groups)
 
     def error(self, components: np.ndarray) -> float:
         """Return E alone, in float64."""
-        return float(self._sum(vote_errors, self._under(components, True), np.ones(1))[0])
+        return float(self.sum(vote_errors, self.under(components, True), np.ones(1))[0])
 
     def best_multiple(self, components: np.ndarray) -> np.ndarray:
         """Scale a map to the least error, over mean squared distances from 1 to 128."""
-        largest = components * np.sqrt(128 / typical_squared_distance(self._voters, components))
+        largest = components * np.sqrt(128 / typical_squared_distance(self.voters, components))
         scales = 2.0 ** np.arange(-7, 1)
-        errors = self._sum(vote_errors, self._under(largest, False), scales)
+        errors = self.sum(vote_errors, self.under(largest, False), scales)
         return largest * np.sqrt(scales[errors.argmin()])
-
-    def _under(self, components: np.ndarray, precise: bool) -> Voters:
-        if not precise:
-            with np.errstate(over="ignore", invalid="ignore"):  # which fail the test below
-                rough = Voters.under(
-                    components, self._rounded_voters, self._origin, self._voter_codes
-                )
-            if rough.points.float32_error() < _TRAINING_TOLERANCE:
-                return rough
-        return Voters.under(components, self._voters, self._origin, self._voter_codes)
-
-    def _sum(self, function: Callable[..., Any], voters: Voters, *more: Any) -> Any:
-        return self._table.reduce(function, voters, *more, leaf_rows=128)
 
 
 class Deformation:
