@@ -11,7 +11,7 @@ from distml.runtime.partitions import even_spans
 from distml.runtime.parts import Call, Deferred, Stream, as_part
 from distml.runtime.passes import collect
 from distml.runtime.placement import Pass
-from distml.runtime.settings import fits, thread_count
+from distml.runtime.settings import active_client, fits, setting, thread_count
 
 Item = TypeVar("Item")
 
@@ -52,6 +52,21 @@ def is_best_side_by_side(shape: tuple[int, int], shares: Sequence[float]) -> boo
 def in_groups(items: list[Item]) -> list[list[Item]]:
     """Cut items into one run for each thread, for jobs that can share a costly set-up."""
     return [items[start:stop] for start, stop in even_spans(len(items), thread_count())]
+
+
+def is_best_here(n_jobs: int) -> bool:
+    """Tell whether to call a job directly, so that it can share its own work among the threads."""
+    return n_jobs == 1 and not active_client()
+
+
+def jobs_per_round(per_thread: int = 32) -> int:
+    """Count the jobs to start at once. With checkpoints it is one a thread, so little is lost."""
+    return thread_count() * (1 if setting("checkpoint-dir") else per_thread)
+
+
+def rows_per_job(wanted: int) -> int:
+    """Limit the rows that a job takes at once to the user's `partition-rows`."""
+    return min(wanted, int(setting("partition-rows", wanted)))
 
 
 def _as_pass(function: Callable[..., Any], jobs: list[Sequence[Any]], size: int) -> Pass:

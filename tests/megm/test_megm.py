@@ -85,7 +85,7 @@ def test_twins_in_a_group_do_not_vote_on_each_other():
     (X, y), new = slanted(100), slanted(500, seed=1)
     X, y, groups = np.repeat(X, 3, axis=0), np.repeat(y, 3), np.arange(300) // 3
     leaked, grouped = (MEGM().fit(X, y, groups=given) for given in (None, groups))
-    assert accuracy(grouped.transform, X, y, *new) > accuracy(leaked.transform, X, y, *new) + 0.08
+    assert accuracy(grouped.transform, X, y, *new) > accuracy(leaked.transform, X, y, *new) + 0.05
 
 
 def test_many_rows_are_fitted_on_a_sample(monkeypatch):

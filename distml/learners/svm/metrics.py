@@ -10,11 +10,10 @@ from sklearn.utils.validation import has_fit_parameter
 from distml.core.sampling import stratified_sample
 from distml.data.rows import Rows
 from distml.data.wild import screened
-from distml.learners.svm.training import classes_per_round
+from distml.learners.metric.base import Embedding
 from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.capacity import require_memory
-from distml.runtime.jobs import side_by_side
-from distml.runtime.settings import fits
+from distml.runtime.jobs import jobs_per_round, side_by_side
 
 # A map of unscaled rows (one factor a column, or a matrix), and its learner's `history_`.
 Learned = tuple[np.ndarray, list[Any]]
@@ -47,8 +46,10 @@ class Recipe(NamedTuple):
         if self.learner is None:
             return self.factors, []
         if isinstance(rows, Rows):
-            scaled = rows.map(np.multiply, self.factors, tail=rows.shape[1:], dtype=np.float64)
-            X = scaled.to_numpy() if fits(scaled.nbytes) else scaled
+            scaled = rows.map(
+                np.multiply, self.factors, tail=rows.shape[1:], dtype=np.float64, rowwise=True
+            )
+            X = scaled.cached() if isinstance(self.learner, Embedding) else scaled.to_numpy()
         else:
             X = rows * self.factors
         takes_groups = groups is not None and has_fit_parameter(self.learner, "groups")
@@ -91,7 +92,7 @@ def class_maps(
         return rows.select(sample), sides[sample], groups_of(groups, sample)
 
     def advance(state: _State) -> _State:
-        batch = range(len(state.maps), n_classes)[: classes_per_round()]
+        batch = range(len(state.maps), n_classes)[: jobs_per_round()]
         maps = (*state.maps, *side_by_side(recipe.learn, map(job, batch)))
         n_left = n_classes - len(maps)
         history = (*state.history, {"classes left": n_left})

@@ -30,8 +30,7 @@ from distml.learners.svm.pools import (
 )
 from distml.learners.svm.solver import Machine, spread_rows
 from distml.optim.rounds import RoundState, run_rounds
-from distml.runtime.jobs import in_groups, side_by_side
-from distml.runtime.settings import active_client, setting, thread_count
+from distml.runtime.jobs import in_groups, is_best_here, jobs_per_round, rows_per_job, side_by_side
 
 # A first pool has about so many values, if each row counts as a little wider for its exponentials.
 # With fewer rows than the least, more sweeps would cost more than the smaller pools save.
@@ -40,8 +39,8 @@ _POOL_VALUES, _COLUMNS_PER_EXPONENTIAL, _SMALLEST_POOL = 3 * 2**17, 25, 2**11
 # Later rounds only add rows, so that they cannot go round in circles.
 _FORGETFUL_ROUNDS = 8
 
-# Enough for an even load. A pool holds memory for the whole round, and a shared kernel does not.
-_POOLS_PER_THREAD, _SHARERS_PER_THREAD = 32, 512
+# Classes that share all the rows hold no pool, so a round can take many more of them.
+_SHARERS_PER_THREAD = 512
 
 # So many classes advance in step and share a sweep's kernel values. Fixed, as it sets the bits.
 _TEAM_SIZE = 16
@@ -72,14 +71,6 @@ def train(
     return [Machine(*machine) for _, (_, machine, _) in sorted(state.started.items())]
 
 
-def classes_per_round(per_thread: int = _POOLS_PER_THREAD) -> int:
-    """With checkpoints, take one class a core, so that little work can be lost.
-
-    The result does not depend on this.
-    """
-    return thread_count() * (1 if setting("checkpoint-dir") else per_thread)
-
-
 @dataclass
 class _Trainer:
     rows: Rows
@@ -99,9 +90,9 @@ class _Trainer:
         started = {i: _Stage(pool, Machine(*m), n) for i, (pool, m, n) in state.started.items()}
         waiting = [i for i in range(len(self.bounds)) if i not in started or len(started[i].pool)]
         if len(self.metrics) == 1 and self.pool_size >= len(self.rows):
-            started |= self._solve_together(waiting[: classes_per_round(_SHARERS_PER_THREAD)])
+            started |= self._solve_together(waiting[: jobs_per_round(_SHARERS_PER_THREAD)])
         else:
-            teams = self._teams(waiting)[: math.ceil(classes_per_round() / self.team_size)]
+            teams = self._teams(waiting)[: math.ceil(jobs_per_round() / self.team_size)]
             batch = chain.from_iterable(teams)
             started |= self._renew({i: started.get(i) or self._first(i) for i in batch})
         n_left = len(self.bounds) - sum(not len(entry.pool) for entry in started.values())
@@ -116,7 +107,7 @@ class _Trainer:
         if self.is_filled or 2 * size >= n_rows:
             size = n_rows
         room = self.settings.kernel_bytes // (4 * n_columns)
-        return max(2, min(size, room, int(setting("partition-rows", n_rows))))
+        return max(2, rows_per_job(min(size, room)))
 
     def _fills(self, n_rows: int, n_machines: int) -> bool:
         shape = (n_rows, self.rows.shape[1])
@@ -133,7 +124,7 @@ class _Trainer:
         """Solve on all the rows. Filling a kernel is dear, so then each core gets one job."""
         groups = in_groups(batch) if self.is_filled else [[index] for index in batch]
         jobs = [(self.rows, self.codes, self._problem(group), self.is_filled) for group in groups]
-        if len(jobs) == 1 and not active_client():  # outside a job, its kernel can use the threads
+        if is_best_here(len(jobs)):
             machines = solve_pool(self.rows.to_numpy(), *jobs[0][1:])
         else:
             machines = list(chain.from_iterable(side_by_side(solve_pool, jobs)))
@@ -145,7 +136,7 @@ class _Trainer:
     def _renew(self, batch: dict[int, _Stage]) -> dict[int, _Stage]:
         """Solve each class on its pool, and sweep for its next one."""
         jobs = [self._job(index, last) for index, last in batch.items()]
-        if len(jobs) == 1 and not active_client():
+        if is_best_here(len(jobs)):
             solutions = [_solve_one(self.rows.take, *jobs[0])]
         else:
             solutions = side_by_side(_solve_one, [(self.lookup, *job) for job in jobs])

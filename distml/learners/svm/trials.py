@@ -133,9 +133,9 @@ class Validation(NamedTuple):
                 columns = np.flatnonzero(held[folds >= 0])
                 for points, machines, A in self._shared_work(grid, maps, int(np.sum(~held))):
                     stacked = np.vstack([grid[point].C * bounds[machines] for point in points])
-                    places.append((index, np.ix_(points, machines, columns)))
+                    places.append((index, np.ix_(np.array(points), np.array(machines), columns)))
                     jobs.append((self, held, A, grid[points[0]], stacked))
-        outputs = np.empty((len(candidates), len(grid), len(bounds), np.sum(folds >= 0)))
+        outputs = np.empty((len(candidates), len(grid), len(bounds), int(np.sum(folds >= 0))))
         found = side_by_side(_held_out_outputs, jobs)
         for (index, place), values in zip(places, found, strict=True):
             outputs[index][place] = values.reshape(np.broadcast(*place).shape)
