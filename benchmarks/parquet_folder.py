@@ -57,7 +57,7 @@ def main():
                 times.append(
                     run("train", arguments.learner, folder / source, "-o", model, "-q", *flags)
                 )
-        rows = np.asarray(distml.read_hdf5(folder / "rows.h5").X[:1000])
+        rows = distml.read_hdf5(folder / "rows.h5").X[:1000]
         predicted = [distml.load(folder / f"model-{source}.h5").predict(rows) for source in runs]
     assert np.array_equal(*predicted), "the models differ"
     for source, times in runs.items():

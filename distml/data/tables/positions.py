@@ -57,9 +57,8 @@ def _ways(sample: Sample, free: list[int], expected: Expected, *, has_label: boo
     if labels := [index for index in rest if is_label_name(names.name(index))]:
         ways.append(plain | {labels[-1]: "y"})
     elif len(rest) == expected.n_features + 1 and not has_label:
-        before = [
-            rest[index - rank] for rank, index in enumerate(sorted(roles)) if roles[index] == "y"
-        ]
+        places = [index - rank for rank, index in enumerate(sorted(roles)) if roles[index] == "y"]
+        before = [rest[place] for place in places if place < len(rest)]
         texts = [index for index in rest if sample.kind(index) == "text"]
         ways += [plain | {index: "y"} for index in (*before, *texts, rest[-1])]
     ways = [way for way in [*ways, plain] if len(way) == len(free) - expected.n_features]

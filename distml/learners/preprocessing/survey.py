@@ -93,7 +93,7 @@ def common_categories(
     n_lone, n_seen = np.sum(counts == 1), np.count_nonzero(counts)
     if n_lone > max(_FEW, counts.sum() / 2) or n_seen > max(_MANY, counts.sum() / 3):
         return [], False
-    codes = np.flatnonzero(counts > (n_lone > _FEW))
+    codes = np.flatnonzero(counts > (n_lone > _FEW)).tolist()
     kept = sorted(codes, key=lambda code: (-counts[code], words[code]))[:most]
     return sorted(words[code] for code in kept), bool(0 < len(kept) < n_seen)
 
