@@ -1,5 +1,6 @@
 """Folders of parts are read as Dask reads them: here, by workers in place, and at a URL."""
 
+import os
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -96,3 +97,17 @@ def test_a_folder_at_a_url(s3_url, either_way):
         assert_is(distml.read_data(source), TABLE.sort_values("label", kind="stable"))
     with pytest.raises(FileNotFoundError, match="no such file: s3://"):
         distml.read_data(f"{url}/absent")
+
+
+def test_workers_read_at_a_url_themselves(s3_url, client, monkeypatch):
+    def configure(options):
+        os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+        fsspec.config.conf["s3"] = options
+
+    client.run(configure, fsspec.config.conf["s3"])
+    dd.from_pandas(TABLE, npartitions=2).to_parquet("parts")
+    fsspec.filesystem("s3").put("parts", f"{s3_url}/for-workers", recursive=True)
+    monkeypatch.setattr(parquet, "_SMALL_BYTES", 0)
+    data = distml.read_data(f"{s3_url}/for-workers")
+    monkeypatch.setattr(parquet, "_opened", None)  # but only in this process
+    assert_is(data, TABLE)

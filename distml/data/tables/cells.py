@@ -1,6 +1,7 @@
 """Cells of text as words, numbers and dates, as people and spreadsheets write them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -146,7 +147,11 @@ def to_days(column: pa.Array, date_format: str, gaps: Sequence[str]) -> pa.Array
     if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
         ticks = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
         return pc.divide(ticks.cast(pa.float64(), safe=False), 86_400e6)
-    coded = words(column, gaps).dictionary_encode()
+    text = words(column, gaps)
+    if not date_format:
+        with suppress(pa.ArrowInvalid):  # the quick way, for ISO 8601 without zones
+            return to_days(text.cast(pa.timestamp("us")), "", ())
+    coded = text.dictionary_encode()
     days = [_days(word, date_format) for word in coded.dictionary.to_pylist()]
     if None in days:
         word, form = coded.dictionary[days.index(None)].as_py(), date_format or "%Y-%m-%d"

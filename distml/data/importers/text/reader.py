@@ -4,6 +4,7 @@ Python's `csv` takes over where a block is untidy, and finds the line of any fau
 """
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -114,7 +115,7 @@ def _by_arrow(
 ) -> list[pa.Array] | None:
     """Return None where Arrow might read more leniently than `split_rows`, or otherwise."""
     has_quotes = b'"' in text
-    if has_quotes and (dialect.delimiter == " " or b' "' in text or text.count(b'"') % 2):
+    if has_quotes and _has_untidy_quotes(text, dialect.delimiter):
         return None
     n_cells = max(dialect.width, len(dialect.sample[-1].cells))
     if dialect.delimiter == " ":
@@ -140,6 +141,14 @@ def _by_arrow(
         return None
     columns = table.combine_chunks().to_batches()[0].columns[: dialect.width]
     return None if _may_have_blank_row(columns) else columns
+
+
+def _has_untidy_quotes(text: bytes, delimiter: str) -> bool:
+    """Arrow takes a quote after a space as a letter, and closes an open one at the end."""
+    if delimiter == " " or text.count(b'"') % 2:
+        return True
+    after_space = rf'[{re.escape(delimiter)}\r\n] +"'.encode()
+    return b' "' in text and re.search(after_space, b"\n" + text) is not None
 
 
 def _may_have_blank_row(columns: list[pa.Array]) -> bool:
