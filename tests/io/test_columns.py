@@ -118,6 +118,10 @@ def test_arff_is_read_as_weka_reads_it(read):
     assert_array_equal(data.X, [[1.5, 0], [np.nan, 1], [2, np.nan]])
     assert (data.feature_names.tolist(), data.y.tolist()) == (["the size", "hue"], [-1, 1, 1])
     assert data.schema.codings[1].categories == ("red", "crème brûlée")
+    for row, message in (("2x,red,1", "line 11, column 1: '2x'"), ("2,red,1,7", "line 11 has 4")):
+        Path("bad.arff").write_bytes(Path("t.arff").read_bytes() + row.encode())
+        with pytest.raises(ValueError, match=message):
+            read("bad.arff")
 
 
 @pytest.mark.parametrize(
@@ -129,6 +133,7 @@ def test_arff_is_read_as_weka_reads_it(read):
         (lambda name: TABLE.to_csv(name, compression="zip"), "zip archive"),
         (lambda name: Path(name).write_bytes(b"RDX3\nX\n\0\0"), "R's own format"),
         (lambda name: Path(name).write_bytes(b"<!DOCTYPE html>\n<p>1,2"), "web page"),
+        (lambda name: Path(name).write_bytes(X.tobytes()), "binary"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_named_for_what_it_is(read, write, kind):

@@ -11,7 +11,7 @@ from distml.core.names import listed
 from distml.core.options import check_choice
 from distml.data.hdf5.families import PACKED, format_inside
 from distml.data.importers.npy import vecs_suffix
-from distml.data.importers.streams import open_bytes
+from distml.data.importers.streams import UTF16_MARKS, open_bytes
 from distml.data.layout import FORMATS, Layout
 from distml.data.locations import Location, file_system, is_folder, is_url, table_files
 from distml.data.paths import blamed_on
@@ -31,9 +31,10 @@ _SIGNATURES = {
     rb"\s*\S+([ \t]+(qid|\d+):[-+.\w]+)+[ \t]*([#\r\n]|\Z)",
 }
 _AS_TABLE = "save it as CSV or Parquet"
+_PICKLE = "a pickle, which could run code; save it as .npz or Parquet"
 _UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
-    rb"\x80[\x02-\x05]": "a pickle, which could run code; save it as .npz or Parquet",
+    rb"\x80[\x02-\x05]": _PICKLE,
     rb".{257}ustar": "a tar archive; unpack it",
     rb"7z\xbc\xaf|Rar!\x1a": "a 7-Zip or RAR archive; unpack it",
     rb"\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|\x1f\x9d": "packed by zstd, lz4 or compress; unpack it",
@@ -54,6 +55,7 @@ _UNREADABLE = {
     rb"%%MatrixMarket": "a Matrix Market file; save it with scipy.sparse.save_npz",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
 }
+_CONTROL = re.compile(rb"[\x02-\x08\x0e-\x19]")  # the others may be delimiters or line ends
 _IMAGE = re.compile(r"(?i)\.(png|jpe?g|p[bgpn]m|bmp|gif|tiff?|webp)$")
 
 
@@ -65,7 +67,8 @@ def format_of(path: Location, layout: Layout) -> str:
         check_choice("format", layout.format, tuple(FORMATS))
         return layout.format
     with blamed_on(path):
-        return _folder_format(path) if is_url(path) or path.is_dir() else _file_format(path)
+        is_file = not (is_url(path) or path.is_dir())
+        return _file_format(path, layout.encoding) if is_file else _folder_format(path)
 
 
 def _folder_format(folder: Location) -> str:
@@ -100,7 +103,7 @@ def _size(path: Path) -> int:
     return path.stat().st_size
 
 
-def _file_format(path: Path) -> str:
+def _file_format(path: Path, encoding: str = "utf-8") -> str:
     if h5py.is_hdf5(path) or path.suffix.lower() in (".h5", ".hdf5", ".h5ad"):
         return "netcdf" if (inside := format_inside(path)) == PACKED else inside
     if vecs_suffix(path):
@@ -111,15 +114,27 @@ def _file_format(path: Path) -> str:
         return "matlab"
     if start.startswith(b"PK\x03\x04"):
         return _zip_format(path)
-    for signature, kind in _UNREADABLE.items():
-        if re.match(signature, start, re.DOTALL):
-            raise ValueError(f"it is {kind}")
-    if path.suffix.lower() == ".parquet" and not start:
-        raise ValueError("it is empty, so its writer did not finish")
+    _refuse_if_unreadable(path, start)
     if path.name.lower().removesuffix(".gz").endswith(".arff"):  # its comments may be very long
         return "arff"
     start = start if len(start) < 4096 else start.rstrip(b"0123456789+-.:eE")
-    return next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, start)), "csv")
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, start):
+            return name
+    is_wide_text = encoding != "utf-8" or start.startswith(UTF16_MARKS)
+    if not is_wide_text and len(_CONTROL.findall(start)) > 2 + len(start) / 100:
+        raise ValueError("it is binary, and of no format that distml knows")
+    return "csv"
+
+
+def _refuse_if_unreadable(path: Path, start: bytes) -> None:
+    for signature, kind in _UNREADABLE.items():
+        if re.match(signature, start, re.DOTALL):
+            raise ValueError(f"it is {kind}")
+    if path.suffix.lower() in (".pkl", ".pickle", ".joblib"):
+        raise ValueError(f"it is {_PICKLE}")
+    if path.suffix.lower() == ".parquet" and not start:
+        raise ValueError("it is empty, so its writer did not finish")
 
 
 def _zip_format(path: Path) -> str:

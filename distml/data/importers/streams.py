@@ -15,7 +15,7 @@ from isal import igzip
 
 BLOCK_BYTES = 2**22
 _MAX_LINE_BYTES = 2**26
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 _OPENERS: dict[bytes, Any] = {
     rb"\x1f\x8b": igzip.open,
@@ -44,7 +44,7 @@ def open_text(path: Path, encoding: str) -> IO[str]:
     mark = file.read(2)
     file.seek(0)
     if encoding == "utf-8":
-        encoding = "utf-16" if mark in _UTF16_MARKS else "utf-8-sig"
+        encoding = "utf-16" if mark in UTF16_MARKS else "utf-8-sig"
     return io.TextIOWrapper(file, encoding)
 
 
@@ -89,7 +89,7 @@ def _utf8_chunks(path: Path, encoding: str) -> Iterator[bytes]:
     with open_bytes(path) as file:
         chunks: Iterator[bytes] = iter(lambda: file.read(BLOCK_BYTES), b"")
         chunks = chain([first := next(chunks, b"")], chunks)
-        if is_utf8 and first.startswith(_UTF16_MARKS):
+        if is_utf8 and first.startswith(UTF16_MARKS):
             is_utf8, encoding = False, "utf-16"
         if not is_utf8:
             chunks = map(str.encode, codecs.iterdecode(chunks, encoding))

@@ -48,8 +48,8 @@ def names_rows(sample: Sample, index: int) -> bool:
     counts_up = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
     if not (index == 0 or is_named or counts_up):
         return False
-    is_short_count = counts_up and not name and index == 0 and len(values) > 5
-    return is_counter(values) or bool(is_short_count and (np.diff(values) == 1).all())
+    is_rising = index == 0 and (is_named or not name) and (np.diff(values) > 0).all()
+    return is_counter(values) or bool(is_rising and len(values) >= (6 if counts_up else 12))
 
 
 def plain_label(sample: Sample, free: list[int]) -> int | None:
