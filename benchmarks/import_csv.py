@@ -41,13 +41,13 @@ def write_table(path, gigabytes, n_columns=39):
 
 
 def run(command):
-    """Return the seconds and the peak megabytes of a command."""
+    """Return the seconds, the CPU seconds and the peak megabytes of a command."""
     started = time.perf_counter()
     process = subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def last_rows(path):
@@ -78,8 +78,8 @@ def main():
     assert all(content == contents[0] for content in contents), "the files differ"
     print(f"{arguments.gigabytes:g} GB, shape {contents[0][0]}, {os.cpu_count()} cores")
     for name, results in runs.items():
-        seconds, megabytes = map(statistics.median, zip(*results, strict=True))
-        print(f"{name:32} {seconds:6.2f} s {megabytes:7.0f} MB")
+        seconds, cpu, megabytes = map(statistics.median, zip(*results, strict=True))
+        print(f"{name:32} {seconds:6.2f} s {cpu:6.2f} s of CPU {megabytes:7.0f} MB")
 
 
 if __name__ == "__main__":
