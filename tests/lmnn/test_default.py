@@ -1,7 +1,5 @@
 """The default recipe: the nearest impostors, targets that follow the metric, and samples."""
 
-from functools import partial
-
 import cvxpy as cp
 import numpy as np
 import oracles
@@ -11,7 +9,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import distml
-from distml.optim.growing import fit_on_sample
 
 
 def nearest_objective(points, y, groups, n_impostors, C):
@@ -65,7 +62,18 @@ def test_each_way_of_asking_for_the_papers_triples_gives_them_all():
 def test_ties_do_not_multiply_the_pairs():
     random = np.random.default_rng(0)
     X, y = (random.random((1500, 20)) < 0.02).astype(float), random.integers(2, size=1500)
-    assert max(record["pairs"] for record in distml.LMNN().fit(X, y).history_) <= 30 * 1500
+    assert max(record["pairs"] for record in distml.LMNN().fit(X, y).history_) <= 20 * 1500
+
+
+def test_many_overlapping_classes_get_enough_impostors_to_learn_from():
+    random = np.random.default_rng(0)
+    y = np.arange(4000) % 150
+    X = np.hstack([random.normal(size=(150, 6))[y], np.zeros((4000, 8))])
+    X += random.normal(size=X.shape)
+    model = distml.LMNN().fit(X[:2000], y[:2000])
+    weights = np.diag(model.get_mahalanobis_matrix())
+    assert model.n_impostors_ > 20
+    assert weights[:6].min() > 1.5 * weights[6:].max()
 
 
 def test_near_copies_in_groups_do_not_hide_the_metric():
@@ -90,8 +98,7 @@ def test_a_class_in_one_group_still_has_targets():
 @pytest.mark.parametrize("name", ["LMNNClassifier", "MultiMetricLMNN", "KernelLMNN"])
 def test_many_rows_are_learned_from_a_growing_sample(name, monkeypatch):
     X, y = oracles.blobs(4000, 3, spread=2)
-    small = partial(fit_on_sample, first_rows=90)
-    monkeypatch.setattr("distml.learners.metric.lmnn.learning.fit_on_sample", small)
+    monkeypatch.setattr("distml.learners.metric.lmnn.learning._MOST_FIRST_ROWS", 90)
     model = getattr(distml, name)(**{"n_landmarks": 20} if name == "KernelLMNN" else {})
     sizes = [record["anchors"] for record in model.fit(X, y).history_]
     assert sizes == sorted(sizes)

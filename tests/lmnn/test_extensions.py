@@ -101,7 +101,7 @@ def test_class_metrics_have_the_loss_and_gradient_of_a_loop(n_impostors):
     with dask.config.set({"distml.partition-rows": 8}):
         sweeper = Sweeper(as_rows(X), y.astype(np.int32), Rows.from_array(targets), 2, n_impostors)
         keeping = Keeping(as_rows(X.astype(np.float32)), Hinge(False), 0.5, 1.1, np.inf)
-        pieces, exact, _ = sweeper.working_set(sweeper.anchors(), matrices, keeping)
+        pieces, exact, _ = sweeper.working_set(matrices, keeping)
         loss, gradient = pieces.reduce(terms)
     assert exact == pytest.approx(objective(matrices), 1e-12)
     assert loss == pytest.approx(objective(matrices), 1e-5)
@@ -129,9 +129,11 @@ def test_a_linear_kernel_is_plain_lmnn():
 def test_with_every_row_a_landmark_it_is_lmnn_on_kernel_pca():
     X, y = oracles.blobs(45)
     coordinates = KernelPCA(kernel="rbf", gamma=0.05).fit_transform(X)
-    expected = distml.LMNN().fit_transform(coordinates, y)
+    expected = distml.LMNN(n_impostors=None).fit_transform(coordinates, y)
     assert_allclose(
-        pdist(distml.KernelLMNN(gamma=0.05).fit_transform(X, y)), pdist(expected), atol=0.02
+        pdist(distml.KernelLMNN(gamma=0.05, n_impostors=None).fit_transform(X, y)),
+        pdist(expected),
+        atol=0.02,
     )
 
 

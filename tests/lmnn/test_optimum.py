@@ -77,7 +77,7 @@ def test_gradients_match_finite_differences(power):
     L = 0.4 * np.random.default_rng(0).standard_normal((2, 3))
     sweeper = Sweeper(as_rows(X), y.astype(np.int32), Rows.from_array(targets))
     keeping = Keeping(as_rows(X.astype(np.float32)), hinge, 0.0, 1.1, np.inf)
-    triples = sweeper.working_set(sweeper.anchors(), L, keeping)[0].reduce(next).triples
+    triples = sweeper.working_set(L, keeping)[0].reduce(next).triples
 
     def push(flat):
         both, pull = (
@@ -101,22 +101,23 @@ def test_wide_rows_reach_the_optimum_of_their_span():
     assert wide.objective_ == pytest.approx(reference.objective_, rel=0.01)
 
 
-def test_a_settled_sample_is_scored_with_every_anchor(monkeypatch):
+def test_a_settled_sample_is_scored_over_all_pairs(monkeypatch):
     X, y = oracles.blobs(1600, 3, spread=1)
     optimum = Fixed().fit(X, y).objective_
-    monkeypatch.setattr("distml.learners.metric.lmnn.training.first_sample_size", lambda *_: 100)
+    monkeypatch.setattr("distml.learners.metric.lmnn.training.first_fold_count", lambda *_: 16)
     model = Fixed(tol=0.03).fit(X, y)
-    assert [record["anchors"] for record in model.history_[-2:]] == [400, 1600]
+    assert [record.get("folds") for record in model.history_[-2:]] == [4, None]
     assert model.history_[-1]["pairs"] == 0
     assert model.objective_ == pytest.approx(model.objective(X, y), rel=1e-9)
     assert model.objective_ == pytest.approx(optimum, rel=0.03)
 
 
-def test_growing_samples_end_at_the_objective_of_all_anchors(monkeypatch):
-    X, y = oracles.blobs(17_000, 3, spread=4)
+def test_growing_samples_of_the_pairs_end_at_the_optimum_of_all(monkeypatch):
+    X, y = oracles.blobs(9000, 3, n_classes=9, spread=0.5)
     sampled = Fixed().fit(X, y)
-    monkeypatch.setattr(
-        "distml.learners.metric.lmnn.training.first_sample_size", lambda n_rows, _: n_rows
-    )
-    assert [sampled.history_[end]["anchors"] for end in (0, -1)] == [4250, 17_000]
-    assert sampled.objective_ == pytest.approx(Fixed().fit(X, y).objective_, rel=2e-3)
+    monkeypatch.setattr("distml.learners.metric.lmnn.training.first_fold_count", lambda *_: 1)
+    whole = Fixed().fit(X, y)
+    first, exact = sampled.history_[0], whole.history_[0]
+    assert first["pairs"] * first["folds"] == pytest.approx(exact["pairs"], rel=0.02)
+    assert first["objective"] == pytest.approx(exact["objective"], rel=0.02)
+    assert sampled.objective_ == pytest.approx(whole.objective_, rel=2e-4)

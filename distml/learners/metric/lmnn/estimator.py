@@ -27,7 +27,7 @@ from distml.runtime.blas import single_blas_thread
 from distml.runtime.capacity import require_memory
 
 # What the options and attributes that older model files lack were then.
-EARLIER = {"n_impostors": None, "max_samples": None, "set_aside_": ()}
+EARLIER = {"n_impostors": None, "max_samples": None, "n_impostors_": None, "set_aside_": ()}
 
 
 @dataclass(eq=False, repr=False)
@@ -53,8 +53,8 @@ class LMNN(LinearMetric, BaseEstimator):
     n_components : int or None
         Rows of L. None keeps as many as there are columns.
     n_impostors : int, None or "auto"
-        How many of each row's nearest rows of other classes can be impostors. None is all of them,
-        and "auto" is 30.
+        How many of each row's nearest rows of other classes can be impostors. None is all of them.
+        "auto" is 20, doubled up to 320 while so few would let the metric collapse.
     n_target_updates : int, None or "auto"
         How many times to converge, and then choose the targets again under the learned metric.
         None and "auto" choose them in every round.
@@ -72,8 +72,8 @@ class LMNN(LinearMetric, BaseEstimator):
         The most solver steps.
     tol : float or "auto"
         Stop when an exact sweep leaves less than about this share of the objective to gain.
-        "auto" is 0.01. For the paper's triples it is 0.001 up to 250,000 rows, and 0.0001 below
-        100,000 values.
+        "auto" is 0.05. For the paper's triples it is 0.001, but 0.0001 below 100,000 values and
+        0.01 above 250,000 rows.
     early_stopping : bool
         Hold out rows, and keep the metric that classifies them best.
     validation_fraction : float
@@ -91,13 +91,15 @@ class LMNN(LinearMetric, BaseEstimator):
     objective_ : float or None
         The pull and push terms that were minimised. With all impostors, that is `objective(X, y)`
         for the last targets. None if rows were held out or not sampled.
+    n_impostors_ : int or None
     set_aside_ : ndarray of int
         The rows that were not learned from, as they hold wild values.
     n_iter_ : int
     stop_reason_ : {"converged", "max_iter", "early_stopping", "callback"}
     history_ : list of dict
         For each sweep: the "objective" with its penalty, the "anchors" swept, the "pairs" kept
-        and the "steps" before it. With early stopping, the "validation_error" too.
+        and the "steps" before it. A sweep of one pair in several has that number of "folds", and
+        early stopping adds the "validation_error".
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
@@ -122,7 +124,13 @@ class LMNN(LinearMetric, BaseEstimator):
     random_state: Any = 0
 
     _stored = Stored(
-        "objective_", "n_iter_", "stop_reason_", "history_", "set_aside_", earlier=EARLIER
+        "objective_",
+        "n_iter_",
+        "stop_reason_",
+        "history_",
+        "n_impostors_",
+        "set_aside_",
+        earlier=EARLIER,
     )
 
     def fit(self, X: Any, y: Any, *, targets: Any = None, groups: Any = None) -> Self:

@@ -56,14 +56,19 @@ def hinge_and_slope(violation: float, hinge: Hinge) -> tuple[float, float]:
 @lean_kernel
 def push_loss(
     to_targets: np.ndarray, anchors: np.ndarray, to_impostors: np.ndarray, gain: float, hinge: Hinge
-) -> float:
-    """Sum the hinge over (anchor, impostor) pairs, with every distance multiplied by `gain`."""
-    loss = 0.0
+) -> tuple[float, int]:
+    """Sum the hinge over (anchor, impostor) pairs, with every distance multiplied by `gain`.
+
+    Also count the pairs that add to it.
+    """
+    loss, n_pairs = 0.0, 0
     for pair in range(len(anchors)):
+        own = 0.0
         for place in range(to_targets.shape[1]):
             violation = MARGIN + gain * (to_targets[anchors[pair], place] - to_impostors[pair])
-            loss += hinge_and_slope(violation, hinge)[0]
-    return loss
+            own += hinge_and_slope(violation, hinge)[0]
+        loss, n_pairs = loss + own, n_pairs + (own > 0)
+    return loss, n_pairs
 
 
 def loss_and_gradient(

@@ -44,8 +44,8 @@ class KernelLMNN(Embedding, BaseEstimator):
     n_components : int or None
         Columns that `transform` gives. None keeps the whole span of the landmarks.
     n_impostors : int, None or "auto"
-        How many of each row's nearest rows of other classes can be impostors. "auto" is 30. None
-        is all of them, with fixed Euclidean targets.
+        How many of each row's nearest rows of other classes can be impostors. None is all of
+        them, with fixed Euclidean targets, and "auto" is as for `LMNN`.
     max_samples : int, None or "auto"
         About how many rows to learn from. None is all, and "auto" grows a sample until held-out
         rows stop gaining.
@@ -64,7 +64,7 @@ class KernelLMNN(Embedding, BaseEstimator):
     dual_components_ : ndarray of shape (n_components, n_landmarks)
         A row maps to these times its kernel values with the landmarks.
     gamma_ : float
-    objective_, set_aside_, n_iter_, stop_reason_, history_
+    n_impostors_, objective_, set_aside_, n_iter_, stop_reason_, history_
         As for `LMNN`.
     """
 
@@ -94,6 +94,7 @@ class KernelLMNN(Embedding, BaseEstimator):
         "stop_reason_",
         "history_",
         "set_aside_",
+        "n_impostors_",
         earlier=EARLIER,
     )
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from distml.data.rows import Rows
 from distml.learners.metric.lmnn.hinge import Hinge
-from distml.learners.metric.lmnn.objective import Scatter, Whitened, best_scale
+from distml.learners.metric.lmnn.objective import Scatter, Whitened
+from distml.learners.metric.lmnn.scale import best_scale
 from distml.learners.metric.lmnn.solvers import SOLVERS
 from distml.learners.metric.lmnn.span import Span
 from distml.learners.metric.lmnn.sweep import Sweeper
@@ -18,17 +19,20 @@ from distml.learners.metric.lmnn.targets import Labelled, find_targets, groups_f
 from distml.learners.metric.lmnn.training import Training, TrainingState, default_tol
 from distml.learners.neighbors.voters import wrong_votes
 from distml.learners.preprocessing.linear import central_row, project
-from distml.optim.growing import fit_on_sample
+from distml.optim.growing import FIRST_ROWS, fit_on_sample
 
 logger = logging.getLogger(__name__)
 
-_USUAL_IMPOSTORS = 30
+# Held-out rows err least with the fewest impostors that keep the metric from collapsing.
+_IMPOSTOR_COUNTS = (20, 40, 80, 160, 320)
+
+_MOST_FIRST_ROWS = 25_000
 
 
 class Recipe(NamedTuple):
     """Which triples count, among which rows. None is no limit."""
 
-    n_impostors: int | None
+    impostor_counts: tuple[int | None, ...]
     n_target_updates: int | None
     max_samples: int | str | None
 
@@ -42,17 +46,18 @@ class Recipe(NamedTuple):
         kept, a metric does best against a few impostors by collapsing.
         """
         is_paper = is_eq_4 or n_impostors is None or n_target_updates not in ("auto", None)
+        counts: tuple[int | None, ...] = (n_impostors,)
         if n_impostors == "auto":
-            n_impostors = None if is_paper else _USUAL_IMPOSTORS
+            counts = (None,) if is_paper else _IMPOSTOR_COUNTS
         if n_target_updates == "auto":
             n_target_updates = 0 if is_paper else None
         if max_samples == "auto" and is_paper:
             max_samples = None
-        return cls(n_impostors, n_target_updates, max_samples)
+        return cls(counts, n_target_updates, max_samples)
 
     def groups(self, data: Labelled, k: int) -> np.ndarray | None:
         """Return the groups that neighbours must differ in. The paper's triples know of none."""
-        is_paper = self.n_impostors is None and self.n_target_updates is not None
+        is_paper = self.impostor_counts == (None,) and self.n_target_updates is not None
         return None if is_paper else groups_for_targets(data.codes, data.groups, k)
 
 
@@ -60,6 +65,7 @@ class Fit(NamedTuple):
     """A metric, and how it was reached."""
 
     components: np.ndarray
+    n_impostors: int | None
     objective: float | None
     n_iter: int
     stop_reason: str | None
@@ -67,9 +73,8 @@ class Fit(NamedTuple):
 
     @classmethod
     def of(cls, components: np.ndarray, training: Training, state: TrainingState) -> "Fit":
-        return cls(
-            components, training.objective(state), state.n_steps, state.stop_reason, state.history
-        )
+        figures = (training.objective(state), state.n_steps, state.stop_reason, state.history)
+        return cls(components, training.sweeper.n_impostors, *figures)
 
     def after(self, last: "Fit | None") -> "Fit":
         """Count the steps and the history of the fit that this one went on from."""
@@ -78,6 +83,7 @@ class Fit(NamedTuple):
         return self._replace(n_iter=last.n_iter + self.n_iter, history=last.history + self.history)
 
     def report_on(self, estimator: Any) -> None:
+        estimator.n_impostors_ = self.n_impostors
         estimator.objective_, estimator.n_iter_ = self.objective, self.n_iter
         estimator.stop_reason_, estimator.history_ = self.stop_reason, list(self.history)
 
@@ -88,6 +94,7 @@ def fit_enough_rows(
     data: Labelled,
     max_samples: int | str | None,
     random: np.random.RandomState,
+    n_parameters: int,
 ) -> Fit:
     """Run `fit(rows, last components)` on samples, while `mistakes(voters, queries, L)` fall."""
 
@@ -100,8 +107,10 @@ def fit_enough_rows(
     def held_out_mistakes(model: Fit, sample: np.ndarray, held_out: np.ndarray) -> np.ndarray:
         return mistakes(data.select(sample), data.select(held_out), model.components)
 
+    # Under a row for each parameter, more rows gain even where few errors cannot show it.
+    first_rows = int(np.clip(n_parameters, FIRST_ROWS, _MOST_FIRST_ROWS))
     return fit_on_sample(
-        fit_sample, held_out_mistakes, data.codes, data.groups, random, max_samples
+        fit_sample, held_out_mistakes, data.codes, data.groups, random, max_samples, first_rows
     )
 
 
@@ -124,7 +133,7 @@ class Learning:
 
     def run(self, data: Labelled) -> Fit:
         return fit_enough_rows(
-            self._fit, self._mistakes, data, self.recipe.max_samples, self.random
+            self._fit, self._mistakes, data, self.recipe.max_samples, self.random, self.start.size
         )
 
     def _mistakes(self, voters: Labelled, queries: Labelled, components: np.ndarray) -> np.ndarray:
@@ -138,9 +147,7 @@ class Learning:
         targets = self._first_targets(data, groups)
         span = Span.of(points, self.start)
         fixed = None if n_updates is None else targets
-        sweeper = Sweeper(
-            span.reduce_rows(points), codes, fixed, k, self.recipe.n_impostors, groups
-        )
+        sweeper = Sweeper(span.reduce_rows(points), codes, fixed, k, groups=groups)
         order = self.random.permutation(len(codes)).astype(np.int32)
         optimise = partial(self._optimise, data._replace(rows=points, features=None), span, order)
         fit = optimise(sweeper, targets, self.warm_start if last is None else last)
@@ -178,7 +185,11 @@ class Learning:
         options, start, C = self.options, span.reduce(span.start), float(self.options.C)
         scatter = Scatter.of(sweeper.rows, targets, data.wild)
         ordinary = order[~np.isin(order, data.wild)] if 0 < len(data.wild) < len(order) else order
-        scale = best_scale(sweeper, start, scatter, C, self.hinge, ordinary)
+        counts = self.recipe.impostor_counts
+        scale, count, pairs_each = best_scale(
+            sweeper, start, scatter, C, self.hinge, ordinary, counts
+        )
+        sweeper = replace(sweeper, n_impostors=count)
         space = Whitened.of(scatter, sweeper, scale * start, options.alpha / scale**2)
         tol = default_tol(sweeper) if options.tol == "auto" else float(options.tol)
 
@@ -195,5 +206,5 @@ class Learning:
         def callback(state: TrainingState) -> Any:
             return options.callback and options.callback(fit_at(state).components, state.n_steps)
 
-        first = space.first if last is None else span.reduce(last) @ space.inverse
+        first = training.first_state(None if last is None else span.reduce(last), pairs_each)
         return fit_at(training.run(first, "LMNN", options, callback))

@@ -25,7 +25,7 @@ from distml.learners.metric.lmnn.solvers import by_lbfgs
 from distml.learners.metric.lmnn.span import Span
 from distml.learners.metric.lmnn.sweep import Sweeper
 from distml.learners.metric.lmnn.targets import Labelled, find_targets, target_count
-from distml.learners.metric.lmnn.training import Training
+from distml.learners.metric.lmnn.training import Training, default_tol
 from distml.learners.neighbors.classifier import Voting
 from distml.learners.neighbors.voters import elected
 from distml.learners.preprocessing.linear import central_row, project
@@ -68,15 +68,16 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         How many principal axes of that space the classes' metrics use. None is all. So is "auto"
         up to two million parameters, and past that it keeps 95% of the variance.
     n_impostors : int, None or "auto"
-        How many of each row's nearest rows of other classes can be impostors. "auto" is 30. None
-        is all of them, with fixed targets.
+        How many of each row's nearest rows of other classes can be impostors. None is all of
+        them, with fixed targets, and "auto" is as for `LMNN`.
     max_samples : int, None or "auto"
         About how many rows to learn from. None is all, and "auto" grows a sample until held-out
         rows stop gaining.
     max_iter : int
         The most solver steps, for each of the two stages.
-    tol : float
+    tol : float or "auto"
         Stop the second stage when less than about this share of its objective is left to gain.
+        "auto" is 0.05, or with all impostors 0.01.
     random_state : int, RandomState or None
         Seeds the samples.
 
@@ -86,7 +87,7 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         The distance from a to a row b of class c is `|class_components_[c] (a - b)|`.
     components_ : ndarray of shape (n_components, n_features)
         The shared metric, which `transform` applies.
-    classes_, n_neighbors_, set_aside_, objective_, n_iter_, stop_reason_, history_
+    classes_, n_neighbors_, n_impostors_, set_aside_, objective_, n_iter_, stop_reason_, history_
         As for `LMNNClassifier`, of the second stage.
     """
 
@@ -102,7 +103,7 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
     n_impostors: int | str | None = "auto"
     max_samples: int | str | None = "auto"
     max_iter: int = 3000
-    tol: float = 0.01
+    tol: float | str = "auto"
     random_state: Any = 0
 
     _stored = Stored(
@@ -113,6 +114,7 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         "stop_reason_",
         "history_",
         "set_aside_",
+        "n_impostors_",
         earlier=EARLIER | {"class_rank": None},
     )
 
@@ -122,14 +124,16 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         shared._check_options()
         check_number("class_alpha", self.class_alpha, zero_allowed=True)
         check_count("class_rank", self.class_rank, also=["auto", None])
-        check_number("tol", self.tol, zero_allowed=True)
+        check_number("tol", self.tol, zero_allowed=True, also=["auto"])
         with fitting(self, X) as rows:
             self.classes_, self.codes_ = encode_labels(y, len(rows))
             shared._require_memory(*rows.shape)
             data = shared._labelled(rows.cached(), self.classes_, self.codes_, groups)
             kept, self.set_aside_ = data.screened(type(self).__name__, shared._is_eq_4(data))
-            self.components_, self.origin_ = shared._learn(kept).components, central_row(data.rows)
-            self._learn_classes(kept, shared._recipe(data))
+            fit = shared._learn(kept)
+            self.components_, self.origin_ = fit.components, central_row(data.rows)
+            recipe = shared._recipe(data)._replace(impostor_counts=(fit.n_impostors,))
+            self._learn_classes(kept, recipe)
             self.rows_ = owned(rows, data.rows)
             self._choose_voters(data.rows, data.groups)
         return self
@@ -141,7 +145,8 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         random = check_random_state(self.random_state)
         fit_maps = partial(self._fit_maps, recipe, random)
         data = data._replace(features=features)
-        fit = fit_enough_rows(fit_maps, self._mistakes, data, recipe.max_samples, random)
+        size = len(self.classes_) * len(common) ** 2
+        fit = fit_enough_rows(fit_maps, self._mistakes, data, recipe.max_samples, random, size)
         self.class_components_ = fit.components @ common
         fit.report_on(self)
 
@@ -166,14 +171,15 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         points, groups = span.reduce_rows(points), recipe.groups(data, k)
         targets = find_targets(points, codes, k, groups)
         fixed = None if recipe.n_target_updates is None else targets
-        sweeper = Sweeper(points, codes, fixed, k, recipe.n_impostors, groups)
+        sweeper = Sweeper(points, codes, fixed, k, recipe.impostor_counts[0], groups)
         whole = Scatter.of(points, targets, data.wild)
         scatter = Scatter(whole.ordinary / n_classes, whole.n_targets // n_classes, whole.wild)
         start = np.tile(span.reduce(span.start), (n_classes, 1, 1))
         space = Whitened.of(scatter, sweeper, start, self.class_alpha)
-        solving = (float(self.C), Hinge(False), by_lbfgs, self.tol, self.max_iter)
+        tol = max(default_tol(sweeper), 0.01) if self.tol == "auto" else float(self.tol)
+        solving = (float(self.C), Hinge(False), by_lbfgs, tol, self.max_iter)
         training = Training(sweeper, space, random.permutation(len(points)), *solving)
-        first = space.first if last is None else span.reduce(last) @ space.inverse
+        first = training.first_state(None if last is None else span.reduce(last))
         state = training.run(first, "MultiMetricLMNN", self)
         return Fit.of(span.expand(training.components(state), 1.0), training, state)
 

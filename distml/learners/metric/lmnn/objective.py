@@ -17,8 +17,6 @@ from distml.learners.metric.lmnn.sweep import Sweeper
 from distml.learners.metric.lmnn.triples import Take
 from distml.optim.lbfgs import Objective
 
-_SCALE_ANCHORS = 256, 1024
-_SCALE_OCTAVES = 5
 _SAMPLE_ROWS = 256
 
 
@@ -70,40 +68,8 @@ def _added(left: Scatter, right: Scatter) -> Scatter:
 
 def exact_objective(sweeper: Sweeper, components: np.ndarray, C: float, hinge: Hinge) -> float:
     """Return the pull and push terms of every anchor, in float64."""
-    pulled, pushed = sweeper.losses(sweeper.anchors(), components, hinge, np.ones(1))
-    return float(pulled + C * pushed[0])
-
-
-def best_scale(
-    sweeper: Sweeper,
-    start: np.ndarray,
-    scatter: Scatter,
-    C: float,
-    hinge: Hinge,
-    order: np.ndarray,
-) -> float:
-    """Return the s, with s^2 a power of two over the mean target distance, that suits `start`.
-
-    The objective is convex in s^2 and a small s makes nearly every pair an impostor, so smaller
-    values are only swept for while they keep winning. `order` is the ordinary anchors, shuffled.
-    """
-    anchors = sweeper.anchors(order[: np.clip(len(order) // 8, *_SCALE_ANCHORS)])
-    pulled = scatter.ordinary_pull(start)
-    typical = pulled / max(scatter.n_targets, 1)
-    sample = sweeper.rows.take(order[:_SAMPLE_ROWS])
-    spread = np.sum(np.var(sample, axis=0, dtype=float) * np.sum(start**2, axis=0))
-    if typical <= 1e-20 * spread:  # the targets are duplicates, up to rounding
-        typical = spread or 1.0
-    if typical < 1e-64:  # the metric would overflow float32
-        raise ValueError(
-            f"rows are only about {typical**0.5:.0e} from their targets; scale them up"
-        )
-    for lowest in range(0, -_SCALE_OCTAVES - 1, -1):
-        gains = 2.0 ** np.arange(lowest, _SCALE_OCTAVES) / typical
-        pushed = sweeper.losses(anchors, start, hinge, gains)[1] * len(order) / len(anchors)
-        if best := np.argmin(gains * pulled + C * pushed):
-            break
-    return float(np.sqrt(gains[best]))
+    losses = sweeper.losses(components, hinge, np.ones(1))
+    return float(losses.pull + C * losses.pushes[0])
 
 
 class Whitened(NamedTuple):

@@ -1,7 +1,7 @@
 """The sweep: compare anchors with all rows, for the exact loss and the triples that matter."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -32,6 +32,14 @@ class Swept(NamedTuple):
     loss: float
 
 
+class Losses(NamedTuple):
+    """The pull term, and for each gain the push term and the pairs that add to it."""
+
+    pull: float
+    pushes: np.ndarray
+    n_pairs: np.ndarray
+
+
 class Keeping(NamedTuple):
     """What a working set is made of.
 
@@ -53,6 +61,9 @@ class Sweeper:
 
     Without fixed `targets`, each sweep takes the nearest `n_targets`. `n_impostors` bounds each
     anchor's impostors. Either kind of nearest row comes from other `groups`.
+
+    `folds` samples fixed triples: an anchor then has only the impostors in its own fold. A few
+    anchors have most of the pairs, so this errs far less than a sample of the anchors would.
     """
 
     rows: Rows
@@ -61,7 +72,7 @@ class Sweeper:
     n_targets: int = 0
     n_impostors: int | None = None
     groups: np.ndarray | None = None
-    _tables: dict[int, Table] = field(default_factory=dict)
+    folds: np.ndarray | None = None
 
     @cached_property
     def origin(self) -> np.ndarray:
@@ -72,36 +83,36 @@ class Sweeper:
         """Whether the same triples count under every metric."""
         return self.targets is not None and self.n_impostors is None
 
-    def anchors(self, chosen: np.ndarray | None = None) -> Table:
-        """Return the indices, labels and groups of some anchors, by default all."""
-        count = len(self.rows if chosen is None else chosen)
-        if count in self._tables and count == len(self.rows):
-            return self._tables[count]
-        anchors = np.arange(count, dtype=np.uint32) if chosen is None else np.sort(chosen)
-        if count >= 2 * _FEWEST_LEAF_ANCHORS:
-            is_chosen = np.zeros(len(self.rows), bool)
-            is_chosen[anchors] = True
-            anchors = self._local_order[is_chosen[self._local_order]]
-        anchors = anchors.astype(np.int32)
-        groups = anchors if self.groups is None else self.groups[anchors]
-        self._tables = {count: Table(Rows.from_array(anchors), self.codes[anchors], groups)}
-        return self._tables[count]
-
     @cached_property
-    def _local_order(self) -> np.ndarray:
-        return local_order(self.rows, self.origin)
+    def _anchors(self) -> Table:
+        if len(self.rows) < 2 * _FEWEST_LEAF_ANCHORS:
+            return self._table(np.arange(len(self.rows)))
+        return self._table(local_order(self.rows, self.origin))
+
+    def _table(self, anchors: np.ndarray) -> Table:
+        """Return some anchors' indices, and their labels and groups in the search."""
+        anchors, (labels, groups) = anchors.astype(np.int32), self._labels_and_groups
+        own = anchors if groups is None else groups[anchors]
+        return Table(Rows.from_array(anchors), labels[anchors], own)
+
+    @property
+    def _labels_and_groups(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """A search can ask for one label, and leave out one group."""
+        return (self.codes, self.groups) if self.folds is None else (self.folds, self.codes)
 
     def losses(
-        self, anchors: Table, components: np.ndarray, hinge: Hinge, gains: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        """Return some anchors' pull term, and their push term with distances times each gain."""
+        self, components: np.ndarray, hinge: Hinge, gains: np.ndarray, chosen: Any = None
+    ) -> Losses:
+        """Sweep some anchors, by default all, with the distances multiplied by each gain."""
+        anchors = self._anchors if chosen is None else self._table(np.sort(chosen))
         search = self._search(anchors, components, MARGIN / gains.min(), 1.0, 0.0)
         return anchors.reduce(_losses, *search, hinge, gains, leaf_rows=_leaf_rows(len(anchors)))
 
     def working_set(
-        self, anchors: Table, components: np.ndarray, keeping: Keeping, pairs_each: float = 0.0
+        self, components: np.ndarray, keeping: Keeping, pairs_each: float = 0.0
     ) -> tuple[WorkingSet, float, int]:
         """Return the triples that matter, their loss and their pairs: about `pairs_each` a row."""
+        anchors = self._anchors
         search = self._search(anchors, components, MARGIN, keeping.reach, pairs_each)
         metrics = Rows.from_array(self.codes) if components.ndim == 3 else None
         packing = (Lookup(keeping.coordinates), metrics, keeping._replace(coordinates=None))
@@ -121,9 +132,11 @@ class Sweeper:
             points = project(self.rows, components, self.origin, np.float64)
         n_targets = self.n_targets if self.targets is None else self.targets.shape[1]
         n_hits = HITS_PER_TARGET * n_targets + n_pairs
-        index = index_for(points.cached(), self.codes, len(anchors), n_hits, groups=self.groups)
-        targets = None if self.targets is None else Lookup(self.targets)
-        return index, targets, rows, _Search(n_targets, self.n_impostors, margin, reach, by_class)
+        (labels, groups), in_fold = self._labels_and_groups, self.folds is not None
+        share = 1 / (labels.max() + 1) if in_fold else 1.0
+        index = index_for(points.cached(), labels, len(anchors), n_hits, share, groups=groups)
+        search = _Search(n_targets, self.n_impostors, margin, reach, by_class, in_fold)
+        return index, None if self.targets is None else Lookup(self.targets), rows, search
 
 
 def _leaf_rows(n_anchors: int) -> int:
@@ -136,6 +149,7 @@ class _Search(NamedTuple):
     margin: float
     reach: float
     by_class: ClassMetrics | None
+    in_fold: bool
 
 
 class _Found(NamedTuple):
@@ -173,7 +187,7 @@ def _find(
         impostors = (
             by_class.within(searcher, rows_of(anchors), radii, labels)
             if by_class
-            else searcher.within(points, radii, labels)
+            else searcher.within(points, radii, labels, groups, same_label=search.in_fold)
         )
     else:
         impostors = _as_pairs(
@@ -196,12 +210,12 @@ def _as_pairs(found: np.ndarray) -> Iterator[Pairs]:
     yield Pairs(places, neighbors["row"].copy(), neighbors["squared_distance"].copy())
 
 
-def _losses(*arguments: Any) -> tuple[float, np.ndarray]:
+def _losses(*arguments: Any) -> Losses:
     *leaf, hinge, gains = arguments
-    found, losses = _find(*leaf), np.zeros(len(gains))
+    found, sums = _find(*leaf), np.zeros((len(gains), 2))
     for places, _, distances in found.impostors:
-        losses += [push_loss(found.to_targets, places, distances, gain, hinge) for gain in gains]
-    return found.pull, losses
+        sums += [push_loss(found.to_targets, places, distances, gain, hinge) for gain in gains]
+    return Losses(found.pull, *sums.T)
 
 
 def _pieces(*arguments: Any) -> Iterator[Swept]:
@@ -209,9 +223,8 @@ def _pieces(*arguments: Any) -> Iterator[Swept]:
     found, pull, total = _find(*leaf), keeping.pull, 0.0
     most_pairs = min(_PIECE_PAIRS, _PIECE_VALUES // take(found.anchors[:1]).size)
     for places, impostors, distances in _joined(found.impostors, most_pairs):
-        loss = pull * found.pull + push_loss(
-            found.to_targets, places, distances, 1.0, keeping.hinge
-        )
+        pushed = push_loss(found.to_targets, places, distances, 1.0, keeping.hinge)[0]
+        loss = pull * found.pull + pushed
         if (total := total + loss) > keeping.limit:
             yield Swept(None, np.inf)
             return

@@ -17,21 +17,24 @@ from distml.optim.rounds import RoundState, run_rounds
 
 _REACH = 1.03
 _TOLERATED_RISE = 1.5
+_LIGHT_DAMPING = 0.1
 _SAMPLE_GROWTH = 4
 _SAMPLE_TOL = 0.01
+_PAIRS_PER_PARAMETER = 256
 _PATIENCE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingState(RoundState):
-    """`best` has the lowest penalised objective so far, over the first `n_anchors` anchors.
+    """`best` has the lowest penalised objective so far, over one in `n_folds` of the pairs.
 
-    `is_settled` says that more anchors would change it by too little to solve over them.
+    `is_settled` says that more pairs would change it by too little to solve over them.
     """
 
     proposal: np.ndarray
-    n_anchors: int
     best: np.ndarray
+    pairs_each: float
+    n_folds: int = 1
     best_objective: float = np.inf
     last_objective: float = np.inf
     damping: float = 1.0
@@ -46,25 +49,27 @@ def default_tol(sweeper: Sweeper) -> float:
     """Precision costs milliseconds on a small table, and many minutes on a million rows.
 
     Only fixed triples have an optimum that others can check. Else it is the error that counts,
-    which settles long before the objective does.
+    which on held-out rows is least some rounds before the objective is.
     """
     n_rows, n_columns = sweeper.rows.shape
-    if n_rows > 250_000 or not sweeper.is_fixed:
+    if not sweeper.is_fixed:
+        return 5e-2
+    if n_rows > 250_000:
         return 1e-2
     return 1e-4 if n_rows * n_columns < 100_000 else 1e-3
 
 
-def first_sample_size(n_rows: int, n_parameters: int) -> int:
-    """Start on a sample of anchors if one is large enough to fix the metric."""
-    n_anchors = n_rows
-    while n_anchors >= _SAMPLE_GROWTH * max(8 * n_parameters, 4096):
-        n_anchors = -(-n_anchors // _SAMPLE_GROWTH)
-    return n_anchors
+def first_fold_count(n_pairs: float, n_parameters: int) -> int:
+    """Start on a sample of the pairs if one is large enough to fix the metric."""
+    n_folds = 1
+    while n_pairs / n_folds >= _SAMPLE_GROWTH * max(_PAIRS_PER_PARAMETER * n_parameters, 2**16):
+        n_folds *= _SAMPLE_GROWTH
+    return n_folds
 
 
 @dataclass(eq=False)
 class Training:
-    """What stays fixed during a fit. `order` is the anchors, shuffled."""
+    """What stays fixed during a fit. `order` is the rows, shuffled."""
 
     sweeper: Sweeper
     space: Whitened
@@ -75,18 +80,27 @@ class Training:
     tol: float
     max_steps: int
     validation_error: Callable[[np.ndarray], float] | None = None
+    _samples: dict[int, Sweeper] = field(default_factory=dict, init=False)
+
+    def first_state(self, last: np.ndarray | None, pairs_each: float = 0.0) -> TrainingState:
+        """Begin at the start, or at the L of an earlier fit, with about so many impostors a row."""
+        start = self.space.first if last is None else last @ self.space.inverse
+        state = TrainingState(proposal=start, best=start, pairs_each=pairs_each)
+        if self.sweeper.is_fixed:
+            return replace(
+                state, n_folds=first_fold_count(pairs_each * len(self.order), start.size)
+            )
+        return state if last is None else replace(state, damping=_LIGHT_DAMPING)
 
     def run(
-        self, start: np.ndarray, name: str, options: Any, callback: Any = None
+        self, state: TrainingState, name: str, options: Any, callback: Any = None
     ) -> TrainingState:
-        """Advance from some parameters to the end. Only a fit with the same `options` resumes."""
-        n_anchors, sweeper = len(self.order), self.sweeper
-        if sweeper.is_fixed:
-            n_anchors = first_sample_size(n_anchors, start.size)
+        """Advance to the end. Only a fit with the same `options` resumes."""
+        sweeper = self.sweeper
         data = (sweeper.rows, sweeper.codes, sweeper.targets, sweeper.groups, self.order)
         return run_rounds(
             self.advance,
-            TrainingState(proposal=start, best=start, n_anchors=n_anchors),
+            state,
             name=name,
             identity=(options, *data),
             callback=callback,
@@ -98,8 +112,8 @@ class Training:
         return (state.best if state.validated is None else state.validated) @ self.space.whitening
 
     def objective(self, state: TrainingState) -> float | None:
-        """Return its pull and push terms, if a sweep of every anchor has scored it."""
-        is_scored = state.n_anchors == len(self.order) and state.best_objective < np.inf
+        """Return its pull and push terms, if a sweep of all pairs has scored it."""
+        is_scored = state.n_folds == 1 and state.best_objective < np.inf
         if state.validated is not None or not is_scored:
             return None
         return state.best_objective - self.space.penalty(state.best)
@@ -108,8 +122,7 @@ class Training:
         if state.is_settled:
             return self._confirm(state)
         relaxation, n_pairs = self._sweep(state)
-        record = {"objective": relaxation.objective, "anchors": state.n_anchors, "pairs": n_pairs}
-        state = replace(state, history=(*state.history, record | {"steps": state.n_steps}))
+        state = self._record(state, relaxation.objective, n_pairs)
         state = self._judge(state, relaxation.objective)
         if self.validation_error is not None:
             state = self._validate(state, self.validation_error)
@@ -124,6 +137,18 @@ class Training:
             return replace(state, proposal=midway, n_steps=state.n_steps + 1)
         return self._propose(state, relaxation)
 
+    def _record(self, state: TrainingState, objective: float, n_pairs: int) -> TrainingState:
+        record = {"objective": objective, "anchors": len(self.order), "pairs": n_pairs}
+        record |= {"steps": state.n_steps} | ({"folds": state.n_folds} if state.n_folds > 1 else {})
+        pairs_each = n_pairs * state.n_folds / len(self.order)
+        return replace(state, history=(*state.history, record), pairs_each=pairs_each)
+
+    def _sample(self, n_folds: int) -> Sweeper:
+        if n_folds > 1 and n_folds not in self._samples:
+            folds = (self.order % n_folds).astype(np.int32)
+            self._samples = {n_folds: replace(self.sweeper, folds=folds)}
+        return self._samples.get(n_folds, self.sweeper)
+
     @cached_property
     def _coordinates(self) -> Rows:
         """The rows are whitened before they are rounded to the passes' float32."""
@@ -133,15 +158,13 @@ class Training:
         ).cached()
 
     def _sweep(self, state: TrainingState) -> tuple[Relaxation, int]:
-        weight = self.C * len(self.order) / state.n_anchors
+        weight = self.C * state.n_folds
         pull = 1 / self.C if self.space.pulls is None else 0.0
         limit = _TOLERATED_RISE * state.best_objective / weight
-        last = state.history[-1] if state.history else {"pairs": 0, "anchors": 1}
-        working_set, swept, n_pairs = self.sweeper.working_set(
-            self.sweeper.anchors(self.order[: state.n_anchors]),
+        working_set, swept, n_pairs = self._sample(state.n_folds).working_set(
             state.proposal @ self.space.whitening,
             Keeping(self._coordinates, self.hinge, pull, _REACH, limit),
-            pairs_each=last["pairs"] / last["anchors"],
+            state.pairs_each,
         )
 
         def triples(loss: Loss, parameters: np.ndarray, width: float) -> tuple[float, np.ndarray]:
@@ -165,7 +188,7 @@ class Training:
     def _judge(self, state: TrainingState, objective: float) -> TrainingState:
         """Weaken the proximal term at a new low, and strengthen it after a rise."""
         if objective == np.inf or objective > state.last_objective * (1 + self.tol):
-            state = replace(state, damping=max(4 * state.damping, 0.1))
+            state = replace(state, damping=max(4 * state.damping, _LIGHT_DAMPING))
         elif objective <= state.best_objective * (1 + self.tol) < np.inf:
             state = replace(state, damping=state.damping / 3, round_steps=1.3 * state.round_steps)
         if objective < state.best_objective:
@@ -173,7 +196,7 @@ class Training:
         return replace(state, last_objective=objective) if objective < np.inf else state
 
     def _propose(self, state: TrainingState, relaxation: Relaxation) -> TrainingState:
-        is_sample = state.n_anchors < len(self.order)
+        is_sample = state.n_folds > 1
         max_steps = min(int(state.round_steps), self.max_steps - state.n_steps)
         proposal = self.solver(
             relaxation, Allowance(max_steps, state.damping, self.tol), state.carry
@@ -182,35 +205,31 @@ class Training:
         tol = max(self.tol, _SAMPLE_TOL) if is_sample else self.tol
         # The working set has only some of the triples, each of which adds to the loss. So its
         # minimum bounds the true one from below, and what it cannot gain, the whole cannot.
-        if proposal.predicted_decrease <= tol * relaxation.objective:
-            return self._finish_stage(state, "converged")
-        return replace(state, proposal=proposal.parameters)
+        if proposal.predicted_decrease > tol * relaxation.objective:
+            return replace(state, proposal=proposal.parameters)
+        if is_sample:  # the next sweep will score it
+            lowest = relaxation.objective - proposal.predicted_decrease
+            state = replace(state, best=proposal.parameters, best_objective=lowest)
+        return self._finish_stage(state, "converged")
 
     def _finish_stage(self, state: TrainingState, reason: str) -> TrainingState:
-        if state.n_anchors == len(self.order):
+        if state.n_folds == 1:
             return replace(state, stop_reason=reason)
-        n_anchors = min(_SAMPLE_GROWTH * state.n_anchors, len(self.order))
-        objectives = [r["objective"] for r in state.history if r["anchors"] == state.n_anchors]
+        objectives = [r["objective"] for r in state.history if r.get("folds") == state.n_folds]
         # A sample's excess falls as one over its size, and so does the gain from growing it.
         next_gain = (objectives[0] - state.best_objective) / _SAMPLE_GROWTH
         has_grown = len(objectives) < len(state.history)
         is_settled = has_grown and reason == "converged" and next_gain <= self.tol * objectives[0]
         state = replace(state, is_settled=is_settled)
         state = replace(state, best_objective=np.inf, last_objective=np.inf)
-        return replace(state, proposal=state.best, n_anchors=n_anchors)
+        return replace(state, proposal=state.best, n_folds=state.n_folds // _SAMPLE_GROWTH)
 
     def _confirm(self, state: TrainingState) -> TrainingState:
-        """Score the metric with every anchor, keeping no pairs."""
+        """Score the metric over all pairs, keeping none."""
         components = state.best @ self.space.whitening
         objective = exact_objective(self.sweeper, components, self.C, self.hinge)
         objective += self.space.penalty(state.best)
-        record = {
-            "objective": objective,
-            "anchors": len(self.order),
-            "pairs": 0,
-            "steps": state.n_steps,
-        }
-        state = replace(state, history=(*state.history, record), n_anchors=len(self.order))
+        state = self._record(replace(state, n_folds=1), objective, 0)
         return replace(state, best_objective=objective, stop_reason="converged")
 
     def _validate(
