@@ -35,6 +35,16 @@ def test_a_wild_row_is_named_and_changes_nothing(name, columns, value):
     assert_array_equal(model.predict(X_test), clean.predict(X_test))
 
 
+@pytest.mark.parametrize("name", [*MODELS, "nca"])
+def test_a_telling_column_that_a_scaler_squeezed_still_counts(name):
+    X, y = quadrants(0)
+    X[5, 1] = 1e9
+    steps = [MODELS[name]()] if name in MODELS else [distml.NCA(), KNeighborsClassifier()]
+    with pytest.warns(UserWarning, match="sets aside row 5 "):
+        model = make_pipeline(distml.StandardScaler(), *steps).fit(X, y)
+    assert model.score(*quadrants(1)) > 0.9
+
+
 def test_support_counts_the_users_rows_and_a_sentinel_is_imputed_after_loading(tmp_path):
     (X, y), (X_test, y_test) = quadrants(0), quadrants(1)
     X[[0, 1, 40], 4] = X_test[:, 4] = -9999

@@ -12,6 +12,7 @@ from distml.data.inputs import fitting
 from distml.data.rows import Rows
 from distml.data.wild import Fences, Ordinary, ordinary_rows
 from distml.learners.preprocessing.moments import moments
+from distml.learners.preprocessing.squeezed import restoring_factors
 from distml.learners.svm.machines import KernelMachines
 
 
@@ -84,10 +85,12 @@ class OneVsAllSVC(KernelMachines):
         check_count("n_landmarks", self.n_landmarks, also=[None])
         with fitting(self, X) as rows:
             self.classes_, codes = encode_labels(y, len(rows))
-            data = self._training_rows(rows.cached(), codes)
-            self.gamma_ = self._gamma(data.rows)
+            data = self._training_rows(rows := rows.cached(), codes)
+            factors = restoring_factors(rows, data.rows)
+            self.gamma_ = self._gamma(data.rows) if factors is None else 1 / len(factors)
+            metric = self.gamma_**0.5 * (1.0 if factors is None else factors)
             bounds = self.C * self._unit_bounds(data.codes)
-            self._fit_machines(data, bounds, [self.gamma_**0.5], self.n_landmarks, self._seed())
+            self._fit_machines(data, bounds, [metric], self.n_landmarks, self._seed())
         return self
 
     def _training_rows(self, rows: Rows, codes: np.ndarray) -> Ordinary:

@@ -23,6 +23,7 @@ from distml.learners.metric.base import LinearMetric, evening_factors, initial_c
 from distml.learners.metric.lmnn.targets import groups_for_targets
 from distml.learners.metric.megm.objective import Deformation, VoteError
 from distml.learners.neighbors.voters import vote_mistakes
+from distml.learners.preprocessing.squeezed import restoring_factors
 from distml.optim.growing import check_max_samples, fit_on_sample
 from distml.optim.minimize import Minimum, minimize
 from distml.runtime.blas import single_blas_thread
@@ -133,8 +134,9 @@ class MEGM(LinearMetric, BaseEstimator):
             self._check_options()
             codes = encode_labels(y, len(rows))[1]
             self._check_size(*rows.shape)
-            data = ordinary_rows(rows.cached(), codes, type(self).__name__)
-            fit = self._learn(data.rows, data.codes, data.of(encode_groups(groups, len(rows))))
+            data = ordinary_rows(rows := rows.cached(), codes, type(self).__name__)
+            groups = data.of(encode_groups(groups, len(rows)))
+            fit = self._learn(data.rows, data.codes, groups, self._units(rows, data.rows))
         self.components_, self.objective_ = as_matrix(fit.components), fit.error
         self.n_iter_, self.history_ = fit.end.n_steps, list(fit.end.history)
         self.stop_reason_, self.set_aside_ = fit.end.stop_reason, data.set_aside
@@ -147,11 +149,18 @@ class MEGM(LinearMetric, BaseEstimator):
         with single_blas_thread():
             return VoteError(rows, codes, np.arange(len(rows))).error(self.components_)
 
-    def _learn(self, rows: Rows, codes: np.ndarray, groups: np.ndarray | None) -> _Fit:
+    def _units(self, rows: Rows, ordinary: Rows) -> np.ndarray:
+        """Return a factor for each column, with which the default start treats them alike."""
+        if not (isinstance(self.init, str) and self.init == "auto"):
+            return np.ones(rows.shape[1])
+        factors = restoring_factors(rows, ordinary)
+        return evening_factors(ordinary) if factors is None else factors
+
+    def _learn(
+        self, rows: Rows, codes: np.ndarray, groups: np.ndarray | None, units: np.ndarray
+    ) -> _Fit:
         """Fit on a sample that grows. Each descent begins where the last ended."""
         random = check_random_state(self.random_state)
-        is_even = isinstance(self.init, str) and self.init == "auto"
-        units = evening_factors(rows) if is_even else np.ones(rows.shape[1])
 
         def fit(sample: np.ndarray | None, last: _Fit | None) -> _Fit:
             if last is not None and last.end.stop_reason == "callback":

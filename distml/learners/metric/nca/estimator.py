@@ -21,6 +21,7 @@ from distml.learners.metric.nca.start import leading_axes, whitening
 from distml.learners.metric.softmax.leave_one_out import LeaveOneOut
 from distml.learners.preprocessing.linear import project
 from distml.learners.preprocessing.normalizer import Normalizer
+from distml.learners.preprocessing.squeezed import restoring_factors
 from distml.optim.lbfgs import Objective
 from distml.optim.minimize import Minimum, minimize
 from distml.runtime.capacity import require_memory
@@ -116,7 +117,10 @@ class NCA(Embedding, BaseEstimator):
             data = ordinary_rows(rows, codes, type(self).__name__)
             order = batch_order(data.codes, check_random_state(self.random_state))
             picked = order[: self.max_samples]
-            self._learn(data.rows.take(picked), data.codes[picked])
+            factors = restoring_factors(rows, data.rows)
+            self._learn(
+                data.rows.take(picked), data.codes[picked], 1 if factors is None else factors
+            )
         self.set_aside_ = data.set_aside
         return self
 
@@ -132,10 +136,11 @@ class NCA(Embedding, BaseEstimator):
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def _learn(self, sample: np.ndarray, codes: np.ndarray) -> None:
+    def _learn(self, sample: np.ndarray, codes: np.ndarray, units: float | np.ndarray) -> None:
         """The solver's parameters are a map of whitened rows, which have no units."""
         self.mean_ = sample.mean(axis=0, dtype=np.float64)
         sample -= self.mean_
+        sample *= units
         white = whitening(sample, codes)
         # Euclidean exponents then start as large as those of the cosine.
         white /= 1.0 if self.metric == "cosine" else np.sqrt(2 * self.temperature)
@@ -150,11 +155,11 @@ class NCA(Embedding, BaseEstimator):
             return value + self.alpha * np.vdot(change, change), slope + 2 * self.alpha * change
 
         def notify(state: Minimum) -> Any:
-            return self.callback and self.callback(state.parameters @ white, state.n_steps)
+            return self.callback and self.callback(state.parameters @ white * units, state.n_steps)
 
         options: Any = {"max_iter": self.max_iter, "tol": self.tol, "callback": notify}
         end = minimize(objective, start, name="NCA", identity=(self, sample, codes), **options)
-        self.components_, self.objective_ = end.parameters @ white, float(end.loss)
+        self.components_, self.objective_ = end.parameters @ white * units, float(end.loss)
         self.n_iter_, self.stop_reason_, self.history_ = (
             end.n_steps,
             end.stop_reason,

@@ -1,0 +1,16 @@
+"""Columns that a scaler has squeezed, because it measured them with a wild value among them."""
+
+import numpy as np
+
+from distml.data.rows import Rows
+from distml.learners.preprocessing.scaler import StandardScaler
+
+# Standardised columns have a deviation this close to 1, whichever way a variance is defined.
+_TOLERANCE = 0.05
+
+
+def restoring_factors(rows: Rows, ordinary: Rows) -> np.ndarray | None:
+    """If rows were standardised before some were set aside, return what standardises the rest."""
+    if ordinary is rows or np.abs(StandardScaler().fit(rows).scale_ - 1).max() > _TOLERANCE:
+        return None
+    return 1 / StandardScaler().fit(ordinary).scale_
