@@ -24,9 +24,11 @@ TABLE = pd.DataFrame(
 )
 
 
-@pytest.fixture(params=["copied", "in place"])
+@pytest.fixture(params=["copied", "in place", "large groups"])
 def either_way(request, monkeypatch):
-    if request.param == "in place":
+    if request.param == "large groups":
+        monkeypatch.setattr(parquet, "_GROUP_VALUES", 1)
+    if request.param != "copied":
         monkeypatch.setattr(parquet, "_SMALL_BYTES", 0)
         monkeypatch.setattr(parquet, "read_parquet", None)
 

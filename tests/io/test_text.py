@@ -253,6 +253,11 @@ def test_numpy_savetxt_keeps_its_header(read, delimiter):
     assert_array_equal(data.X, rows[:, :2])
 
 
+def test_only_comments_are_skipped(read):
+    data = read(saved("# x,9,9,a\n#1,2,3,a\nb,4,5,b\n"), label="4", drop="1")
+    assert data.X.tolist() == [[2, 3], [4, 5]]
+
+
 def test_labels_in_single_quotes_come_back_as_typed(read):
     assert read(saved("x,label\n1,'-1'\n2,'1'\n3,'+'\n")).y.tolist() == ["'-1'", "'1'", "'+'"]
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, chain, groupby
 from typing import Any, NamedTuple
 
@@ -17,31 +18,32 @@ from distml.data.importers.pieces import Piece, Vectors, following
 from distml.data.importers.streams import BLOCK_BYTES
 from distml.data.importers.typed import TableReader, row_numbers, sampled, with_range_index
 from distml.data.layout import Layout
-from distml.data.locations import Location, file_system
+from distml.data.locations import Location, file_system, is_url
 from distml.data.paths import blamed_on, natural_order
 from distml.data.rows import Rows
 from distml.data.sources import Stacked, stack
 from distml.data.tables.converter import Converter, cells_named
 from distml.runtime.partitions import PARTITION_VALUES
 from distml.runtime.parts import Call, Part
-from distml.runtime.settings import whereabouts
+from distml.runtime.placement import is_kept_here
+from distml.runtime.settings import fits, thread_count, whereabouts
 from distml.runtime.streaming import map_ahead
 
 # Files of this size in all are read at once, so that workers need not see them.
 _SMALL_BYTES = 2**23
-# A row group is decoded from its start for each read, so data with larger ones is copied.
+# A row group is decoded from its start for each read, so larger ones are held or copied.
 _GROUP_VALUES = 16 * PARTITION_VALUES
 
 
 class _File(NamedTuple):
-    """A file as it was when it was listed."""
+    """A file as it was when it was listed. `edges` are those of its row groups."""
 
     location: Location
     keys: Keys
     stamp: tuple[Any, ...]
     schema: pa.Schema
     edges: tuple[int, ...]
-    batch_rows: int
+    width: int
 
     @classmethod
     def of(cls, part: tuple[Location, Keys]) -> "_File":
@@ -54,8 +56,7 @@ class _File(NamedTuple):
             edges = 0, *accumulate(group.num_rows for group in groups)
             chunks = map(groups[0].column, range(facts.num_columns)) if groups else ()
             width = sum(chunk.num_values for chunk in chunks) // max(1, edges[:2][-1])
-            batch_rows = min(2**14, max(256, BLOCK_BYTES // max(1, 4 * width)))
-            return cls(location, keys, stamp, file.schema_arrow, edges, batch_rows)
+            return cls(location, keys, stamp, file.schema_arrow, edges, max(1, width))
 
     def batches(
         self, group: int | None = None, columns: Collection[int] | None = None
@@ -63,18 +64,17 @@ class _File(NamedTuple):
         """Yield one row group or all. Columns that are not asked for are all null."""
         names, groups = self.schema.names, None if group is None else [group]
         wanted = None if columns is None else [names[i] for i in columns if i < len(names)]
+        step = min(2**14, max(256, BLOCK_BYTES // (4 * self.width)))
         with _opened(self.location) as file:
-            batches = file.iter_batches(self.batch_rows, groups, wanted, use_threads=False)
+            batches = file.iter_batches(step, groups, wanted, use_threads=False)
             if wanted is not None:
                 batches = (self._padded(batch) for batch in batches)
             for batch in with_range_index(batches, self.edges[group or 0]):
                 yield with_keys(batch, self.keys)
 
     def _padded(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        read, nulls = (
-            dict(zip(batch.schema.names, batch.columns, strict=True)),
-            pa.nulls(len(batch)),
-        )
+        read = dict(zip(batch.schema.names, batch.columns, strict=True))
+        nulls = pa.nulls(len(batch))
         columns = [read.get(name, nulls) for name in self.schema.names]
         return pa.record_batch(columns, self.schema.names, metadata=self.schema.metadata)
 
@@ -109,36 +109,46 @@ def read_parquet(paths: list[Location], layout: Layout) -> Iterator[Piece]:
 def open_in_place(paths: list[Location], layout: Layout) -> Dataset | None:
     """Read the labels and the categories here, and leave the rest to the workers."""
     files = _files(paths)
-    n_values = [n * BLOCK_BYTES // 4 // f.batch_rows for f in files for n in np.diff(f.edges)]
-    if sum(file.stamp[0] for file in files) <= _SMALL_BYTES or max(n_values) > _GROUP_VALUES:
+    is_small = sum(file.stamp[0] for file in files) <= _SMALL_BYTES
+    if is_small or any(_columns_of(file) != _columns_of(files[0]) for file in files):
         return None
-    if any(_columns_of(file) != _columns_of(files[0]) for file in files):
+    sizes = np.concatenate([np.diff(file.edges) for file in files])
+    n_values = sizes * files[0].width
+    if n_values.max() <= _GROUP_VALUES and fits(8 * n_values.max() * thread_count()):
+        return _dataset(files, sizes, layout)
+    if not is_kept_here(8 * n_values.sum()):
         return None
+    data = _dataset(files, sizes, layout)
+    return replace(data, X=data.X.cached())
+
+
+def _dataset(files: list[_File], sizes: np.ndarray, layout: Layout) -> Dataset:
     reader = _reader(files, layout)
+    converter, edges = reader.converter, [0, *accumulate(sizes[sizes > 0].tolist())]
     groups = [
-        _RowGroup(file, int(number), reader.converter)
+        _RowGroup(file, number, converter)
         for file in files
-        for number in np.flatnonzero(np.diff(file.edges))
+        for number in np.flatnonzero(np.diff(file.edges)).tolist()
     ]
-    vectors = _survey(groups, reader)
-    edges = [0, *accumulate(np.diff(g.file.edges)[g.number].item() for g in groups)]
-    shape, guards = (edges[-1], len(reader.columns.features)), tuple(f.verify for f in files)
-    rows = Rows(
-        Stacked(groups, edges), shape, reader.converter.dtype, guards=guards, block_edges=edges
-    )
+    vectors = _survey(groups, reader).joined(edges[-1])
+    shape, guards = (edges[-1], len(converter.slots)), tuple(file.verify for file in files)
+    rows = Rows(Stacked(groups, edges), shape, converter.dtype, guards=guards, block_edges=edges)
     facts = reader.facts()
-    facts["schema"] = replace(facts["schema"], has_gaps=reader.converter.allows_gaps)
-    return Dataset(rows, **vectors.joined(len(rows)), **facts)
+    facts["schema"] = replace(facts["schema"], has_gaps=converter.allows_gaps)
+    return Dataset(rows, **vectors, **facts)
 
 
 def _survey(groups: list[_RowGroup], reader: TableReader) -> Vectors:
-    columns, vectors = _vector_columns(reader) | reader.converter.coded_columns(), Vectors()
+    """Read the vectors and the categories. A column that proves to be free text is read no more."""
 
-    def read(group: _RowGroup) -> list[pa.RecordBatch]:
-        with blamed_on(group.file.location):
-            return list(group.file.batches(group.number, columns))
+    def read(job: tuple[_RowGroup, set[int]]) -> list[pa.RecordBatch]:
+        (file, number, _), columns = job
+        with blamed_on(file.location):
+            return list(file.batches(number, columns))
 
-    for group, batches in zip(groups, map_ahead(read, groups), strict=True):
+    vectors, own = Vectors(), _vector_columns(reader)
+    jobs = ((group, own | reader.converter.coded_columns()) for group in groups)
+    for group, batches in zip(groups, map_ahead(read, jobs), strict=True):
         start = group.file.edges[group.number]
         with blamed_on(group.file.location):
             for batch in batches:
@@ -206,7 +216,8 @@ def _stamp(location: Location) -> tuple[Any, ...]:
 
 def _opened(location: Location) -> pyarrow.parquet.ParquetFile:
     """From a URL, each row group is fetched in a few large requests."""
-    if not isinstance(location, str):
-        return pyarrow.parquet.ParquetFile(location, buffer_size=2**16, pre_buffer=False)
+    opened = partial(pyarrow.parquet.ParquetFile, page_checksum_verification=True)
+    if not is_url(location):
+        return opened(location, buffer_size=2**16, pre_buffer=False)
     system, path = file_system(location)
-    return pyarrow.parquet.ParquetFile(system.open(path, cache_type="none"), pre_buffer=True)
+    return opened(system.open(path, cache_type="none"), pre_buffer=True)

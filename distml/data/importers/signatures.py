@@ -72,17 +72,17 @@ def format_of(path: Location, layout: Layout) -> str:
 
 
 def _folder_format(folder: Location) -> str:
+    if is_url(folder) and folder.endswith(".parquet") and not is_folder(folder):
+        return "parquet"  # there may be thousands, and each request is slow
     system, root = file_system(folder)
     if any(system.exists(f"{root}/{name}") for name in ("zarr.json", ".zgroup", ".zarray")):
         return "zarr"
     if system.exists(f"{root}/_delta_log"):
         raise ValueError("it is a Delta table, which keeps deleted rows; save it as plain Parquet")
-    if not is_url(folder):
-        return (
-            "images"
-            if _has_images(folder)
-            else _file_format(max(table_files(folder)[:100], key=_size))
-        )
+    if not is_url(folder) and _has_images(folder):
+        return "images"
+    if not is_url(folder):  # the first parts may be empty
+        return _file_format(max(table_files(folder)[:100], key=lambda part: part.stat().st_size))
     first = table_files(folder)[0] if is_folder(folder) else folder
     if system.cat_file(file_system(first)[1], start=0, end=4) != b"PAR1":
         raise ValueError("only Parquet and Zarr are read at a URL; copy it to this machine")
@@ -97,10 +97,6 @@ def _has_images(folder: Path) -> bool:
         if any(map(_IMAGE.search, names)):
             return True
     return False
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size
 
 
 def _file_format(path: Path, encoding: str = "utf-8") -> str:

@@ -20,7 +20,9 @@ class NoRows(ValueError):
 
 
 def is_comment(row: Row) -> bool:
-    return row.cells[0].startswith("#")
+    """A row of data may start with the like of #12."""
+    first = row.cells[0]
+    return first.startswith("#") and (first[1:2] in ("", " ") or not row.n_numbers)
 
 
 def split_top(rows: list[Row], width: int, layout: Layout) -> tuple[list[str] | None, list[Row]]:
@@ -32,14 +34,8 @@ def split_top(rows: list[Row], width: int, layout: Layout) -> tuple[list[str] | 
     n_titles = 0 if layout.skip_rows is not None else _count_titles(rows, width)
     titles, (first, *rest) = rows[:n_titles], rows[n_titles:]
     has_header = _is_header(first, rest, layout) if layout.header is None else layout.header
-    for title in titles[-1:] if not has_header else ():
-        if title.fits(width) and title.n_filled > 1:
-            raise ValueError(
-                f"line {title.line} may be a title or a row with gaps; "
-                f"give --skip-rows {title.line} or --skip-rows {title.line - 1}"
-            )
-        if title.n_filled > max(2, width / 2):
-            raise ValueError(f"{title.misfit(width)}; mend it, or give --skip-rows {title.line}")
+    if titles and not has_header:
+        _require_no_data(titles[-1], width)
     _report_skipped(titles)
     if not has_header:
         return None, [first, *rest]
@@ -48,6 +44,16 @@ def split_top(rows: list[Row], width: int, layout: Layout) -> tuple[list[str] | 
     if not rest:
         raise NoRows("it has a header but no rows")
     return list(map(unescaped, first.cells[:width])), rest
+
+
+def _require_no_data(title: Row, width: int) -> None:
+    if title.fits(width) and title.n_filled > 1:
+        raise ValueError(
+            f"line {title.line} may be a title or a row with gaps; "
+            f"give --skip-rows {title.line} or --skip-rows {title.line - 1}"
+        )
+    if title.n_filled > max(2, width / 2):
+        raise ValueError(f"{title.misfit(width)}; mend it, or give --skip-rows {title.line}")
 
 
 def _report_skipped(titles: list[Row]) -> None:
@@ -68,7 +74,8 @@ def _without_comments(rows: list[Row], width: int, may_have_header: bool) -> lis
     elif first.startswith("# "):
         last = Row(last.line, [first[1:].strip(), *others])
     is_above_header = rows[n_comments].n_numbers < rows[-1].n_numbers / 2
-    if last.fits(width) and may_have_header and not is_above_header:
+    is_like_data = 2 * last.n_numbers > rows[-1].n_numbers
+    if last.fits(width) and may_have_header and not (is_above_header or is_like_data):
         _report_skipped(skipped)
         return [last, *rows[n_comments:]]
     _report_skipped(rows[:n_comments])
@@ -123,10 +130,9 @@ def _is_header(first: Row, rest: list[Row], layout: Layout) -> bool:
         logger.info("line %d is taken as the header, although it has numbers", first.line)
         return True
     is_lone_word = any(len(column) >= 10 * len(set(column)) for column in words.values())
-    is_unusual = is_lone_word or (
-        not first.cells[0] and all(row.cells[0] for row in rest) and bool(rest)
-    )
-    if is_unusual or not all(map(is_number, above_numbers)) or _counts_up(above_numbers):
+    lacks_corner = not first.cells[0] and any(rest) and all(row.cells[0] for row in rest)
+    is_mixed = not all(map(is_number, above_numbers))
+    if is_lone_word or lacks_corner or is_mixed or _counts_up(above_numbers):
         raise _unclear(first)
     logger.info("line %d is taken as data: the table has no header", first.line)
     return False
