@@ -23,6 +23,7 @@ from distml.core.gaps import (
     distance_counts,
     tail_gaps,
 )
+from distml.core.weights import checked_weights
 from distml.data.rows import Rows
 from distml.data.sparse import columns_of, telling_columns
 from distml.data.table import Table
@@ -68,18 +69,41 @@ class WildValues(NamedTuple):
 
 
 class Ordinary(NamedTuple):
-    """The rows to learn from, their codes, and what was found. Every class is still there."""
+    """The rows to learn from, their codes, and what was found. Every class is still there.
+
+    `weights` are positive. Rows of weight 0 are left out too, and are not among those `set_aside`.
+    """
 
     rows: Rows
     codes: np.ndarray
     set_aside: np.ndarray
     fences: Fences
+    weights: np.ndarray | None = None
+    weightless: np.ndarray = np.empty(0, np.intp)
+
+    @property
+    def left_out(self) -> np.ndarray:
+        return np.union1d(self.set_aside, self.weightless).astype(np.intp)
+
+    def weighted(self, sample_weight: Any, classes: np.ndarray) -> "Ordinary":
+        """Take the user's weights, which are for the original rows, or None."""
+        given = checked_weights(sample_weight, len(self.codes) + len(self.set_aside))
+        if given is None:
+            return self
+        weights = self.of(given)
+        if not (totals := np.bincount(self.codes, weights)).all():
+            name = classes.tolist()[totals.argmin()]
+            raise ValueError(f"every row of class {name!r} has weight 0; leave that class out")
+        kept = np.flatnonzero(weights)
+        rows = self.rows if len(kept) == len(weights) else self.rows.select(kept)
+        found = self.set_aside, self.fences
+        return Ordinary(rows, self.codes[kept], *found, weights[kept], np.flatnonzero(given == 0))
 
     def of(self, values: Any) -> Any:
         """Keep the entries of these rows, given one for each original row, or None."""
-        if values is None or not len(self.set_aside):
+        if values is None or not len(self.left_out):
             return values
-        return np.delete(np.asarray(values), self.set_aside, axis=0)
+        return np.delete(np.asarray(values), self.left_out, axis=0)
 
 
 @contextmanager
