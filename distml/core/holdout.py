@@ -42,7 +42,7 @@ def held_out_mask(
             f"none of {len(codes)} rows in {n_groups} groups can be held out "
             "without taking a whole class away"
         )
-    leaves, totals = sizes > 0, sizes.cumsum(dtype=np.int32)
+    leaves, totals = sizes > 0, sizes.cumsum(out=sizes, dtype=np.int32)
     leaves[1 + totals.searchsorted(np.int32(max(n_wanted, 1))) :] = False
     return leaves[row_turns]
 
