@@ -111,7 +111,9 @@ def test_gradient_matches_finite_differences(short, n_components, smoothing):
 def test_rivals_far_behind_a_long_true_path_are_still_summed():
     codes, uniform = np.arange(5000, dtype=np.int32) % 2, np.full((3, 2), 0.5)
     scores = 101.0 * (np.arange(2) != codes[:, None])
-    log_sums, posteriors = rival_paths(scores, codes, np.array([0, 5000]), uniform)
+    log_sums, posteriors = rival_paths(
+        scores, codes, np.array([0, 5000]), uniform, TransitionMatrix.of(uniform[:-1])
+    )
     assert log_sums[0] == pytest.approx(5000 * np.log(0.5) + np.log(5000) - 100, abs=1e-6)
     assert_allclose(posteriors[range(5000), 1 - codes], 1 / 5000)
 
@@ -133,11 +135,12 @@ def test_steps_through_counted_transitions_match_the_whole_matrix(n_rows, is_spa
 def test_sums_over_many_states_match_enumerated_paths():
     random, codes, edges = np.random.default_rng(0), np.array([3, 3, 7]), np.array([0, 3])
     scores, transitions = random.normal(size=(3, 9)), count_transitions(codes, edges, 9)
-    assert TransitionMatrix.of(transitions[:-1]).is_sparse
+    matrix = TransitionMatrix.of(transitions[:-1])
+    assert matrix.is_sparse
     paths = np.array([path for path in product(range(9), repeat=3) if path != (3, 3, 7)])
     steps = np.log(transitions[np.insert(paths[:, :-1], 0, 9, axis=1), paths])
     logs = (steps - scores[range(3), paths] + (paths != codes)).sum(axis=1)
-    log_sums, posteriors = rival_paths(scores, codes, edges, transitions)
+    log_sums, posteriors = rival_paths(scores, codes, edges, transitions, matrix)
     assert log_sums[0] == pytest.approx(logsumexp(logs))
     assert_allclose(posteriors, [np.bincount(at, np.exp(logs - log_sums)) for at in paths.T])
 

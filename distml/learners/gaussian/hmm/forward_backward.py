@@ -10,21 +10,40 @@ _LEAST_LOG_WEIGHT = -300.0
 
 
 def rival_paths(
-    scores: np.ndarray, codes: np.ndarray, edges: np.ndarray, transitions: np.ndarray
+    scores: np.ndarray,
+    codes: np.ndarray,
+    edges: np.ndarray,
+    transitions: np.ndarray,
+    steps: TransitionMatrix,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sum `exp(Hamming distance + log score)` over the paths other than `codes`.
 
     Returns the log of each sequence's sum, and the share of it that passes through each row's
-    states.
+    states. `steps` are the transitions between states.
     """
-    weights = np.subtract(1, scores, dtype=np.float64)
-    weights[np.arange(len(codes)), codes] -= 1
-    peaks = weights.max(axis=1)
-    weights -= peaks[:, None]
-    np.exp(np.maximum(weights, _LEAST_LOG_WEIGHT, out=weights), out=weights)
-    steps = TransitionMatrix.of(transitions[:-1])
-    log_sums, shares = _forward_backward(weights, codes, edges, transitions, steps)
-    return log_sums + np.add.reduceat(peaks, edges[:-1]), shares
+    weights, peaks = _log_weights(scores, codes, edges)
+    log_sums, shares = _forward_backward(
+        np.exp(weights, out=weights), codes, edges, transitions, steps
+    )
+    return log_sums + peaks, shares
+
+
+@vector_kernel
+def _log_weights(
+    scores: np.ndarray, codes: np.ndarray, edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `Hamming distance - score` less each row's peak, and each sequence's sum of peaks."""
+    weights, peaks = np.empty(scores.shape), np.zeros(len(edges) - 1)
+    for sequence in range(len(peaks)):
+        for row in range(edges[sequence], edges[sequence + 1]):
+            peak = -np.inf
+            for state in range(scores.shape[1]):
+                weights[row, state] = (state != codes[row]) - np.float64(scores[row, state])
+                peak = max(peak, weights[row, state])
+            for state in range(scores.shape[1]):
+                weights[row, state] = max(weights[row, state] - peak, _LEAST_LOG_WEIGHT)
+            peaks[sequence] += peak
+    return weights, peaks
 
 
 @kernel

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distml.kernels.jit import kernel
 from distml.learners.gaussian.hmm.forward_backward import rival_paths
-from distml.learners.gaussian.hmm.transitions import previous_states
+from distml.learners.gaussian.hmm.transitions import TransitionMatrix
 from distml.learners.gaussian.margin.hinge import Terms, hinges, zero_derivatives
 from distml.learners.gaussian.scores.all_pairs import Scorer
 from distml.learners.gaussian.scores.classifier import soft_minimum
@@ -26,18 +27,28 @@ class Sequences(NamedTuple):
 
 
 def violations(
-    batch: Sequences, scores: np.ndarray, transitions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    batch: Sequences, scores: np.ndarray, transitions: np.ndarray, steps: TransitionMatrix
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each sequence's `log sum over s != y of exp(hamming(s, y) + S(s)) - S(y)`.
 
-    Also returns the posterior of each row's components under that sum.
+    Also return the posterior of each row's states under that sum, and the components' shares.
     """
-    _, codes, components, edges = batch
     state_scores, shares = soft_minimum(scores)
-    log_sums, posteriors = rival_paths(state_scores, codes, edges, transitions)
-    steps = np.log(transitions[previous_states(codes, edges, scores.shape[1]), codes])
-    true_terms = steps - scores[np.arange(len(codes)), codes, components]
-    return log_sums - np.add.reduceat(true_terms, edges[:-1]), posteriors[..., None] * shares
+    log_sums, posteriors = rival_paths(state_scores, batch.codes, batch.edges, transitions, steps)
+    return log_sums - _true_path_scores(batch, scores, transitions), posteriors, shares
+
+
+@kernel
+def _true_path_scores(batch: Sequences, scores: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    totals = np.zeros(len(batch.edges) - 1)
+    for sequence in range(len(totals)):
+        before = len(transitions) - 1
+        for row in range(batch.edges[sequence], batch.edges[sequence + 1]):
+            state = batch.codes[row]
+            own_score = scores[row, state, batch.components[row]]
+            totals[sequence] += np.log(transitions[before, state]) - own_score
+            before = state
+    return totals
 
 
 def hinge_terms(
@@ -48,30 +59,36 @@ def hinge_terms(
     order: int,
 ) -> Terms:
     """Sum the hinges of every sequence."""
-    scorer, losses = Scorer(matrices), np.zeros(2)
-    gradient, curvature = zero_derivatives(matrices.shape, order)
+    scorer, steps, losses = Scorer(matrices), TransitionMatrix.of(transitions[:-1]), np.zeros(2)
+    derivatives = zero_derivatives(matrices.shape, order)
     for batch in batches:
-        violated, posteriors = violations(batch, scorer(batch.vectors), transitions)
+        violated, *posteriors = violations(batch, scorer(batch.vectors), transitions, steps)
         slopes = hinges(violated, np.ones(len(violated)), smoothing, losses)[0]
-        row_slopes = np.repeat(slopes, np.diff(batch.edges))
-        if order > 1:
-            variances = _FRAMES_MOVING_TOGETHER * posteriors * (1 - posteriors)
-            _add_dense_scatter(batch.vectors, row_slopes, variances, curvature)
-        if order > 0:
-            posteriors[np.arange(len(row_slopes)), batch.codes, batch.components] -= 1
-            _add_dense_scatter(batch.vectors, -row_slopes, posteriors, gradient)
-    return Terms(losses[0], losses[1], gradient, curvature)
+        for is_second, sums in enumerate(derivatives[:order]):
+            _add_derivative(batch, slopes, *posteriors, bool(is_second), sums)
+    return Terms(losses[0], losses[1], *derivatives)
 
 
-def _add_dense_scatter(
-    vectors: np.ndarray, row_weights: np.ndarray, weights: np.ndarray, sums: np.ndarray
+@kernel
+def _add_derivative(
+    batch: Sequences,
+    slopes: np.ndarray,
+    posteriors: np.ndarray,
+    shares: np.ndarray,
+    is_second: bool,
+    sums: np.ndarray,
 ) -> None:
-    """Add `row weight * weight * v v'` for every row and matrix, unless it is lost in rounding."""
-    n_rows, n_states, n_components = weights.shape
-    listed = np.multiply(
-        weights.swapaxes(0, 1), row_weights[:, None], dtype=vectors.dtype, order="C"
-    )
-    listed *= np.abs(listed) > np.finfo(listed.dtype).eps
-    members = np.tile(np.arange(n_rows, dtype=np.uint32), n_states)
-    starts = n_rows * np.arange(n_states + 1)
-    add_scatter(vectors, starts, members, listed.reshape(-1, n_components), sums)
+    """Add `v v'` times the derivative by each row's scores, unless that is lost in rounding."""
+    n_rows, n_states, n_components = shares.shape
+    rows, least = np.arange(n_rows, dtype=np.uint32), np.finfo(shares.dtype).eps
+    starts, weights = np.array([0, n_rows]), np.empty((n_rows, n_components), shares.dtype)
+    for state in range(n_states):
+        for sequence, slope in enumerate(slopes):
+            for row in range(batch.edges[sequence], batch.edges[sequence + 1]):
+                for component in range(n_components):
+                    posterior = posteriors[row, state] * shares[row, state, component]
+                    is_true = batch.codes[row] == state and batch.components[row] == component
+                    variance = _FRAMES_MOVING_TOGETHER * posterior * (1 - posterior)
+                    weight = slope * (variance if is_second else is_true - posterior)
+                    weights[row, component] = weight if abs(weight) > least else 0.0
+        add_scatter(batch.vectors, starts, rows, weights, sums[state : state + 1])

@@ -17,13 +17,6 @@ _PRIOR_COUNT = 0.1
 _LISTING_COST = 16
 
 
-def previous_states(codes: np.ndarray, edges: np.ndarray, n_states: int) -> np.ndarray:
-    """Return the state before each row. Before a sequence it is `n_states`."""
-    previous = np.roll(codes, 1)
-    previous[edges[:-1]] = n_states
-    return previous
-
-
 def count_transitions(codes: np.ndarray, edges: np.ndarray, n_states: int) -> np.ndarray:
     """Return the probabilities of the transitions in labelled sequences."""
     counts = np.full((n_states + 1, n_states), _PRIOR_COUNT)

@@ -8,9 +8,8 @@ import numpy as np
 from distml.core.losses import smoothed_hinge
 from distml.kernels.jit import kernel
 from distml.learners.gaussian.margin.near_pairs import Batch, NearPairs, near_pairs
-from distml.learners.gaussian.scores.all_pairs import tiling
-from distml.learners.gaussian.scores.classifier import soft_minimum
-from distml.learners.gaussian.scores.listed_pairs import add_scatter
+from distml.learners.gaussian.scores.all_pairs import Tiling, tiling
+from distml.learners.gaussian.scores.listed_pairs import add_scatter, soft_minima
 
 
 class Terms(NamedTuple):
@@ -72,24 +71,23 @@ def hinge_terms(
     tiles, losses = tiling(matrices), np.zeros(2)
     gradient, curvature = zero_derivatives(matrices.shape, order)
     for batch in batches:
-        pairs, scores = near_pairs(batch, tiles, *matrices.shape[:2], smoothing / 2)
-        softened, shares = soft_minimum(scores)
-        _add_terms(batch, pairs, scores, softened, shares, smoothing, losses, gradient, curvature)
+        _add_terms(batch, tiles, *matrices.shape[:2], smoothing, losses, gradient, curvature)
     return Terms(losses[0], losses[1], gradient, curvature)
 
 
 @kernel
 def _add_terms(
     batch: Batch,
-    pairs: NearPairs,
-    scores: np.ndarray,
-    softened: np.ndarray,
-    shares: np.ndarray,
+    tiles: Tiling,
+    n_classes: int,
+    n_components: int,
     smoothing: float,
     losses: np.ndarray,
     gradient: np.ndarray,
     curvature: np.ndarray,
 ) -> None:
+    pairs, scores = near_pairs(batch, tiles, n_classes, n_components, smoothing / 2)
+    softened, shares = soft_minima(scores)
     violated, weights = violations(batch, pairs, scores, softened), batch.weights[pairs.members]
     slopes, curvatures = hinges(violated, weights, smoothing, losses)
     for sums, amounts, sign in ((gradient, slopes, -1.0), (curvature, curvatures, 1.0)):
@@ -114,5 +112,5 @@ def _by_score(
 def outlier_weights(batch: Batch, matrices: np.ndarray) -> np.ndarray:
     """Return `min(1, 1 / loss)` for each row, so that none starts with a loss above 1."""
     pairs, scores = near_pairs(batch, tiling(matrices), *matrices.shape[:2], 0.0)
-    losses = np.maximum(violations(batch, pairs, scores, soft_minimum(scores)[0]), 0)
+    losses = np.maximum(violations(batch, pairs, scores, soft_minima(scores)[0]), 0)
     return 1 / np.maximum(np.bincount(pairs.members, losses, len(batch.vectors)), 1)

@@ -7,18 +7,22 @@ root of the whole matrix would have to grow without bound.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from distml.kernels.jit import vector_kernel
 from distml.learners.gaussian.scores.coordinates import affine_matrix
 from distml.runtime.jobs import on_threads
-from distml.runtime.products import products
 
 # Rows of L that are near zero are scaled as if they held this share of the mean eigenvalue.
 _DAMPING = 0.3
 
 # Curvature is summed in float32, which can leave a variance of zero slightly negative.
 _LEAST_VARIANCE = 1e-4
+
+# Some tenths of a millisecond.
+_PART_PRODUCTS = 2**22
 
 PullBack = Callable[[np.ndarray], np.ndarray]
 
@@ -45,24 +49,74 @@ class SquareRoots:
 
     def __call__(self, displacement: np.ndarray) -> tuple[np.ndarray, PullBack]:
         """Return the matrices, and what turns a gradient by them into one by the displacement."""
-        parameters, to_z = self._origin + self._scales * displacement, self._whiten[..., :-1, :]
-        root, linear = parameters[..., :-1, :-1], parameters[..., :-1, -1:].mT @ to_z
-        factor = products(root, to_z)
-        matrices = products(factor.mT, factor)
-        matrices[..., -1:, :] += linear
-        matrices[..., :, -1:] += linear.mT
-        # Without its mean, `z'Mz` no longer moves together with c.
-        matrices[..., -1, -1] += parameters[..., -1, -1] - np.square(root).sum(axis=(-2, -1))
+        stacks = (displacement, self._origin, self._scales, self._whiten)
+        matrices, roots, factors = _on_stacks(_from_roots, *stacks)
 
         def pull_back(gradient: np.ndarray) -> np.ndarray:
-            result, by_constant = np.zeros_like(gradient), gradient[..., -1:, -1:]
-            through_z = products(factor, gradient, to_z.mT)
-            result[..., :-1, :-1] = 2 * (through_z - by_constant * root)
-            result[..., :-1, -1:] = 2 * to_z @ gradient[..., -1:]
-            result[..., -1:, -1:] = by_constant
-            return self._scales * result
+            return _on_stacks(_to_roots, gradient, roots, factors, self._scales, self._whiten)[0]
 
         return matrices, pull_back
+
+
+def _on_stacks(function: Callable[..., Any], *stacks: np.ndarray) -> list[np.ndarray]:
+    """Apply a kernel to stacks of matrices, a part on each thread if they are large."""
+    shape = stacks[0].shape
+    flat = [np.ascontiguousarray(stack).reshape(-1, *shape[-2:]) for stack in stacks]
+    if (count := min(len(flat[0]), flat[0].size * shape[-1] // _PART_PRODUCTS)) < 2:
+        return [result.reshape(shape) for result in function(*flat)]
+    jobs = zip(*(np.array_split(stack, count) for stack in flat), strict=True)
+    results = zip(*on_threads(function, jobs, flat[0].size), strict=True)
+    return [np.concatenate(parts).reshape(shape) for parts in results]
+
+
+@vector_kernel
+def _from_roots(
+    displacement: np.ndarray, origin: np.ndarray, scales: np.ndarray, whiten: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the matrices, each L within a border of zeros, and each L as a map of vectors."""
+    matrices, roots, factors = np.empty_like(origin), np.empty_like(origin), np.empty_like(origin)
+    last = origin.shape[1] - 1
+    for index in range(len(origin)):
+        matrix, root, to_z, trace = matrices[index], roots[index], whiten[index], 0.0
+        for a in range(last + 1):
+            for b in range(last + 1):
+                root[a, b] = origin[index, a, b] + scales[index, a, b] * displacement[index, a, b]
+        linear, constant = root[:, last].copy(), root[last, last]
+        root[last, last] = linear[last] = 0.0
+        for a in range(last):
+            root[a, last] = root[last, a] = 0.0
+            for b in range(last):
+                trace += root[a, b] ** 2
+        np.dot(root, to_z, factors[index])
+        np.dot(factors[index].T, factors[index], matrix)
+        for a, value in enumerate(np.dot(linear, to_z)):
+            matrix[a, last] += value
+            matrix[last, a] += value
+        matrix[last, last] += constant - trace  # without its mean, z'Mz no longer moves with c
+    return matrices, roots, factors
+
+
+@vector_kernel
+def _to_roots(
+    gradient: np.ndarray,
+    roots: np.ndarray,
+    factors: np.ndarray,
+    scales: np.ndarray,
+    whiten: np.ndarray,
+) -> tuple[np.ndarray]:
+    """Return the gradient by the displacement."""
+    results, through_z, last = np.empty_like(roots), np.empty_like(roots[0]), roots.shape[1] - 1
+    for index in range(len(roots)):
+        result, by_constant = results[index], gradient[index, last, last]
+        np.dot(gradient[index], whiten[index].T, through_z)
+        np.dot(factors[index], through_z, result)
+        for a in range(last):
+            result[a, last], result[last, a] = through_z[last, a], 0.0
+            for b in range(last + 1):
+                own = result[a, b] - by_constant * roots[index, a, b]
+                result[a, b] = 2 * scales[index, a, b] * own
+        result[last, last] = scales[index, last, last] * by_constant
+    return (results,)
 
 
 def _principal_roots(

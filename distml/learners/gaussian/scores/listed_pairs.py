@@ -5,7 +5,7 @@ The rows that are paired with class c are `members[starts[c]:starts[c + 1]]`.
 
 import numpy as np
 
-from distml.kernels.jit import vector_kernel
+from distml.kernels.jit import kernel, vector_kernel
 
 # Listed rows are gathered this many at a time, which keeps them in the nearest caches.
 _BATCH_ROWS = 128
@@ -35,6 +35,24 @@ def listed_scores(
                         score += batch[slot, a] * mapped[slot, a]
                     scores[first + slot, component] = score
     return scores
+
+
+@kernel
+def soft_minima(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return `-log sum exp(-scores)` of each pair, and each score's share of that sum."""
+    softened, shares = np.empty(len(scores), scores.dtype), np.empty_like(scores)
+    for pair in range(len(scores)):
+        least, total = scores[pair, 0], 0.0
+        for component in range(1, scores.shape[1]):
+            least = min(least, scores[pair, component])
+        for component in range(scores.shape[1]):
+            lag = scores[pair, component] - least
+            shares[pair, component] = np.exp(-lag) if lag else 1.0
+            total += shares[pair, component]
+        for component in range(scores.shape[1]):
+            shares[pair, component] /= total
+        softened[pair] = least - np.log(total) if total > 1 else least
+    return softened, shares
 
 
 @vector_kernel
