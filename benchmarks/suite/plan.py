@@ -32,11 +32,11 @@ _QUADRATIC = "the time is quadratic in the rows"
 NO_MILLION = {
     "AutoClassifier": "it fits several of the others",
     **dict.fromkeys(["LMNN", "LMNNClassifier", "MultiMetricLMNN", "KernelLMNN"], _QUADRATIC),
-    **dict.fromkeys(["OneVsAllSVC", "GASVM", "target_neighbors", "find_impostors"], _QUADRATIC),
-    "MEGM": "each of its many steps weighs 5,000 voters for every row",
+    **dict.fromkeys(["OneVsAllSVC", "target_neighbors", "find_impostors"], _QUADRATIC),
+    "GASVM": "it is timed there by benchmarks/svm_frames.py",
 }
 # These take so long on a million rows that five more ways of doing it would not fit in a run.
-_SLOW_ON_MILLION = {*NO_MILLION, "LargeMarginGMM", "LargeMarginHMM", "OASIS"}
+_SLOW_ON_MILLION = {*NO_MILLION, "LargeMarginGMM", "LargeMarginHMM", "MEGM", "NCA", "OASIS"}
 
 
 class Contender(NamedTuple):

@@ -6,7 +6,8 @@ Equations are numbered as in Zaidi and Squire, *SVMs and Data Dependent Distance
 Equation  Meaning                            Where
 ========  =================================  ===============================
 1         The dual                           `smo.smo`, `solver.solve`
-4         The kernel under a map A           `tiles.dense.kernel_between`
+          A squared hinge on a fixed basis   `landmarks`
+4         The kernel under a map A           `kernels.dense.kernel_between`
           A machine's output                 `outputs.Expansion.outputs`
           The highest output wins            `outputs.winners`
           GASVM1's and GASVM2's metrics      `metrics.Recipe`, `class_maps`

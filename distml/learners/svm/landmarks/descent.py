@@ -17,6 +17,7 @@ from distml.learners.svm.landmarks.centres import landmarks_of
 from distml.learners.svm.landmarks.hinge import Basis, loss_and_gradient
 from distml.learners.svm.landmarks.preconditioner import SAMPLE_ROWS_PER_LANDMARK, Preconditioner
 from distml.optim.rounds import RoundState, run_rounds
+from distml.runtime.capacity import require_memory
 from distml.runtime.products import products
 
 # Steps are stable if a batch has a few rows for each weight. A round uses every batch.
@@ -52,6 +53,13 @@ def train_on_landmarks(
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the landmarks, weights of shape (n_machines, n_landmarks), and the intercepts."""
+    count = min(n_landmarks, len(rows))
+    require_memory(
+        f"a basis of {count:,} landmarks",
+        "lower n_landmarks",
+        driver=24 * count**2,
+        task=8 * count**2,
+    )
     # A lone machine knows only two sides.
     labels = codes if len(bounds) > 1 else (bounds[0] > 0).astype(np.int32)[codes]
     landmarks = landmarks_of(rows, labels, metric, n_landmarks, np.random.default_rng(seed))
