@@ -20,8 +20,8 @@ from distml.runtime.buffers import new_buffer, release
 from distml.runtime.jobs import on_threads
 
 # With fewer columns, computing kernel values again is as quick as keeping a row and fetching it,
-# or as picking them out of kept rows.
-_FEWEST_COLUMNS_KEPT, _FEWEST_COLUMNS_PICKED = 64, 256
+# as mirroring them, or as picking them out of kept rows.
+_FEWEST_COLUMNS_KEPT, _FEWEST_COLUMNS_MIRRORED, _FEWEST_COLUMNS_PICKED = 64, 128, 256
 
 # Storing a value takes as long as computing it for this many columns.
 _COLUMNS_PER_STORE = 100
@@ -32,7 +32,8 @@ _TYPICAL_ROWS_USED = 5000
 # The least that repays a job on another thread: in products, and in the columns of its result.
 _JOB_PRODUCTS, _JOB_POINTS = 2**27, 1024
 
-_STRIP_ROWS = 384
+# A strip suits GEMM and the cache. A band is what is written before a scratch file is released.
+_STRIP_ROWS, _BAND_ROWS = 384, 1536
 
 # The share of the room that is set aside for a working set's own kernel.
 _WORKING_SHARE = 1 / 8
@@ -82,7 +83,8 @@ class Gram:
             return _kernel_among(self.points.take(rows), block)
         _copy_kept(self._kept, slots, rows, block)
         if is_new.any():
-            block[is_new] = _kernel(self.points.take(rows[is_new]), self.points.take(rows))
+            new, working = self.points.take(rows[is_new]), self.points.take(rows)
+            block[is_new] = _shared_out(kernel_between, new, working)
             np.fill_diagonal(block, 1)
         return block
 
@@ -104,28 +106,39 @@ class Gram:
     def _keep(self, rows: np.ndarray) -> None:
         self._slots[rows] = self._n_kept + np.arange(len(rows))
         free, self._n_kept = self._kept[self._n_kept :], self._n_kept + len(rows)
-        spare_rows = self.most_working**2 // len(self._slots) // 2
-        for strip in strips(len(rows), max(1, min(_STRIP_ROWS, spare_rows))):
-            free[strip] = _kernel(self.points.take(rows[strip]), self.points)
+        for band in strips(len(rows), _BAND_ROWS):
+            _write_kernel(self.points.take(rows[band]), self.points, free[band])
             release(self._kept)
 
 
 def _kernel_among(points: Points, matrix: np.ndarray) -> np.ndarray:
-    """Fill a matrix: if it is large, by working out one triangle and mirroring it."""
-    if len(matrix) <= _STRIP_ROWS:
-        kernel_between(points, points, out=matrix)
+    """Fill a matrix: if the rows are many and wide, by working out a triangle and mirroring it."""
+    if len(matrix) <= _STRIP_ROWS or points.coordinates.shape[1] < _FEWEST_COLUMNS_MIRRORED:
+        for band in strips(len(matrix), _BAND_ROWS):
+            _write_kernel(points.take(band), points, matrix[band])
+            release(matrix)
     else:
         for rows in strips(len(matrix), _STRIP_ROWS):
-            matrix[rows, : rows.stop] = _kernel(points.take(rows), points.take(slice(rows.stop)))
+            left, right = points.take(rows), points.take(slice(rows.stop))
+            matrix[rows, : rows.stop] = strip = _shared_out(kernel_between, left, right)
             for columns in strips(rows.start, _STRIP_ROWS):
-                matrix[columns, rows] = matrix[rows, columns].T
+                matrix[columns, rows] = strip[:, columns].T
             release(matrix)
     np.fill_diagonal(matrix, 1)
     return matrix
 
 
-def _kernel(left: Points, right: Points) -> np.ndarray:
-    return _shared_out(kernel_between, left, right)
+def _write_kernel(left: Points, right: Points, out: np.ndarray) -> None:
+    """Work out strips of the kernel in place, as jobs if the work repays it."""
+    n_products = len(out) * right.coordinates.size
+    if n_products < 2 * _JOB_PRODUCTS:
+        kernel_between(left, right, out)
+        return
+    parts = strips(len(out), min(_STRIP_ROWS // 2, math.ceil(len(out) / 2)))
+    jobs = [(left.take(part), right, out[part]) for part in parts]
+    for job, made in zip(jobs, on_threads(kernel_between, jobs, n_products), strict=True):
+        if made is not job[-1]:  # it was made in another process
+            job[-1][:] = made
 
 
 def _shared_out(function: Callable, left: Points, right: Points, *more: Any) -> np.ndarray:

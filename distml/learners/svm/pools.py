@@ -12,6 +12,9 @@ from distml.learners.svm.solver import Machine, solve
 
 _POOL_PER_SUPPORT_VECTOR = 2
 
+# Sweeps are joined many times, so they are only trimmed once they have this many rows to a place.
+_SLACK = 4
+
 
 class Settings(NamedTuple):
     """The gap at which a machine is solved, and the room for one task's kernel."""
@@ -46,12 +49,19 @@ class Check(NamedTuple):
 
 
 class Lowest(NamedTuple):
-    """At most `room` of some `n_rows` consecutive rows: those with the lowest margins."""
+    """Some of `n_rows` consecutive rows, among them the `room` with the lowest margins."""
 
     indices: np.ndarray
     margins: np.ndarray
     n_rows: int
     room: int
+
+    def trimmed(self, slack: int = 1) -> "Lowest":
+        """Keep only `room` rows, if there are over `slack` times as many."""
+        if len(self.margins) <= slack * self.room:
+            return self
+        kept = np.argpartition(self.margins, self.room)[: self.room]
+        return self._replace(indices=self.indices[kept], margins=self.margins[kept])
 
 
 def joined(machines: Sequence[Machine]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -110,7 +120,7 @@ def lowest_margins(
         for outputs, own, count in zip(expansion.outputs(block), signs, n_support, strict=True):
             room = max(pool_size, _POOL_PER_SUPPORT_VECTOR * count)
             everyone = Lowest(np.arange(len(block)), outputs * own[codes], len(block), room)
-            found.append(_trimmed(everyone))
+            found.append(everyone.trimmed(_SLACK))
     return tuple(found)
 
 
@@ -120,12 +130,6 @@ def merge_lowest(left: tuple[Lowest, ...], right: tuple[Lowest, ...]) -> tuple[L
     for first, second in zip(left, right, strict=True):
         indices = np.concatenate([first.indices, second.indices + first.n_rows])
         margins = np.concatenate([first.margins, second.margins])
-        merged.append(_trimmed(Lowest(indices, margins, first.n_rows + second.n_rows, first.room)))
+        both = Lowest(indices, margins, first.n_rows + second.n_rows, first.room)
+        merged.append(both.trimmed(_SLACK))
     return tuple(merged)
-
-
-def _trimmed(lowest: Lowest) -> Lowest:
-    if len(lowest.margins) <= lowest.room:
-        return lowest
-    kept = np.argpartition(lowest.margins, lowest.room)[: lowest.room]
-    return lowest._replace(indices=lowest.indices[kept], margins=lowest.margins[kept])

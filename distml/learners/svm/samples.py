@@ -66,7 +66,7 @@ class Sampler:
 
     def draw(self, indices: np.ndarray, size: int) -> np.ndarray:
         """Pick about `size` of some rows."""
-        members = indices[np.isin(self._codes[indices], self._classes)]
+        members = indices[np.isin(self._codes[indices], self._classes, kind="table")]
         return members[stratified_sample(self._codes[members], size, self._random, 2 * _FOLDS)]
 
     def with_held_out(self, training: np.ndarray, held_out: np.ndarray) -> Sample:

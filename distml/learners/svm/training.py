@@ -163,11 +163,15 @@ class _Trainer:
 
     def _after(self, last: _Stage, machine: Machine, lowest: Lowest | None) -> _Stage:
         """A class is finished if no row outside its pool is inside the margin."""
-        tol = self.settings.tol
-        if lowest is None or np.isin(lowest.indices[lowest.margins < 1 - tol], last.pool).all():
+        if lowest is None:
+            return _Stage(_FINISHED, machine)
+        indices, margins, *_ = lowest.trimmed()
+        violators = indices[margins < 1 - self.settings.tol]
+        if (last.pool.take(last.pool.searchsorted(violators), mode="clip") == violators).all():
             return _Stage(_FINISHED, machine)
         kept = machine.support if last.n_rounds < _FORGETFUL_ROUNDS else last.pool
-        return _Stage(np.union1d(kept, lowest.indices), machine, last.n_rounds + 1)
+        pool = np.sort(np.concatenate([kept, indices]))
+        return _Stage(pool[np.diff(pool, prepend=-1) > 0], machine, last.n_rounds + 1)
 
 
 def _solve_one(

@@ -146,9 +146,10 @@ class Validation(NamedTuple):
     ) -> Iterator[tuple[list[int], list[int], np.ndarray]]:
         """Yield the grid's points and the machines that can share a kernel, and its map."""
         machines = list(range(len(self.sample.bounds)))
-        is_shared = len(maps) == 1 and (self.n_landmarks or _fills(n_rows, len(machines)))
         order = sorted(range(len(grid)), key=lambda point: -grid[point].gamma)  # longest first
-        for _, points in groupby(order, lambda p: p if self.n_landmarks else grid[p].gamma):
+        by_width = not self.n_landmarks and _fills(n_rows, len(machines))
+        is_shared = len(maps) == 1 and (by_width or self.n_landmarks)
+        for _, points in groupby(order, lambda point: grid[point].gamma if by_width else point):
             own = list(points)
             for group in [machines] if is_shared else [[machine] for machine in machines]:
                 yield own, group, maps[group[0] % len(maps)][0]
