@@ -43,9 +43,8 @@ def main(arguments):
             peaks = [peak_megabytes(), *(client.run(peak_megabytes).values() if client else ())]
             cpu += sum(client.run(time.process_time).values()) if client else 0
             error = np.mean(model.predict(np.asarray(test.X)).astype(str) != test.y.astype(str))
-            print(
-                f"{name}, {len(data[1]):,} rows: {error:.2%} error; {wall:.0f} s, {cpu:.0f} s of CPU"
-            )
+            seconds = f"{wall:.0f} s, {cpu:.0f} s of CPU"
+            print(f"{name}, {len(data[1]):,} rows: {error:.2%} error; {seconds}")
             print("  peak MB of the driver and any workers:", *map(round, peaks), flush=True)
 
 
