@@ -13,7 +13,9 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """Return one float64 weight a row, or None if none are given."""
     if sample_weight is None:
         return None
-    given = as_vector(sample_weight, "sample_weight") if np.ndim(sample_weight) else sample_weight
+    given = (
+        sample_weight if np.isscalar(sample_weight) else as_vector(sample_weight, "sample_weight")
+    )
     try:
         weights = np.array(given, np.float64)
     except (TypeError, ValueError) as error:

@@ -30,7 +30,9 @@ def small_sizes(monkeypatch):
 def numbered(codes, groups=None):
     """A sampler of rows that hold their own numbers."""
     rows = Rows.from_array(np.arange(len(codes), dtype=float)[:, None])
-    return Sampler(rows, codes, groups, 2 * np.eye(codes.max() + 1) - 1, seed=0)
+    return Sampler(
+        rows, codes, np.ones(len(codes)), groups, 2 * np.eye(codes.max() + 1) - 1, seed=0
+    )
 
 
 def overlapping(n_rows, seed=0):

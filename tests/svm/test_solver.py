@@ -28,7 +28,7 @@ def assert_optimal(X, bounds, gamma, machine, tol):
 
 def solved(X, codes, bounds, gamma, tol=1e-3, n_bytes=2**29, filled=False, start=None):
     problem = Problem(np.array([bounds], float), gamma**0.5, Settings(tol, n_bytes))
-    (machine,) = solve_pool(X, codes, problem, filled, start)
+    (machine,) = solve_pool(X, codes, np.ones(len(X)), problem, filled, start)
     assert_optimal(X, problem.bounds[0, codes], gamma, machine, max(tol, 1e-8))
     return machine
 

@@ -4,6 +4,7 @@ A leaf sums in float64, measured from the mean of its first few rows, so a large
 precision. Leaves are merged as Chan, Golub and LeVeque describe.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ _LEAF_VALUES, _ROWS_PER_CLASS = 2**18, 2500
 class Moments(NamedTuple):
     """`scatter` sums the products of deviations from the mean: a matrix, or just its diagonal."""
 
-    n_rows: int
+    n_rows: float
     mean: np.ndarray
     scatter: np.ndarray
 
@@ -45,13 +46,19 @@ class ClassMoments(NamedTuple):
     scatters: np.ndarray
 
 
-def moments(rows: Rows, *, diagonal: bool = False) -> Moments:
-    """Return the moments of the columns."""
-    counts, means, scatters = class_moments(rows, None, diagonal=diagonal)
-    return Moments(int(counts[0]), means[0], scatters[0])
+def moments(rows: Rows, *, diagonal: bool = False, weights: np.ndarray | None = None) -> Moments:
+    """Return the moments of the columns. With `weights`, a count of rows is their total."""
+    counts, means, scatters = class_moments(rows, None, diagonal=diagonal, weights=weights)
+    return Moments(counts[0].item(), means[0], scatters[0])
 
 
-def class_moments(rows: Rows, codes: np.ndarray | None, *, diagonal: bool = False) -> ClassMoments:
+def class_moments(
+    rows: Rows,
+    codes: np.ndarray | None,
+    *,
+    diagonal: bool = False,
+    weights: np.ndarray | None = None,
+) -> ClassMoments:
     """Return the moments of each class. Without codes, the rows are one class."""
     n_classes, n_columns = 1 if codes is None else int(codes.max()) + 1, rows.shape[1]
     shape = (n_classes, 1 if diagonal else n_columns, n_columns)
@@ -59,7 +66,11 @@ def class_moments(rows: Rows, codes: np.ndarray | None, *, diagonal: bool = Fals
     # A leaf's own moments must be small beside the work on its rows, and the leaf fit in memory.
     repaying = _ROWS_PER_CLASS * n_classes * shape[1] // (shape[1] + _CENTRING_COLUMNS)
     leaf_rows = max(_LEAF_VALUES, min(repaying * n_columns, max(2**22, 2 * size))) // n_columns
+    function: Callable[..., ClassMoments]
     table, function = (Table(rows), _moments) if codes is None else (Table(rows, codes), _by_class)
+    if weights is not None:
+        labels = np.zeros(len(rows), np.int32) if codes is None else codes
+        table, function = Table(rows, labels, weights), _weighted
     counts, means, scatters = table.reduce(function, shape, leaf_rows=leaf_rows, combine=_merged)
     return ClassMoments(counts, means, scatters[:, 0] if diagonal else scatters)
 
@@ -71,6 +82,23 @@ def _moments(block: np.ndarray, shape: tuple[int, int, int]) -> ClassMoments:
 def _by_class(block: np.ndarray, codes: np.ndarray, shape: tuple[int, int, int]) -> ClassMoments:
     starts, members = group_by(codes, shape[0])
     return _listed(block, starts, members, shape)
+
+
+def _weighted(
+    block: np.ndarray, codes: np.ndarray, weights: np.ndarray, shape: tuple[int, int, int]
+) -> ClassMoments:
+    totals = np.bincount(codes, weights, shape[0])
+    means, scatters = np.zeros(shape[::2]), np.zeros(shape)
+    starts, members = group_by(codes, shape[0])
+    for code in np.flatnonzero(totals):
+        own = members[starts[code] : starts[code + 1]]
+        origin = block[own[weights[own].argmax()]].astype(np.float64)  # exact for a constant column
+        deviations = block[own] - origin
+        gap = weights[own] @ deviations / totals[code]
+        scaled = (deviations - gap) * np.sqrt(weights[own])[:, None]
+        means[code] = origin + gap
+        scatters[code] = np.vecdot(scaled.T, scaled.T) if shape[1] == 1 else scaled.T @ scaled
+    return ClassMoments(totals, means, scatters)
 
 
 def _listed(
@@ -171,7 +199,7 @@ def _move_to_mean(
 
 def _merged(left: ClassMoments, right: ClassMoments) -> ClassMoments:
     counts = left.counts + right.counts
-    shares, gaps = (right.counts / np.maximum(counts, 1))[:, None], right.means - left.means
+    shares, gaps = (right.counts / np.where(counts, counts, 1))[:, None], right.means - left.means
     weighted = gaps * np.sqrt(left.counts[:, None] * shares)
     is_diagonal = left.scatters.shape[1] == 1
     scatters = weighted[:, None] * (weighted[:, None] if is_diagonal else weighted[..., None])

@@ -54,6 +54,7 @@ class Chooser:
 
     rows: Rows
     codes: np.ndarray
+    weights: np.ndarray
     groups: np.ndarray | None
     bounds: np.ndarray
     learner: Any
@@ -68,7 +69,7 @@ class Chooser:
 
     def choose(self, scalings: list[Recipe]) -> Choice:
         """Choose among some scalings, and all else that is open."""
-        sampler = Sampler(self.rows, self.codes, self.groups, self.bounds, self.seed)
+        sampler = Sampler(self.rows, self.codes, self.weights, self.groups, self.bounds, self.seed)
         if sampler.n_rows > _EXACT_ROWS:
             return self._choose_for_many_rows(sampler, scalings)
         first = Validation(sampler.folded(_FIRST_ROWS), self.settings)

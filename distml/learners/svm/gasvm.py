@@ -16,7 +16,7 @@ from distml.data.wild import Ordinary, ordinary_rows
 from distml.kernels.dense import as_matrix, typical_squared_distance
 from distml.learners.preprocessing.scaler import StandardScaler
 from distml.learners.svm.choice import MOST_LEARNED_COLUMNS, Choice, Chooser
-from distml.learners.svm.machines import KernelMachines
+from distml.learners.svm.machines import KernelMachines, weights_of
 from distml.learners.svm.metrics import Learned, Recipe, class_maps, groups_of, not_a_linear_metric
 from distml.learners.svm.trials import Trial
 
@@ -117,13 +117,15 @@ class GASVM(KernelMachines):
         earlier={"n_landmarks_": None},
     )
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose the options, learn the metrics, and train the classes side by side.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each row's cost, in the trials too. The metric ignores the weights.
         groups : array-like of shape (n_samples,), optional
             Rows that belong together, such as one speaker's, are held out together.
 
@@ -136,14 +138,15 @@ class GASVM(KernelMachines):
         with fitting(self, X) as rows:
             self.classes_, codes = encode_labels(y, len(rows))
             data = ordinary_rows(rows.cached(), codes, type(self).__name__)
-            bounds, scaler = self._unit_bounds(data.codes), StandardScaler().fit(data.rows)
+            data = data.weighted(sample_weight, self.classes_)
+            bounds, scaler = self._unit_bounds(data), StandardScaler().fit(data.rows)
             groups = data.of(encode_groups(groups, len(rows)))
             choice = self._choose(data, groups, bounds, scaler.scale_, seed)
             maps, histories = zip(*self._learn_maps(choice, data, groups, seed), strict=True)
             recipe, _, point, n_landmarks, sample = choice
             gammas = [point.gamma_for(typical_squared_distance(sample, A)) for A in maps]
             metrics = [gamma**0.5 * A for gamma, A in zip(gammas, maps, strict=True)]
-            self._fit_machines(data, point.C * bounds, metrics, n_landmarks, seed)
+            self._fit_machines(data, point.C * bounds, metrics, n_landmarks, seed, groups)
         self.scaling_, self.metric_learner_ = recipe.scaling, recipe.learner
         self.C_, self.n_landmarks_ = point.C, n_landmarks
         self.gamma_, self.history_ = self._by_machine(gammas), histories[0]
@@ -178,6 +181,7 @@ class GASVM(KernelMachines):
         chooser = Chooser(
             rows=data.rows,
             codes=data.codes,
+            weights=weights_of(data),
             groups=groups,
             bounds=bounds,
             learner=None if self.metric_learner is None else clone(self.metric_learner),

@@ -1,6 +1,6 @@
 """What both SVM estimators share: costs, the fitted machines, and prediction."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from distml.core.labels import Classifier
 from distml.core.options import check_number
 from distml.core.stored import Stored
+from distml.core.weights import class_weights
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
 from distml.data.wild import Fences, Ordinary
@@ -19,11 +20,13 @@ from distml.kernels.dense import Metric, queries_per_call
 from distml.learners.svm.landmarks.descent import train_on_landmarks
 from distml.learners.svm.outputs import Predictor, decision_values, winners
 from distml.learners.svm.pools import Settings, joined
+from distml.learners.svm.probabilities import Support, calibrated, from_squared_hinge
 from distml.learners.svm.training import train
 from distml.runtime.blas import single_blas_thread
 
 # Made at a model's first prediction, and kept apart so that they are never saved or pickled.
 _predictors: WeakKeyDictionary["KernelMachines", Predictor] = WeakKeyDictionary()
+_sharpness: WeakKeyDictionary["KernelMachines", float] = WeakKeyDictionary()
 
 
 class KernelMachines(Classifier, BaseEstimator):
@@ -34,6 +37,7 @@ class KernelMachines(Classifier, BaseEstimator):
     cache_size: float
     random_state: Any
     classes_: np.ndarray
+    _support: Any
 
     _stored = Stored(
         "classes_",
@@ -42,8 +46,8 @@ class KernelMachines(Classifier, BaseEstimator):
         "dual_coef_",
         "intercept_",
         "set_aside_",
-        private={"metrics": "_metrics", "fences": "_fences"},
-        earlier={"set_aside_": (), "fences": (), "n_landmarks": None},
+        private={"metrics": "_metrics", "fences": "_fences", "support": "_support"},
+        earlier={"set_aside_": (), "fences": (), "n_landmarks": None, "support": None},
     )
 
     def decision_function(self, X: Any) -> Any:
@@ -77,28 +81,56 @@ class KernelMachines(Classifier, BaseEstimator):
         rows, classes = query_rows(self, X), self.classes_
         return deliver(self._applied(rows, winners, classes, tail=(), dtype=classes.dtype), X)
 
-    def _applied(self, rows: Rows, function: Callable, *arguments: Any, **result: Any) -> Rows:
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's probability. The highest is that of the predicted class.
+
+        For exact SVMs the first call calibrates them, which takes about as long as a few fits.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Lazy for a dask array.
+        """
+        rows = query_rows(self, X)
+        if self._support is None:
+            raise ValueError("this model was saved without what probabilities need; fit it again")
+        if self._support and self not in _sharpness:
+            with single_blas_thread():
+                model = self.support_vectors_, self._predictor(), self._metrics, self._settings()
+                _sharpness[self] = Support(*self._support).sharpness(*model)
+        how: Any = (calibrated, _sharpness[self]) if self._support else (from_squared_hinge,)
+        return deliver(self._applied(rows, *how, tail=self.classes_.shape, dtype=np.float64), X)
+
+    def _predictor(self) -> Predictor:
         if self not in _predictors:
             with single_blas_thread():
                 _predictors[self] = Predictor.of(
                     self.support_vectors_, self.dual_coef_, self.intercept_, self._metrics
                 )
+        return _predictors[self]
+
+    def _applied(self, rows: Rows, function: Callable, *arguments: Any, **result: Any) -> Rows:
         leaf_rows = queries_per_call(len(self.support_vectors_))
         rows = Fences(*self._fences).impute(rows)
-        return rows.map(function, _predictors[self], *arguments, leaf_rows=leaf_rows, **result)
+        return rows.map(function, self._predictor(), *arguments, leaf_rows=leaf_rows, **result)
 
     def _settings(self) -> Settings:
         check_number("tol", self.tol)
         check_number("cache_size", self.cache_size)
         return Settings(float(self.tol), max(1, int(self.cache_size * 2**20)))
 
-    def _unit_bounds(self, codes: np.ndarray) -> np.ndarray:
+    def _unit_bounds(self, data: Ordinary) -> np.ndarray:
         """Return the bounds at C = 1, with a row for each machine and a column for each class."""
         is_own = np.eye(len(self.classes_), dtype=bool)[int(len(self.classes_) == 2) :]
+        totals = np.bincount(data.codes, data.weights)
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            n_own = (is_own @ np.bincount(codes))[:, None]
-            return len(codes) / 2 / np.where(is_own, n_own, n_own - len(codes))
-        return np.where(is_own, 1.0, -1.0) * _class_weights(self.class_weight, self.classes_)
+            own = (is_own @ totals)[:, None]
+            return totals.sum() / 2 / np.where(is_own, own, own - totals.sum())
+        return np.where(is_own, 1.0, -1.0) * class_weights(self.class_weight, self.classes_, totals)
 
     def _fit_machines(
         self,
@@ -107,17 +139,22 @@ class KernelMachines(Classifier, BaseEstimator):
         metrics: Sequence[Metric],
         n_landmarks: int | None,
         seed: int,
+        groups: np.ndarray | None = None,
     ) -> None:
         """Train with the kernels `exp(-|A a - A b|^2)`, given one A for all or one a machine."""
         rows, codes, settings = data.rows, data.codes, self._settings()
+        row_weights, self._support = weights_of(data), ()
         if n_landmarks is None:
             support, _, weights, intercepts = joined(
-                train(rows, codes, bounds, [*metrics], settings)
+                train(rows, codes, row_weights, bounds, [*metrics], settings)
             )
             vectors = rows.take(support)
+            self._support = tuple(Support.of(support, rows, codes, row_weights, groups, bounds))
         else:
             bases = [
-                train_on_landmarks(rows, codes, own, metric, n_landmarks, settings.tol, seed)
+                train_on_landmarks(
+                    rows, codes, row_weights, own, metric, n_landmarks, settings.tol, seed
+                )
                 for own, metric in zip(np.split(bounds, len(metrics)), metrics, strict=True)
             ]
             landmarks, blocks, offsets = zip(*bases, strict=True)
@@ -128,29 +165,20 @@ class KernelMachines(Classifier, BaseEstimator):
             )
             support = np.empty(0, np.intp)
         _predictors.pop(self, None)
+        _sharpness.pop(self, None)
         self._metrics, self._fences = list(metrics), tuple(data.fences)
-        self.support_, self.set_aside_ = _original_numbers(support, data.set_aside), data.set_aside
+        self.support_, self.set_aside_ = _original_numbers(support, data.left_out), data.set_aside
         self.support_vectors_, self.dual_coef_, self.intercept_ = vectors, weights, intercepts
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
 
 
-def _original_numbers(indices: np.ndarray, set_aside: np.ndarray) -> np.ndarray:
+def weights_of(data: Ordinary) -> np.ndarray:
+    """Return each row's weight. Where all are 1, they take no memory."""
+    return np.broadcast_to(1.0, len(data.codes)) if data.weights is None else data.weights
+
+
+def _original_numbers(indices: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     """Number some of the rows that were kept as the user does."""
-    return indices + np.searchsorted(set_aside - np.arange(len(set_aside)), indices, side="right")
-
-
-def _class_weights(class_weight: Any, classes: np.ndarray) -> np.ndarray:
-    if class_weight is None:
-        return np.ones(len(classes))
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
-    labels = classes.tolist()
-    unknown = [label for label in class_weight if label not in labels]
-    # A fold may lack a class, so a spare key is only suspect if some class has no weight.
-    if unknown and not all(label in class_weight for label in labels):
-        raise ValueError(f"class_weight names {unknown[0]!r}, but the classes are {labels}")
-    for label, weight in class_weight.items():
-        check_number(f"class_weight[{label!r}]", weight)
-    return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+    return indices + np.searchsorted(left_out - np.arange(len(left_out)), indices, side="right")

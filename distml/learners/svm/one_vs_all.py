@@ -68,13 +68,15 @@ class OneVsAllSVC(KernelMachines):
 
     _stored = Stored("gamma_", earlier={"random_state": 0})
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the classes side by side.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each row's cost, so a weight of 2 is that row given twice.
 
         Returns
         -------
@@ -87,9 +89,10 @@ class OneVsAllSVC(KernelMachines):
             self.classes_, codes = encode_labels(y, len(rows))
             data = self._training_rows(rows := rows.cached(), codes)
             factors = restoring_factors(rows, data.rows)
-            self.gamma_ = self._gamma(data.rows) if factors is None else 1 / len(factors)
+            data = data.weighted(sample_weight, self.classes_)
+            self.gamma_ = self._gamma(data) if factors is None else 1 / len(factors)
             metric = self.gamma_**0.5 * (1.0 if factors is None else factors)
-            bounds = self.C * self._unit_bounds(data.codes)
+            bounds = self.C * self._unit_bounds(data)
             self._fit_machines(data, bounds, [metric], self.n_landmarks, self._seed())
         return self
 
@@ -98,11 +101,12 @@ class OneVsAllSVC(KernelMachines):
             return ordinary_rows(rows, codes, type(self).__name__)
         return Ordinary(rows, codes, np.empty(0, np.intp), Fences())
 
-    def _gamma(self, rows: Rows) -> float:
+    def _gamma(self, data: Ordinary) -> float:
+        rows = data.rows
         if not isinstance(self.gamma, str):
             return float(self.gamma)
         if self.gamma == "auto":
             return 1 / rows.shape[1]
-        n_rows, means, scatters = moments(rows, diagonal=True)
+        n_rows, means, scatters = moments(rows, diagonal=True, weights=data.weights)
         variance = scatters.mean() / n_rows + (np.var(means) if self.gamma == "scale" else 0)
         return float(1 / (rows.shape[1] * variance)) if variance else 1.0

@@ -91,22 +91,23 @@ def _gram_of(rows: np.ndarray, kernel_map: KernelMap, settings: Settings, filled
 def solve_pool(
     rows: np.ndarray,
     codes: np.ndarray,
+    weights: np.ndarray,
     problem: Problem,
     filled: bool,
     start: Machine | None = None,
 ) -> list[Machine]:
-    """Solve each of the problem's SVMs on these rows."""
+    """Solve each of the problem's SVMs on these rows, whose `weights` multiply their bounds."""
     (all_bounds, metric, settings), machines = problem, []
     kernel_map = KernelMap(central_point(rows), metric)
     shared = _gram_of(rows, kernel_map, settings, filled)
     for bounds in all_bounds:
         # What a class has left in a kernel that is not filled would change the next one's bits.
         gram = shared if shared.is_filled else Gram(shared.points, settings.kernel_bytes)
-        machine = solve(gram, bounds[codes], settings.tol, start)
+        machine = solve(gram, bounds[codes] * weights, settings.tol, start)
         error = gram.points.float32_error() * np.linalg.norm(machine.weights)
         if gram.points.dtype == np.float32 and error > settings.tol:  # large weights magnify it
             gram = Gram(kernel_map.place(rows), settings.kernel_bytes // 8)
-            machine = solve(gram, bounds[codes], settings.tol, machine)
+            machine = solve(gram, bounds[codes] * weights, settings.tol, machine)
         machines.append(machine)
     return machines
 

@@ -16,10 +16,11 @@ _TRAINS = -1
 
 
 class Sample(NamedTuple):
-    """Rows, and for each its class, group and fold. `bounds` are the machines' at C = 1."""
+    """Rows, and for each its class, weight, group and fold. `bounds` are the machines' at C = 1."""
 
     rows: np.ndarray
     codes: np.ndarray
+    weights: np.ndarray
     groups: np.ndarray | None
     folds: np.ndarray
     bounds: np.ndarray
@@ -36,11 +37,13 @@ class Sampler:
         self,
         rows: Rows,
         codes: np.ndarray,
+        weights: np.ndarray,
         groups: np.ndarray | None,
         bounds: np.ndarray,
         seed: int,
     ) -> None:
         self._rows, self._codes, self._groups, self._bounds = rows, codes, groups, bounds
+        self._weights = weights
         self._random, counts = np.random.RandomState(seed), np.bincount(codes)
         self._classes = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
         self.n_rows = int(counts[self._classes].sum())
@@ -80,6 +83,7 @@ class Sampler:
         return Sample(
             self._rows.take(picked),
             codes,
+            self._weights[picked],
             groups_of(self._groups, picked),
             folds,
             bounds[:, self._classes],

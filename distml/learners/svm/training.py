@@ -62,11 +62,16 @@ class _State(RoundState):
 
 
 def train(
-    rows: Rows, codes: np.ndarray, bounds: np.ndarray, metrics: list[Metric], settings: Settings
+    rows: Rows,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    bounds: np.ndarray,
+    metrics: list[Metric],
+    settings: Settings,
 ) -> list[Machine]:
     """Return the exact SVM for each row of `bounds`, given one metric for all or one each."""
-    trainer = _Trainer(rows, codes, bounds, metrics, settings)
-    identity = (rows, codes, bounds, metrics, settings)
+    trainer = _Trainer(rows, codes, weights, bounds, metrics, settings)
+    identity = (rows, codes, weights, bounds, metrics, settings)
     state = run_rounds(trainer.advance, _State(started={}), name="SVM", identity=identity)
     return [Machine(*machine) for _, (_, machine, _) in sorted(state.started.items())]
 
@@ -75,6 +80,7 @@ def train(
 class _Trainer:
     rows: Rows
     codes: np.ndarray
+    weights: np.ndarray
     bounds: np.ndarray
     metrics: list[Metric]
     settings: Settings
@@ -123,7 +129,10 @@ class _Trainer:
     def _solve_together(self, batch: list[int]) -> dict[int, _Stage]:
         """Solve on all the rows. Filling a kernel is dear, so then each core gets one job."""
         groups = in_groups(batch) if self.is_filled else [[index] for index in batch]
-        jobs = [(self.rows, self.codes, self._problem(group), self.is_filled) for group in groups]
+        jobs = [
+            (self.rows, self.codes, self.weights, self._problem(group), self.is_filled)
+            for group in groups
+        ]
         if is_best_here(len(jobs)):
             machines = solve_pool(self.rows.to_numpy(), *jobs[0][1:])
         else:
@@ -152,8 +161,9 @@ class _Trainer:
             for index, last in batch.items()
         }
 
-    def _job(self, index: int, last: _Stage) -> tuple[np.ndarray, Problem, bool, _Stage]:
-        return self.codes[last.pool], self._problem([index]), self._fills(len(last.pool), 1), last
+    def _job(self, index: int, last: _Stage) -> tuple[Any, ...]:
+        own = self.codes[last.pool], self.weights[last.pool]
+        return *own, self._problem([index]), self._fills(len(last.pool), 1), last
 
     def _sweep(self, checks: list[Check]) -> tuple[Lowest, ...]:
         leaf_rows = 2 * queries_per_call(sum(len(c.expansion.points.norms) for c in checks))
@@ -177,6 +187,7 @@ class _Trainer:
 def _solve_one(
     take: Callable[[np.ndarray], np.ndarray],
     codes: np.ndarray,
+    weights: np.ndarray,
     problem: Problem,
     filled: bool,
     last: _Stage,
@@ -185,5 +196,5 @@ def _solve_one(
     rows, start = take(last.pool), last.machine
     if start is not None:
         start = start._replace(support=np.searchsorted(last.pool, start.support))
-    (machine,) = solve_pool(rows, codes, problem, filled, start)
+    (machine,) = solve_pool(rows, codes, weights, problem, filled, start)
     return machine._replace(support=last.pool[machine.support]), rows[machine.support]

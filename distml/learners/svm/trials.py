@@ -84,7 +84,7 @@ class Validation(NamedTuple):
 
     def candidates(self, recipes: Sequence[Recipe], per_class: bool) -> list[Candidate]:
         """Learn each recipe's maps again in each fold."""
-        rows, codes, groups, _, bounds = self.sample
+        rows, codes, _, groups, _, bounds = self.sample
         labelings = [(own > 0)[codes].astype(np.int32) for own in bounds] if per_class else [codes]
         folds, learners = self.sample.held_out(), [r for r in recipes if r.learner is not None]
         jobs = [(r, rows, y, groups, held) for r in learners for held in folds for y in labelings]
@@ -156,9 +156,10 @@ class Validation(NamedTuple):
 
     def _shares(self, outputs: np.ndarray) -> np.ndarray:
         """Each row counts by its cost in its own class's machine."""
-        _, codes, _, folds, bounds = self.sample
+        _, codes, row_weights, _, folds, bounds = self.sample
         codes = codes[folds >= 0]
         weights = (np.abs(bounds[0]) if len(bounds) == 1 else bounds.max(axis=0))[codes]
+        weights *= row_weights[folds >= 0]
         # Many rows are worth measuring the usual lead on, as it differs with the cost and the loss.
         usual_lead = _MARGIN if folds.max() > 0 else None
         errors = [[smoothed_errors(one, codes, usual_lead) for one in own] for own in outputs]
@@ -187,17 +188,17 @@ def _held_out_outputs(
     bounds: np.ndarray,
 ) -> np.ndarray:
     """Train on the other rows, and return outputs of shape (machines, rows held out)."""
-    (rows, codes, *_), settings, n_landmarks = validation
-    training, codes = rows[~held], codes[~held]
+    (rows, codes, row_weights, *_), settings, n_landmarks = validation
+    training, labels = rows[~held], (codes[~held], row_weights[~held])
     metric = A * width.gamma_for(typical_squared_distance(training, A)) ** 0.5
     if n_landmarks:
         vectors, weights, intercepts = train_on_landmarks(
-            Rows.from_array(training), codes, bounds, metric, n_landmarks, _LANDMARK_TOL, seed=0
+            Rows.from_array(training), *labels, bounds, metric, n_landmarks, _LANDMARK_TOL, seed=0
         )
     else:
         problem = Problem(bounds, metric, settings._replace(tol=max(settings.tol, _EXACT_TOL)))
         is_filled = _fills(len(training), len(bounds))
-        support, _, weights, intercepts = joined(solve_pool(training, codes, problem, is_filled))
+        support, _, weights, intercepts = joined(solve_pool(training, *labels, problem, is_filled))
         vectors = training[support]
     return Expansion.of(vectors, weights, intercepts, metric).rounded(1e-4).outputs(rows[held])
 

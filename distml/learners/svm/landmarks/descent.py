@@ -46,6 +46,7 @@ class _State(RoundState):
 def train_on_landmarks(
     rows: Rows,
     codes: np.ndarray,
+    row_weights: np.ndarray,
     bounds: np.ndarray,
     metric: Metric,
     n_landmarks: int,
@@ -63,8 +64,10 @@ def train_on_landmarks(
     # A lone machine knows only two sides.
     labels = codes if len(bounds) > 1 else (bounds[0] > 0).astype(np.int32)[codes]
     landmarks = landmarks_of(rows, labels, metric, n_landmarks, np.random.default_rng(seed))
-    descent = _Descent(rows, codes, bounds, Basis.of(landmarks, metric), tol, seed)
-    identity = (rows, codes, bounds, landmarks, metric, tol, seed)
+    usual = row_weights.mean()
+    costs, bounds = np.divide(row_weights, usual, dtype=np.float32), usual * bounds
+    descent = _Descent(rows, codes, costs, bounds, Basis.of(landmarks, metric), tol, seed)
+    identity = (rows, codes, costs, bounds, landmarks, metric, tol, seed)
     state = run_rounds(
         descent.advance, descent.start(), name="SVM-landmarks", identity=identity, tol=descent.tol
     )
@@ -72,17 +75,27 @@ def train_on_landmarks(
 
 
 class _Descent:
-    """Each machine's objective is divided by `2 n max(C)`, so that no row's cost is above 1."""
+    """Each machine's objective is divided by `2 n max(C)`, so a usual row costs at most 1."""
 
     def __init__(
-        self, rows: Rows, codes: np.ndarray, bounds: np.ndarray, basis: Basis, tol: float, seed: int
+        self,
+        rows: Rows,
+        codes: np.ndarray,
+        row_costs: np.ndarray,
+        bounds: np.ndarray,
+        basis: Basis,
+        tol: float,
+        seed: int,
     ) -> None:
         self._random, self._basis = np.random.default_rng(seed), basis
         self._rows, self._codes = rows, codes
         batch_rows = max(_ROWS_PER_LANDMARK * len(basis.points.norms), _FEWEST_BATCH_ROWS)
         self._n_batches = int(np.clip(len(rows) // batch_rows, 1, _STEPS_PER_ROUND))
         batches = ((turns(codes, self._random) + codes) % self._n_batches).astype(np.int8)
-        self._table, self._batch_rows = Table(rows, codes, batches), len(rows) / self._n_batches
+        self._table, self._batch_rows = (
+            Table(rows, codes, row_costs, batches),
+            len(rows) / self._n_batches,
+        )
         costs = np.abs(bounds).max(axis=1, keepdims=True)
         self._bounds, self._scales = bounds / costs, 2 * len(rows) * costs
         self._among = kernel_between(basis.points, basis.points)

@@ -41,6 +41,7 @@ class Basis(NamedTuple):
 def loss_and_gradient(
     block: np.ndarray,
     codes: np.ndarray,
+    costs: np.ndarray,
     batches: np.ndarray,
     batch: int,
     basis: Basis,
@@ -50,12 +51,13 @@ def loss_and_gradient(
     """Return each machine's `sum_i C_i hinge_i^2 / 2` over one batch's rows, and its gradient.
 
     `weights` and the gradient have a row for each machine, which ends with the intercept.
+    C_i is the bound of the row's class times its entry of `costs`.
     """
     chosen = np.flatnonzero(batches == batch)
     losses, gradient, codes = np.zeros(len(weights)), np.zeros_like(weights), codes[chosen]
     for strip, tile in basis.tiles(block[chosen]):
         outputs = tile @ weights[:, :-1].T + weights[:, -1]
-        _add_violators(outputs, tile, codes[strip], bounds, losses, gradient)
+        _add_violators(outputs, tile, codes[strip], costs[chosen[strip]], bounds, losses, gradient)
     return losses, gradient
 
 
@@ -64,6 +66,7 @@ def _add_violators(
     outputs: np.ndarray,
     tile: np.ndarray,
     codes: np.ndarray,
+    costs: np.ndarray,
     bounds: np.ndarray,
     losses: np.ndarray,
     gradient: np.ndarray,
@@ -72,7 +75,7 @@ def _add_violators(
     for machine in range(len(gradient)):
         slopes = gradient[machine]
         for row in range(len(tile)):
-            bound = bounds[machine, codes[row]]
+            bound = bounds[machine, codes[row]] * costs[row]
             hinge = 1 - (outputs[row, machine] if bound > 0 else -outputs[row, machine])
             if hinge > 0:
                 losses[machine] += abs(bound) * hinge * hinge / 2

@@ -1,0 +1,107 @@
+"""Class probabilities from the machines' outputs.
+
+A hinge's outputs are no probabilities, so they are calibrated on held-out rows. Only support
+vectors decide a machine, and the model keeps those. So that is done from them and a few other rows,
+when probabilities are first asked for, and a fit pays nothing for it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distml.core.calibration import fit_sharpness, probabilities
+from distml.data.rows import Rows
+from distml.kernels.dense import Metric
+from distml.learners.svm.outputs import Predictor, by_class, decision_values
+from distml.learners.svm.pools import Settings, joined
+from distml.learners.svm.training import train
+
+_FOLDS, _ENOUGH_HELD_OUT, _SAMPLED_ROWS = 10, 1000, 256
+
+# Outputs this close to the optimum's move the result far less than the draw of the folds does.
+_TOL = 0.01
+
+# Keeps a class possible whose machine is certain that it is not.
+_LEAST_SHARE = 1e-4
+
+
+class Support(NamedTuple):
+    """What calibrating needs: the machines' bounds, and a few `others` than the support vectors.
+
+    `codes` and `weights` are for the support vectors and then for those, which stand for all the
+    others. `folds` are the support vectors'.
+    """
+
+    bounds: np.ndarray
+    others: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+    folds: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        indices: np.ndarray,
+        rows: Rows,
+        codes: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray | None,
+        bounds: np.ndarray,
+    ) -> "Support":
+        """Given the support vectors' indices among the training rows. A group lies in one fold."""
+        random, members = np.random.default_rng(0), np.arange(len(indices))
+        if groups is not None and np.ptp(groups[indices]):
+            members = np.unique(groups[indices], return_inverse=True)[1]
+        folds = (random.permutation(members.max() + 1) % _FOLDS).astype(np.int8)[members]
+        drawn = random.choice(len(rows), min(len(rows), _SAMPLED_ROWS), replace=False)
+        others = np.setdiff1d(drawn, indices)
+        stands_for = (len(rows) - len(indices)) / max(len(others), 1)
+        own_weights = np.append(weights[indices], stands_for * weights[others])
+        return cls(bounds, rows.take(others), codes[np.append(indices, others)], own_weights, folds)
+
+    def sharpness(
+        self, vectors: np.ndarray, predictor: Predictor, metrics: list[Metric], settings: Settings
+    ) -> float:
+        """Train without each fold in turn, and calibrate on what the machines then make of it."""
+        scores, held_out, codes = [], np.empty(0, np.intp), self.codes[: len(vectors)]
+        for fold in range(_FOLDS):
+            stays = self.folds != fold
+            stays |= ~np.isin(codes, codes[stays])  # every class must train
+            if len(held_out) < _ENOUGH_HELD_OUT and not stays.all():
+                scores.append(self._outputs(vectors, stays, metrics, settings))
+                held_out = np.append(held_out, np.flatnonzero(~stays))
+        if not scores:  # each class is one row, or one group
+            scores, held_out = [_class_outputs(vectors, predictor)], np.arange(len(vectors))
+        weights = self.weights[held_out] * len(vectors) / len(held_out)
+        if len(self.others):  # leaving out one of these would change no machine
+            scores.append(_class_outputs(self.others, predictor))
+        codes = np.append(codes[held_out], self.codes[len(vectors) :])
+        weights = np.append(weights, self.weights[len(vectors) :])
+        return fit_sharpness(np.vstack(scores), codes, weights)
+
+    def _outputs(
+        self, vectors: np.ndarray, stays: np.ndarray, metrics: list[Metric], settings: Settings
+    ) -> np.ndarray:
+        kept = np.flatnonzero(stays)
+        rows, settings = Rows.from_array(vectors[kept]), settings._replace(tol=_TOL)
+        machines = train(rows, self.codes[kept], self.weights[kept], self.bounds, metrics, settings)
+        support, _, coefficients, intercepts = joined(machines)
+        predictor = Predictor.of(rows.take(support), coefficients, intercepts, metrics)
+        return _class_outputs(vectors[~stays], predictor)
+
+
+def calibrated(block: np.ndarray, predictor: Predictor, sharpness: float) -> np.ndarray:
+    """Return the probabilities of exact machines."""
+    return probabilities(_class_outputs(block, predictor), sharpness)
+
+
+def from_squared_hinge(block: np.ndarray, predictor: Predictor) -> np.ndarray:
+    """A squared hinge is least where the output is `2 p - 1`, so it estimates p by itself."""
+    excess = (1 + _class_outputs(block, predictor)) / 2
+    # This is `max(excess, 0)` with the corner rounded, which keeps the order of the classes.
+    shares = np.hypot(_LEAST_SHARE, excess) + excess
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _class_outputs(block: np.ndarray, predictor: Predictor) -> np.ndarray:
+    return by_class(np.atleast_2d(decision_values(block, predictor).T)).T
