@@ -48,6 +48,8 @@ def fitting(estimator: BaseEstimator, X: Any) -> Iterator[Rows]:
 def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
     """Return the rows that a fitted estimator is applied to."""
     check_is_fitted(estimator)
+    if _needs_no_conversion(estimator, X):
+        return Rows.from_array(finite_floats(X, 0))
     if _is_pandas(X):  # scikit-learn's contract is that its columns are in the fitted order
         validate_data(estimator, X, skip_check_array=True, reset=False)
         return replace(as_rows(X, estimator), names=None)
@@ -62,6 +64,16 @@ def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
             f"{estimator.n_features_in_} features as input"
         )
     return rows
+
+
+def _needs_no_conversion(estimator: BaseEstimator, X: Any) -> bool:
+    """For one query, the general checks would take as long as a search of 10,000 rows."""
+    return (
+        type(X) is np.ndarray
+        and X.dtype in (np.float32, np.float64)
+        and X.shape == (1, getattr(estimator, "n_features_in_", None))
+        and not hasattr(estimator, "feature_names_in_")
+    )
 
 
 def in_fitted_order(estimator: BaseEstimator, rows: Rows) -> Rows:

@@ -12,7 +12,7 @@ from distml.runtime.jobs import on_threads
 from distml.runtime.partitions import even_edges
 from distml.runtime.settings import fits
 
-_COPIED_BYTES = 2**21
+_COPIED_BYTES = 2**23
 
 
 def owned(rows: Rows, cached: Rows | None = None) -> Rows:

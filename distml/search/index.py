@@ -36,7 +36,8 @@ class Index(Deferred):
     """Rows that are ready for searching. As an argument of a table's verb, it is a `Searcher`.
 
     `blocks` are parts that evaluate to (rows, the same rows made searchable). Unless it `is_held`
-    in memory, every task reads all the rows again. A query meets about `share` of the rows.
+    in memory, every task reads all the rows again. A query meets about `share` of the rows. Once
+    it is `built`, this process has a searcher `at_hand`.
     """
 
     screen: Screen
@@ -45,6 +46,7 @@ class Index(Deferred):
     shape: tuple[int, ...]
     is_held: bool
     share: float = 1.0
+    at_hand: Searcher | None = None
 
     @property
     def nbytes(self) -> int:
@@ -78,8 +80,9 @@ class Index(Deferred):
 
     def built(self) -> "Index":
         """Encode the rows now and here, for many passes to use."""
-        blocks = [Held(size_of(block), value=block) for block in compute_here(self.blocks)]
-        return replace(self, blocks=blocks)
+        values = compute_here(self.blocks)
+        blocks = [Held(size_of(block), value=block) for block in values]
+        return replace(self, blocks=blocks, at_hand=Searcher(values, self.edges, self.screen))
 
 
 def index_for(

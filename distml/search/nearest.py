@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from distml.data.rows import Rows
+from distml.data.sources import InMemory
 from distml.data.table import Table
 from distml.runtime.parts import Call, Shared
 from distml.search.index import Index, index_for
@@ -15,6 +16,8 @@ from distml.search.searcher import Searcher
 
 # A query's radius only shrinks as it goes, so it lets more rows through than it ends up with.
 HITS_PER_NEIGHBOR = 4
+
+_TOO_FEW_FOR_TASKS = 32
 
 
 def search(rows: Rows, queries: Rows, k: int) -> Rows:
@@ -25,6 +28,8 @@ def search(rows: Rows, queries: Rows, k: int) -> Rows:
 def search_index(index: Index, queries: Rows, k: int) -> Rows:
     """As `search`, in rows that have their index."""
     require_enough(k, index.shape[0])
+    if index.at_hand and len(queries) <= _TOO_FEW_FOR_TASKS and isinstance(queries.source, InMemory):
+        return Rows.from_array(index.at_hand.nearest(queries.to_numpy(), k))
     return index.map(Table(queries), _nearest, k, tail=(k,), dtype=NEIGHBOR)
 
 

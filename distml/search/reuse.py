@@ -4,21 +4,29 @@ It is kept beside the model and not in it, so it is never saved, copied or pickl
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from distml.data.rows import Rows
 from distml.data.sources import InMemory
+from distml.runtime.settings import setting
 from distml.search.index import Index, index_for, search_effort
+from distml.search.screen.tuning import Effort
 
 
-class _Kept(NamedTuple):
+@dataclass
+class _Kept:
+    """An index, and its queries so far: in all, and when its effort was last weighed."""
+
     built: Index
     purpose: tuple[Any, ...]
     mapping: list[np.ndarray]
-    n_queries: int
+    effort: Effort
+    n_queries: int = 0
+    n_weighed: int = 0
 
 
 _kept: WeakKeyDictionary[Rows, _Kept] = WeakKeyDictionary()
@@ -39,16 +47,17 @@ def reused_index(
     """
     if not isinstance(rows.source, InMemory):
         return index_for(points, codes, n_queries, n_hits, metric=metric, any_order=True)
-    last = _kept.get(rows)
-    if last and not all(map(np.array_equal, mapping, last.mapping)):
+    last, purpose = _kept.get(rows), (metric, codes is None, setting("partition-rows"))
+    if last and not (last.purpose == purpose and all(map(np.array_equal, mapping, last.mapping))):
         last = None
     n_queries += last.n_queries if last else 0
-    effort = search_effort(points, n_queries, n_hits, metric=metric, any_order=True)
-    purpose = (effort, metric, codes is None, len(points.spans))
-    if last is None or last.purpose != purpose:
-        index = index_for(points, codes, n_queries, n_hits, metric=metric, any_order=True)
-        if not index.is_held:
-            return index
-        last = _Kept(index.built(), purpose, [np.array(array) for array in mapping], n_queries)
-    _kept[rows] = last._replace(n_queries=n_queries)
+    if last is None or n_queries >= 2 * last.n_weighed:
+        effort = search_effort(points, n_queries, n_hits, metric=metric, any_order=True)
+        if last is None or last.effort != effort:
+            index = index_for(points, codes, n_queries, n_hits, metric=metric, any_order=True)
+            if not index.is_held:
+                return index
+            last = _kept[rows] = _Kept(index.built(), purpose, [*map(np.array, mapping)], effort)
+        last.n_weighed = n_queries
+    last.n_queries = n_queries
     return last.built

@@ -97,10 +97,12 @@ class Searching(TakesSparse):
         return self.n_neighbors
 
     def _search(self, X: Any, k: int | None = None) -> Rows:
-        check_is_fitted(self)
+        if X is None:
+            check_is_fitted(self)
+        queries = None if X is None else query_rows(self, X)
         k = self._usual_count() if k is None else k
         check_count("n_neighbors", k)
-        return self._find(self._training_rows(), None if X is None else query_rows(self, X), k)
+        return self._find(self._training_rows(), queries, k)
 
     def _training_rows(self) -> Rows:
         check_choice("metric", self.metric, METRICS)
