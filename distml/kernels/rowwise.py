@@ -102,14 +102,19 @@ def prefetch_row(_: Any, array: Any, row: Any) -> Any:
 
     def emit(e: Emitter, array: Any, row: Any) -> None:
         start = e.op.bitcast(e.address(array, (row, 0)), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
-        prefetch = cgutils.get_or_insert_function(e.op.module, kind, "llvm.prefetch.p0")
         n_bytes, most = e.op.extract_value(array.structure.strides, 0), I64(_PREFETCHED_BYTES)
         n_bytes = e.op.select(e.op.icmp_signed(">", n_bytes, most), most, n_bytes)
         with e.loop(I64(0), n_bytes, CACHE_LINE) as offset:
-            e.op.call(prefetch, [e.op.gep(start, [offset]), I32(0), I32(3), I32(1)])
+            prefetch(e, e.op.gep(start, [offset]))
 
     return types.void(array, types.int64), emitting(emit)
+
+
+def prefetch(e: Emitter, address: Any) -> None:
+    """Start loading a cache line. An address past the end of an array does no harm."""
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+    function = cgutils.get_or_insert_function(e.op.module, kind, "llvm.prefetch.p0")
+    e.op.call(function, [e.op.bitcast(address, cgutils.voidptr_t), I32(0), I32(3), I32(1)])
 
 
 def _column_runs(e: Emitter, array: Any, widths: tuple[int, ...]) -> Iterator[tuple[int, Any, Any]]:

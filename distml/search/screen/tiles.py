@@ -9,6 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from distml.kernels.jit import inner_kernel, intrinsic
+from distml.kernels.rowwise import prefetch
 from distml.kernels.simd import I32, I64, WIDE_VECTORS, Emitter, emitting, lowest_bit
 from distml.search.screen.panels import PANEL_ROWS, Panels, Queries
 from distml.search.screen.plan import BUNDLE_QUERIES, TILE_QUERIES, Plan, is_allowed
@@ -74,46 +75,81 @@ def _screen_step(_: Any, bundle: Any, step: Any, records: Any, count: Any) -> An
 
 
 def _emit_step(e: Emitter, bundle: list[Any], step: list[Any], records: Any, n_records: Any) -> Any:
-    (queries, limits, listed, place, end), (lines, n_panels, stages, top, in_tile) = bundle, step
-    op, panel = e.op, e.op.udiv(top, I64(PANEL_ROWS))
-    places = [op.add(place, I64(index)) for index in range(BUNDLE_QUERIES)]
-    members = [op.zext(e.item(listed, [place]), I64) for place in places]
-    sums = [[e.zeros(I32, _LANES) for _ in range(2)] for _ in members]
-    count, done = cgutils.alloca_once_value(op, n_records), op.append_basic_block("done")
-    with e.loop(I64(0), e.size(limits, 1)) as stage:
+    *_, place, end = bundle
+    count, done = cgutils.alloca_once_value(e.op, n_records), e.op.append_basic_block("done")
+    with e.op.if_else(e.op.icmp_signed("==", e.op.sub(end, place), I64(1))) as branches:
+        for branch, size in zip(branches, (1, BUNDLE_QUERIES), strict=True):
+            with branch:
+                members = _Members.of(e, bundle, size)
+                _score(e, members, step, done)
+                _record(e, members, step, records, count)
+    e.op.branch(done)
+    e.op.position_at_end(done)
+    return e.op.load(count)
+
+
+class _Members(NamedTuple):
+    """A bundle's queries, whether each is real or padding, and two vectors of scores for each."""
+
+    codes: Any
+    limits: Any
+    queries: list[Any]
+    are_real: list[Any]
+    sums: list[list[Any]]
+
+    @classmethod
+    def of(cls, e: Emitter, bundle: list[Any], size: int) -> "_Members":
+        codes, limits, listed, first, end = bundle
+        places = [e.op.add(first, I64(index)) for index in range(size)]
+        queries = [e.op.zext(e.item(listed, [place]), I64) for place in places]
+        are_real = [e.op.icmp_signed("<", place, end) for place in places]
+        sums = [[e.zeros(I32, _LANES) for _ in range(2)] for _ in places]
+        return cls(codes, limits, queries, are_real, sums)
+
+
+def _score(e: Emitter, members: _Members, step: list[Any], give_up: Any) -> None:
+    """Add up the scores stage by stage, and go to `give_up` once none is above its limit."""
+    op, (lines, n_panels, stages, top, _) = e.op, step
+    each = list(zip(members.queries, members.sums, strict=True))
+    with e.loop(I64(0), e.size(members.limits, 1)) as stage:
         start, stop = (e.item(stages, [op.add(stage, I64(i))]) for i in (0, 1))
-        size = op.add(op.sub(stop, start), I64(1))
+        size, panel = op.add(op.sub(stop, start), I64(1)), op.udiv(top, I64(PANEL_ROWS))
         first = op.add(op.mul(n_panels, op.add(start, stage)), op.mul(panel, size))
-        for half, vector in enumerate(_two_vectors(e, lines, first, size)):
-            for halves in sums:
-                e.add_to(halves[half], vector)
+        for half, biases in enumerate(_two_vectors(e, lines, first, size)):
+            for halves in members.sums:
+                e.add_to(halves[half], biases)
         with e.loop(start, stop) as pair:
             rows = _two_vectors(e, lines, op.add(op.add(first, I64(1)), op.sub(pair, start)), size)
-            for member, halves in zip(members, sums, strict=True):
-                query = e.spread(e.item(queries, (member, pair)), _LANES)
+            for query, halves in each:
+                codes = e.spread(e.item(members.codes, (query, pair)), _LANES)
                 for total, vector in zip(halves, rows, strict=True):
-                    e.add_to(total, _dot_pairs(e, vector, query))
-        passes = [_passes(e, limits, m, stage, s) for m, s in zip(members, sums, strict=True)]
+                    e.add_to(total, _dot_pairs(e, vector, codes))
+        passes = [_passes(e, members.limits, query, stage, halves) for query, halves in each]
         with op.if_then(cgutils.is_null(op, e.bits(reduce(op.or_, passes)))):
-            op.branch(done)
-    for place, member, halves in zip(places, members, sums, strict=True):
-        limit = e.item(limits, (member, op.sub(e.size(limits, 1), I64(1))))
-        allowed = op.select(op.icmp_signed("<", place, end), in_tile, I64(0))
+            op.branch(give_up)
+
+
+def _record(e: Emitter, members: _Members, step: list[Any], records: Any, count: Any) -> None:
+    """Write a record for each member, and count those that have hits."""
+    op, (*_, top, in_tile) = e.op, step
+    last_stage = op.sub(e.size(members.limits, 1), I64(1))
+    for query, is_real, halves in zip(members.queries, members.are_real, members.sums, strict=True):
         scores = e.pick(range(_STEP_ROWS), *map(op.load, halves))
-        mask = op.and_(allowed, e.bits(op.icmp_signed(">", scores, e.spread(limit, _STEP_ROWS))))
-        index = op.load(count)
+        limit = e.spread(e.item(members.limits, (query, last_stage)), _STEP_ROWS)
+        above = e.bits(op.icmp_signed(">", scores, limit))
+        mask, index = op.and_(above, op.select(is_real, in_tile, I64(0))), op.load(count)
         e.store(records, (index, 0), scores)
-        for field, value in ((_MASK, mask), (_QUERY, member), (_TOP, top)):
+        for field, value in ((_MASK, mask), (_QUERY, query), (_TOP, top)):
             op.store(op.trunc(value, I32), e.address(records, (index, field)))
         op.store(op.add(index, op.zext(cgutils.is_not_null(op, mask), I64)), count)
-    op.branch(done)
-    op.position_at_end(done)
-    return op.load(count)
 
 
 def _two_vectors(e: Emitter, lines: Any, line: Any, to_next_panel: Any) -> list[Any]:
-    second = (e.op.add(line, to_next_panel), 0) if WIDE_VECTORS else (line, _LANES)
-    return [e.load(lines, index, _LANES) for index in ((line, 0), second)]
+    """Read a line of a step's panels, and ask for that of the next step, which no CPU foresees."""
+    panels = [line, e.op.add(line, to_next_panel)][: _STEP_ROWS // PANEL_ROWS]
+    for own in panels:
+        prefetch(e, e.address(lines, (e.op.add(own, e.op.mul(to_next_panel, I64(2))), 0)))
+    return [e.load(lines, (own, at), _LANES) for own in panels for at in range(0, PANEL_ROWS, _LANES)]
 
 
 def _dot_pairs(e: Emitter, left: Any, right: Any) -> Any:
