@@ -4,12 +4,15 @@ python benchmarks/search.py embeddings   384 columns: many queries at k=10 and k
 python benchmarks/search.py graph        the 15-neighbour graph of MNIST's pixels
 
 Times include building the index, except for the one query. For 256-bit vectors on a CPU with
-AVX-512, add `--narrow`. Peers that are not installed are left out.
+AVX-512, add `--narrow`. With `--one-core` every program has one thread, and CPU time is counted.
+Peers that are not installed are left out.
 """
 
 import argparse
+import gzip
 import os
 import sys
+import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,6 +31,9 @@ CPU = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
 if "avx2" in CPU:
     is_wide = "avx512bw" in CPU and "--narrow" not in sys.argv
     os.environ |= {"OPENBLAS_CORETYPE": "SkylakeX"} if is_wide else NARROW
+ONE_CORE = "--one-core" in sys.argv
+if ONE_CORE:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 import numpy as np  # noqa: E402
 from package_embeddings import package_embeddings  # noqa: E402
@@ -36,6 +42,7 @@ from timing import blas_kernels, data_folder, race  # noqa: E402
 import distml  # noqa: E402
 
 N_QUERIES = 3000
+race = partial(race, clock=time.process_time if ONE_CORE else time.perf_counter)
 
 
 def ours(X, k):
@@ -101,17 +108,15 @@ def embeddings(repeats):
 def graph(repeats):
     from pynndescent import NNDescent
 
-    sys.path.append(str(Path(__file__).parents[1] / "pipelines"))
-    from corpora import read_mnist
-
-    X = np.ascontiguousarray(read_mnist(data_folder() / "mnist", "train")[0], np.float32)
+    pixels = gzip.decompress((data_folder() / "mnist" / "train-images-idx3-ubyte.gz").read_bytes())
+    X = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
     found = {}
 
     def exact(X):
         found["exact"] = distml.NearestNeighbors(15).fit(X).kneighbors(X, return_distance=False)
 
     def approximate(X):
-        found["approximate"] = NNDescent(X, n_neighbors=15, n_jobs=-1).neighbor_graph[0]
+        found["approximate"] = NNDescent(X, n_neighbors=15).neighbor_graph[0]
 
     exact(X[:6000]), approximate(X[:6000])
     jobs = {"distml": partial(exact, X), "pynndescent": partial(approximate, X)}
@@ -126,6 +131,7 @@ def main():
     )
     parser.add_argument("case", choices=["embeddings", "graph"])
     parser.add_argument("--narrow", action="store_true")
+    parser.add_argument("--one-core", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     print("| Search | distml | Fastest peer | Its time | Ratio |\n|---|---|---|---|---|")

@@ -17,14 +17,14 @@ def data_folder():
     return Path(os.environ["DISTML_TEST_DATA"])
 
 
-def race(contenders, repeats=5, warm_up=True):
+def race(contenders, repeats=5, warm_up=True, clock=time.perf_counter):
     """Run each named function in turn, several times over, and return the median seconds."""
     seconds = {name: [] for name in contenders}
     for _ in range(repeats + warm_up):
         for name, function in contenders.items():
-            started = time.perf_counter()
+            started = clock()
             function()
-            seconds[name].append(time.perf_counter() - started)
+            seconds[name].append(clock() - started)
     return {name: statistics.median(times[warm_up:]) for name, times in seconds.items()}
 
 
