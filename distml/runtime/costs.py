@@ -26,8 +26,8 @@ JOB_SECONDS_PER_BYTE = 1e-6
 PARALLEL_FIT_ROWS = 3000
 
 # A search: one coordinate of one pair in the int16 screen, and one column of all that a query
-# confirms in float64.
-SCREENING_SECONDS, CONFIRMING_SECONDS = 8e-12, 2.5e-8
+# measures in float64.
+SCREENING_SECONDS, MEASURING_SECONDS = 8e-12, 2.5e-8
 
 # Several tasks a core even out the load, while scheduling them takes under this share of the pass.
 _MOST_WAVES, _SCHEDULING_SHARE = 8, 0.02

@@ -57,7 +57,7 @@ class Index(Deferred):
         n_rows, n_columns = self.shape
         screened = self.share * self.screen.share * n_rows * (self.screen.width + PAIR_COST)
         screening = 0 if self.screen.has_trees else costs.SCREENING_SECONDS * screened
-        return screening + costs.CONFIRMING_SECONDS * (n_columns + 40 * len(self.blocks))
+        return screening + costs.MEASURING_SECONDS * (n_columns + 40 * len(self.blocks))
 
     def part(self) -> Part:
         return self._searcher

@@ -1,6 +1,7 @@
 """Exact k nearest neighbours, with a group of queries a task and the rows streamed past it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from operator import getitem
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 from distml.data.rows import Rows
 from distml.data.sources import InMemory
 from distml.data.table import Table
+from distml.runtime.partitions import even_edges
 from distml.runtime.parts import Call, Shared
+from distml.runtime.settings import setting
 from distml.search.index import Index, index_for
 from distml.search.screen.nearest import NEIGHBOR
 from distml.search.searcher import Searcher
@@ -17,7 +20,7 @@ from distml.search.searcher import Searcher
 # A query's radius only shrinks as it goes, so it lets more rows through than it ends up with.
 HITS_PER_NEIGHBOR = 4
 
-_TOO_FEW_FOR_TASKS = 32
+_TOO_FEW_FOR_TASKS, _MANY_QUERIES = 32, 16_384
 
 
 def search(rows: Rows, queries: Rows, k: int) -> Rows:
@@ -28,9 +31,10 @@ def search(rows: Rows, queries: Rows, k: int) -> Rows:
 def search_index(index: Index, queries: Rows, k: int) -> Rows:
     """As `search`, in rows that have their index."""
     require_enough(k, index.shape[0])
-    if index.at_hand and len(queries) <= _TOO_FEW_FOR_TASKS and isinstance(queries.source, InMemory):
+    are_few = len(queries) <= _TOO_FEW_FOR_TASKS and isinstance(queries.source, InMemory)
+    if index.at_hand and are_few:
         return Rows.from_array(index.at_hand.nearest(queries.to_numpy(), k))
-    return index.map(Table(queries), _nearest, k, tail=(k,), dtype=NEIGHBOR)
+    return index.map(Table(_in_long_blocks(queries)), _nearest, k, tail=(k,), dtype=NEIGHBOR)
 
 
 def search_own(
@@ -59,7 +63,9 @@ def search_own(
         any_order=True,
     )
     labels = np.zeros(len(rows), np.int32) if codes is None else codes
-    queries = Table(rows, labels, Rows.arange(len(rows)) if groups is None else groups)
+    queries = Table(
+        _in_long_blocks(rows), labels, Rows.arange(len(rows)) if groups is None else groups
+    )
     return index.map(queries, _nearest_others, k, tail=(k,), dtype=NEIGHBOR)
 
 
@@ -79,6 +85,14 @@ def search_apart(
     own = own_rows if groups is None else groups[own_rows]
     table = Table(queries, np.zeros(len(queries), np.int32), own)
     return index.map(table, _nearest_others, k, tail=(k,), dtype=NEIGHBOR)
+
+
+def _in_long_blocks(queries: Rows) -> Rows:
+    """The more queries come together, the more of them share each visit to a cell."""
+    if not isinstance(queries.source, InMemory) or setting("partition-rows"):
+        return queries
+    edges = even_edges(len(queries), 1 << (len(queries) // _MANY_QUERIES).bit_length())
+    return replace(queries, block_edges=min(queries.edges, edges, key=len))
 
 
 def _nearest(points: np.ndarray, searcher: Searcher, k: int) -> np.ndarray:

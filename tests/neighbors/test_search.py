@@ -1,5 +1,6 @@
 import gc
 import pickle
+from itertools import pairwise
 from unittest.mock import patch
 
 import dask
@@ -15,10 +16,14 @@ from scipy.spatial import KDTree
 from sklearn.neighbors import KNeighborsClassifier as ReferenceClassifier
 
 import distml
+from distml.data.inputs import as_rows
 from distml.search import index, reuse
+from distml.search.index import METRICS, longest_row
 from distml.search.screen.cells import fit_centres
 from distml.search.screen.codes import encode, into_ball
+from distml.search.screen.panels import make_searchable
 from distml.search.screen.tuning import Effort, fit_screen
+from distml.search.searcher import Searcher
 
 
 def awkward_rows(kind, n_rows, n_columns, random):
@@ -116,10 +121,55 @@ def test_searches_by_class_skip_rows_safely_too(method, model):
 def test_a_large_search_skips_rows_by_itself_and_stays_exact(n_columns, has_trees):
     random = np.random.default_rng(0)
     X = random.standard_normal((15_000, n_columns)) + 4 * random.integers(0, 3, (15_000, 1))
-    screen = index.index_for(distml.data.inputs.as_rows(X), None, len(X), 12).screen
+    screen = index.index_for(as_rows(X), None, len(X), 12).screen
     assert (screen.has_trees, len(screen.centres) > 1) == (has_trees, not has_trees)
     indices = distml.NearestNeighbors().fit(X).kneighbors(X + 0.1)[1]
     assert_array_equal(indices, KDTree(X).query(X + 0.1, 3)[1])
+
+
+def forced_searcher(X, labels, groups, n_axes, metric="euclidean"):
+    """Search in stages and cells, on all the principal axes or too few, whatever it costs."""
+    longest = longest_row(as_rows(X)) if metric == "inner_product" else None
+    screen = fit_screen(X[:40], Effort(), 0.1, METRICS.index(metric), longest)
+    points = into_ball(X, screen)
+    axes = np.linalg.eigh(np.cov(points.T, dtype=float).reshape(2 * points.shape[1:]))[1]
+    axes = np.ascontiguousarray(axes.T[::-1][:n_axes], np.float32)
+    stages = tuple(range(2, len(axes) - 1, 6))
+    centres = fit_centres((points @ axes.T)[:, :4], 5)
+    screen = screen._replace(axes=axes, early_stages=stages, centres=centres)
+    edges = np.array([0, len(X) // 3, len(X)])
+    blocks = [
+        (X[a:b], make_searchable(X[a:b], labels[a:b], groups[a:b], a, screen))
+        for a, b in pairwise(edges.tolist())
+    ]
+    return Searcher(blocks, edges, screen)
+
+
+@given(tables(), st.sampled_from([1, 8, 40]), st.sampled_from([5, 99]), st.booleans())
+def test_stages_labels_groups_and_radii_lose_no_row(table, k, n_axes, same_label):
+    X, labels = table[0].astype(np.float64), table[1] % 3
+    groups, distances = np.arange(len(X)) // 3, oracles.squared_distances(X, X)
+    radii = np.where(groups % 2, np.inf, np.sort(distances, axis=1)[:, len(X) // 8])
+    is_allowed = ((labels[:, None] == labels) == same_label) & (groups[:, None] != groups)
+    is_allowed &= distances <= radii[:, None]
+    searcher, rule = forced_searcher(X, labels, groups, n_axes), {"same_label": same_label}
+
+    found = searcher.nearest(X, k, labels, groups, squared_radii=radii, **rule)["row"][:, : len(X)]
+    order = np.argsort(np.where(is_allowed, distances, np.inf), axis=1, kind="stable")[:, :k]
+    assert_array_equal(found, np.where(np.take_along_axis(is_allowed, order, 1), order, -1))
+    counts = np.zeros(distances.shape, int)
+    for pairs in searcher.within(X, radii, labels, groups, **rule):
+        np.add.at(counts, (pairs.queries, pairs.rows), 1)
+    assert_array_equal(counts, is_allowed)
+
+
+@given(tables(), st.sampled_from(METRICS[1:]), st.sampled_from([5, 99]))
+def test_the_screen_loses_no_row_by_the_other_metrics(table, metric, n_axes):
+    X = table[0][:200].astype(np.float64)
+    searcher = forced_searcher(X, np.zeros(len(X), int), np.arange(len(X)), n_axes, metric)
+    everything = searcher.nearest(X, len(X))  # which rejects nothing
+    assert_array_equal(np.sort(everything["row"]), np.tile(np.arange(len(X)), (len(X), 1)))
+    assert_array_equal(searcher.nearest(X, 4), everything[:, :4])
 
 
 def test_a_kept_index_follows_the_model_and_ends_with_it():

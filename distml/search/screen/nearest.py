@@ -52,7 +52,7 @@ def nearest(
     squared_radii = np.full(len(own_groups), np.inf) if squared_radii is None else squared_radii
     heaps, rule, hits = Heaps.empty(squared_radii, k), label_rule(same_label), Hits.empty()
     views = [queries._replace(groups=own_groups.astype(np.int32)) for queries in views]
-    lists = Shortlists.empty(len(own_groups), k)
+    lists = Shortlists.empty(views[0], k)
     for rows, panels in blocks:
         for queries in views:
             if isinstance(panels, Tree):

@@ -8,9 +8,9 @@ from numba.core import cgutils
 
 from distml.kernels.jit import inner_kernel, intrinsic
 from distml.kernels.simd import I64, Emitter, emitting
-from distml.search.screen.panels import NO_LIMIT
+from distml.search.screen.panels import NO_LIMIT, Queries
 
-_LANES = 16
+_LANES, _LONG_LIST = 16, 256
 
 
 class Shortlists(NamedTuple):
@@ -25,8 +25,11 @@ class Shortlists(NamedTuple):
     chosen: np.ndarray
 
     @classmethod
-    def empty(cls, n_queries: int, k: int) -> "Shortlists":
-        shape = (n_queries, -(-2 * k // _LANES) * _LANES)
+    def empty(cls, queries: Queries, k: int) -> "Shortlists":
+        """Only measuring shortens the list of an unfaithful code, so long rows get a long one."""
+        n_queries, n_columns = queries.rows.shape
+        room = max(2 * k, 0 if queries.are_faithful else min(n_columns // 2, _LONG_LIST))
+        shape = (n_queries, -(-room // _LANES) * _LANES)
         scores, positions = np.full(shape, NO_LIMIT, np.int32), np.empty(shape, np.uint32)
         return cls(scores, positions, np.zeros(n_queries, np.uint32), np.empty(shape[1], np.int64))
 

@@ -149,7 +149,9 @@ def _two_vectors(e: Emitter, lines: Any, line: Any, to_next_panel: Any) -> list[
     panels = [line, e.op.add(line, to_next_panel)][: _STEP_ROWS // PANEL_ROWS]
     for own in panels:
         prefetch(e, e.address(lines, (e.op.add(own, e.op.mul(to_next_panel, I64(2))), 0)))
-    return [e.load(lines, (own, at), _LANES) for own in panels for at in range(0, PANEL_ROWS, _LANES)]
+    return [
+        e.load(lines, (own, at), _LANES) for own in panels for at in range(0, PANEL_ROWS, _LANES)
+    ]
 
 
 def _dot_pairs(e: Emitter, left: Any, right: Any) -> Any:
