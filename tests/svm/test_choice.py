@@ -21,7 +21,7 @@ def small_sizes(monkeypatch):
         "_HELD_OUT_ROWS": 600,
         "_TRIAL_LANDMARKS": 40,
         "_MOST_LANDMARKS": 160,
-        "_MOST_EXACT_ROWS": 2000,
+        "_MOST_EXACT_PAIRS": 1_500_000,
     }
     for name, size in sizes.items():
         monkeypatch.setattr(choice, name, size)

@@ -31,8 +31,8 @@ _FIRST_ROWS, _EXACT_ROWS, _LANDMARK_ROWS, _HELD_OUT_ROWS = 2000, 8000, 32_000, 4
 
 _TRIAL_LANDMARKS, _MOST_LANDMARKS, _ROWS_PER_LANDMARK = 1024, 4096, 10
 
-# Each misplaced row is a support vector, so where classes overlap exact SVMs take quadratic time.
-_MOST_EXACT_ROWS = 2**17
+# Each misplaced row is a support vector, so exact SVMs take time with the rows times their number.
+_MOST_EXACT_PAIRS = 10**9
 
 # A class needs some landmarks. With its own metric it has a basis to itself, which can be smaller.
 _FEWEST_CLASS_LANDMARKS, _PER_CLASS_SAVING = 8, 4
@@ -99,12 +99,12 @@ class Chooser:
         exact = validation(min(_EXACT_ROWS, sampler.n_rows // 3))
         if self._needs_landmarks(best):
             larger = validation(_LANDMARK_ROWS, self._trial_landmarks())
-            best = self._climb(larger, self._relearned(larger, training, best))
+            best = self._climb(larger, self._relearned(larger, training, best, scalings[0]))
             best = self._exact_if_better(exact, best, _best(trials).hyperparameters)
         elif best.candidate.recipe.learner is None:
             best = self._climb(exact, best)
         else:
-            best = self._climb(exact, self._relearned(exact, training, best))
+            best = self._climb(exact, self._relearned(exact, training, best, scalings[0]))
         recipe, (maps,) = best.candidate
         n_landmarks = self._final_landmarks() if best.n_landmarks else None
         learned = None if self.per_class else maps[0]
@@ -130,8 +130,13 @@ class Chooser:
             return []
         return [MEGM(), MEGM(diagonal=True, alpha=0.0, sparsity=1.0)]
 
-    def _relearned(self, validation: Validation, training: np.ndarray, best: Trial) -> Trial:
-        """Learn the best metric and the richest again from more rows, and return the better."""
+    def _relearned(
+        self, validation: Validation, training: np.ndarray, best: Trial, start: Recipe
+    ) -> Trial:
+        """Learn the best metric again from more rows, and the richest, and return the better.
+
+        The richest begins at `start`, as enough rows find a use for columns that raw units hide.
+        """
         if self.per_class:
             return best
         random, winner = np.random.RandomState(self.seed), best.candidate.recipe
@@ -141,16 +146,20 @@ class Chooser:
             self.codes[picked],
             groups_of(self.groups, picked),
         )
-        richer = [one for one in self._learners()[:1] if repr(one) != repr(winner.learner)]
-        recipes = [winner, *(winner._replace(learner=learner) for learner in richer)]
+        richest = [start._replace(learner=learner) for learner in self._learners()[:1]]
+        recipes = {(one.scaling, repr(one.learner)): one for one in (winner, *richest)}.values()
         candidates = [Candidate(recipe, [[recipe.learn(*given)]]) for recipe in recipes]
-        if not richer:
+        # What suits a hinge on few rows may be far from what suits landmarks.
+        usual = self._first_grid(self.gamma)[:1] if validation.n_landmarks else []
+        grid = list(dict.fromkeys([best.hyperparameters, *usual]))
+        if len(candidates) == len(grid) == 1:
             return best._replace(candidate=candidates[0])
-        return _best(self._try(validation, candidates, [best.hyperparameters]))
+        return _best(self._try(validation, candidates, grid))
 
     def _climb(self, validation: Validation, best: Trial) -> Trial:
         """Move gamma or C a step at a time, for as long as held-out rows clearly gain."""
-        known: dict[Hyperparameters, Trial] = {}
+        is_scored = (best.n_rows, best.n_landmarks) == (validation.n_rows, validation.n_landmarks)
+        known = {best.hyperparameters: best} if is_scored else {}
         for _ in range(_MOST_STEPS):
             near = [best.hyperparameters, *self._neighbors(best.hyperparameters)]
             grid = [point for point in near if point not in known]
@@ -162,7 +171,7 @@ class Chooser:
 
     def _exact_if_better(self, exact: Validation, best: Trial, first: Hyperparameters) -> Trial:
         """Where exact SVMs can be afforded, take them if they do clearly better."""
-        if self.n_landmarks != "auto" or len(self.rows) > _MOST_EXACT_ROWS:
+        if self.n_landmarks != "auto" or best.error * len(self.rows) ** 2 > _MOST_EXACT_PAIRS:
             return best
         grid = list(dict.fromkeys([best.hyperparameters, first]))
         rival = _best(self._try(exact, [best.candidate], grid))

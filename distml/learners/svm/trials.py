@@ -82,6 +82,11 @@ class Validation(NamedTuple):
     settings: Settings
     n_landmarks: int | None = None
 
+    @property
+    def n_rows(self) -> int:
+        """How many rows train, in the first fold."""
+        return int(np.sum(~self.sample.held_out()[0]))
+
     def candidates(self, recipes: Sequence[Recipe], per_class: bool) -> list[Candidate]:
         """Learn each recipe's maps again in each fold."""
         rows, codes, _, groups, _, bounds = self.sample
@@ -115,9 +120,8 @@ class Validation(NamedTuple):
         identity = (self, [[A for fold in c.maps for A, _ in fold] for c in candidates], grid)
         state = run_rounds(advance, _State(), name="GASVM-choice", identity=identity)
         assert state.shares is not None
-        n_rows = int(np.sum(~self.sample.held_out()[0]))
         return [
-            Trial(candidate, point, self.n_landmarks, n_rows, own)
+            Trial(candidate, point, self.n_landmarks, self.n_rows, own)
             for candidate, shares in zip(candidates, state.shares, strict=True)
             for point, own in zip(grid, shares, strict=True)
         ]
