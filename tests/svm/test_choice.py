@@ -21,7 +21,6 @@ def small_sizes(monkeypatch):
         "_HELD_OUT_ROWS": 600,
         "_TRIAL_LANDMARKS": 40,
         "_MOST_LANDMARKS": 160,
-        "_MOST_EXACT_PAIRS": 1_500_000,
     }
     for name, size in sizes.items():
         monkeypatch.setattr(choice, name, size)
@@ -93,7 +92,10 @@ def test_twins_in_a_group_do_not_make_the_kernel_narrow():
 
 
 @pytest.mark.parametrize("per_class", [False, True])
-def test_many_overlapping_rows_get_landmarks_and_nearly_the_least_error(small_sizes, per_class):
+def test_many_overlapping_rows_get_landmarks_and_nearly_the_least_error(
+    small_sizes, per_class, monkeypatch
+):
+    monkeypatch.setattr(choice, "_MOST_EXACT_PAIRS", 10**6)
     (X, y, _), (X_test, y_test, best) = overlapping(2500), overlapping(4000, seed=1)
     model = GASVM(per_class=per_class).fit(X, y, groups=np.arange(2500) // 10)
     assert model.n_landmarks_ == (40 if per_class else 160)
