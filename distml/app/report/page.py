@@ -72,8 +72,10 @@ def write_report(
         facts["cosine_map_at_r"] = retrieval["cosine"].map_at_r
     training, comparison = dict(notes or {}), comparison_of(model, notes)
     training.pop("learner_seconds", None)
-    if held_out := training.pop("holdout", None):
-        training |= {"held-out rows": held_out["rows"], "held-out error": held_out["error"]}
+    match training.get("holdout"):
+        case {"rows": n_rows, "error": error}:
+            del training["holdout"]
+            training |= {"held-out rows": n_rows, "held-out error": error}
     content |= {"versions": training.pop("versions", {}), "training": training, "title": title}
     content |= {"retrieval": retrieval, "comparison": comparison and comparison_section(comparison)}
     write_page(path, "page.html", content)
