@@ -22,6 +22,7 @@ import numpy as np
 from mnist_features import mnist_features
 from projection import project
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.pipeline import make_pipeline
 from timing import data_folder, race
 
 import distml
@@ -30,7 +31,6 @@ sys.path.append(str(Path(__file__).parents[1] / "pipelines"))
 from corpora import read_table
 
 EMBEDDINGS = ["sections", "banking77"]
-OTHERS = [distml.LMNNClassifier, distml.LargeMarginGMM]
 
 
 def load(name, seed=0):
@@ -68,7 +68,13 @@ def errors(arguments):
     for name in arguments.only or names:
         data, auto = load(name, arguments.seed), distml.AutoClassifier()
         (ours, seconds), (theirs, slowest) = tested(auto, *data), tested(distml.GASVM(), *data)
-        slowest = max(slowest, *(tested(kind(), *data)[1] for kind in OTHERS))
+        if name not in EMBEDDINGS:  # the only other candidate that can be slower
+            steps = (
+                distml.StandardScaler(),
+                distml.KernelLMNN(),
+                distml.KNeighborsClassifier("auto"),
+            )
+            slowest = max(slowest, tested(make_pipeline(*steps), *data)[1])
         table.append([ours, theirs, boosting(name, arguments.seed), seconds / slowest])
         print(f"| {name} | {auto.winner_} |", *(f"{x:.2f} |" for x in table[-1]), flush=True)
     (ours, gasvm, boosted, _), ratios = np.mean(table, axis=0), np.array(table)[:, 3]

@@ -17,13 +17,19 @@ from distml.data.dataset import Dataset
 _COMMANDS = {entry.command: name for name, entry in ESTIMATORS.items() if entry.command}
 
 # Rough times of a fit, which only order the jobs.
-_COSTS = {"knn": 0.05, "gmm": 0.05, "svm": 0.1, "lmgmm": 0.5, "lmnn": 0.3, "nca": 0.3}
+_COSTS = {"knn": 0.05, "gmm": 0.05, "svm": 0.1, "lmgmm": 0.2, "lmnn": 0.3, "nca": 0.2}
 
 # From here on, columns are mostly an embedding's or pixels, which share one unit.
 _WIDE_COLUMNS = 100
 
 # A sample with fewer sequences says little about a learner of them.
 _FEWEST_SEQUENCES = 20
+
+# GASVM's own choices cost so much that a smaller sample would save little.
+_FEWEST_GASVM_ROWS = 10_000
+
+# With fewer rows in a class, several full Gaussians overfit.
+_MIXTURE_ROWS_PER_COLUMN = 10
 
 
 class Candidate(NamedTuple):
@@ -62,8 +68,12 @@ class Shape(NamedTuple):
         return int(self.class_sizes.sum())
 
     @property
+    def is_wide(self) -> bool:
+        return self.n_columns >= _WIDE_COLUMNS
+
+    @property
     def has_units(self) -> bool:
-        return not self.is_scaled and self.n_columns < _WIDE_COLUMNS
+        return not (self.is_scaled or self.is_wide)
 
 
 def candidates_for(learners: Any, shape: Shape, score: Score, seed: int) -> list[Candidate]:
@@ -85,19 +95,24 @@ def candidates_for(learners: Any, shape: Shape, score: Score, seed: int) -> list
 
 
 def _classifiers(shape: Shape) -> Iterator[Candidate]:
-    yield _candidate("gasvm")
+    yield _candidate("gasvm")._replace(fewest_rows=_FEWEST_GASVM_ROWS)
     if shape.n_sequences and shape.n_rows > 2 * shape.n_sequences:
         fewest = _FEWEST_SEQUENCES * shape.n_rows // shape.n_sequences
         yield _candidate("lmhmm")._replace(fewest_rows=fewest)
+    yield _candidate("nca" if shape.is_wide else "klmnn", standardize=shape.has_units)
     yield _candidate("lmnn")
     yield _candidate("lmgmm")
+    if np.median(shape.class_sizes) > _MIXTURE_ROWS_PER_COLUMN * shape.n_columns:
+        yield _candidate("gmm", n_components=4)
     yield _candidate("gmm")
     yield from _votes(shape)
 
 
 def _retrievers(shape: Shape) -> Iterator[Candidate]:
+    yield _candidate("nca", standardize=shape.has_units)
+    if not shape.is_wide:
+        yield _candidate("klmnn", standardize=shape.has_units)
     yield _candidate("lmnn")
-    yield _candidate("megm", standardize=shape.has_units)
     yield from _votes(shape)
 
 
@@ -105,7 +120,7 @@ def _votes(shape: Shape) -> Iterator[Candidate]:
     if not shape.is_scaled:
         yield _candidate("knn", standardize=True)
     yield _candidate("knn")
-    if shape.n_columns >= _WIDE_COLUMNS:
+    if shape.is_wide:
         yield _candidate("knn", metric="cosine")
 
 

@@ -1,8 +1,8 @@
 """The rounds of a comparison, in which hopeless candidates drop out, and its table.
 
-All candidates are first tried on one fold, on samples of its training rows if those are many. The
-few that remain are tried on every fold. No choice depends on how long anything took, so without a
-deadline the result is the same wherever it runs.
+Candidates are tried on samples of one fold's training rows, if those are many, then on that whole
+fold, and the few that remain on every fold. No choice depends on how long anything took, so
+without a deadline the result is the same wherever it runs.
 """
 
 import logging
@@ -35,7 +35,7 @@ _FEWEST_ROWS, _ROWS_PER_CLASS, _ROWS_PER_COLUMN = 500, 10, 2
 _HOPELESS_ERRORS, _CATCHING_UP = 2.0, 0.15
 
 # The favourite wins unless it lags by this many. On few rows, the least loss is mostly luck.
-_UPSET_ERRORS = 1.0
+_UPSET_ERRORS = 1.5
 
 
 def bench_for(
@@ -71,16 +71,21 @@ class Race:
 
     def run(self, n_finalists: int | None) -> None:
         """Run the rounds. Without `n_finalists`, nobody drops out."""
-        sizes = self._sample_sizes()
+        sizes, folds = self._sample_sizes(), range(self.bench.folds.n_scored)
+        deciding = sizes[-_DECIDING_SAMPLES:] if n_finalists else []
         if self.deadline < math.inf:  # so that there is an answer, however short the time
             self._any_answer(sizes[0] if sizes else None)
-            for early in sizes[: -_DECIDING_SAMPLES if n_finalists else None]:
-                self._round(self._entrants(early), [0], early)
-        deciding: Sequence[int | None] = [*sizes[-_DECIDING_SAMPLES:]] if sizes else [None]
-        for size in deciding if n_finalists else ():
-            if len(self.alive) > 1 and self._round(entrants := self._entrants(size), [0], size):
-                self._drop(entrants, size, n_finalists if size == deciding[-1] else None)
-        self._round(self.alive, range(self.bench.folds.n_scored), None)
+            for size in sizes[: len(sizes) - len(deciding)]:
+                self._round(self._on_sample(size))
+        for size in deciding:
+            if len(jobs := self._on_sample(size)) > 1 and self._round(jobs):
+                self._drop(jobs, n_finalists if size == sizes[-1] else None)
+        if n_finalists and len(folds) > 1 and self.alive:
+            # The favourite hardly ever drops out, and its other folds keep more cores busy.
+            jobs = [Job(candidate, 0, None) for candidate in self.alive]
+            if self._round(jobs + [Job(self.alive[0], fold, None) for fold in folds[1:]]):
+                self._drop(jobs, n_finalists)
+        self._round([Job(candidate, fold, None) for candidate in self.alive for fold in folds])
         if not any(candidate.name in self.latest for candidate in self.alive):
             raise ValueError(f"no learner could be fitted: {next(iter(self.failures.values()))}")
 
@@ -125,59 +130,51 @@ class Race:
             sizes.insert(0, int(size))
         return sizes
 
-    def _entrants(self, size: int | None) -> list[Candidate]:
-        return [c for c in self.alive if size is None or size >= c.fewest_rows]
+    def _on_sample(self, size: int) -> list[Job]:
+        return [Job(c, 0, size) for c in self.alive if size >= c.fewest_rows]
 
     def _any_answer(self, size: int | None) -> None:
         for candidate in sorted(self.alive, key=lambda candidate: candidate.cost):
             if not self.latest:
-                self._round([candidate], [0], size, math.inf)
+                self._round([Job(candidate, 0, size)], math.inf)
 
-    def _round(
-        self,
-        entrants: Sequence[Candidate],
-        folds: Sequence[int],
-        size: int | None,
-        deadline: float | None = None,
-    ) -> bool:
-        """Try candidates on some folds, and tell whether there was time for all."""
-        jobs = [Job(candidate, fold, size) for candidate in entrants for fold in folds]
+    def _round(self, jobs: list[Job], deadline: float | None = None) -> bool:
+        """Run jobs of one size that are not yet done, and tell whether there was time for all."""
         pending = [job for job in jobs if _key(job) not in self._trials]
         if pending and time.time() < (end := deadline or self.deadline):
             names = listed(list(dict.fromkeys(job.candidate.name for job in pending)))
-            where = "every fold" if len(folds) > 1 else f"{size:,} rows" if size else "one fold"
-            logger.info("comparing on %s: %s", where, names)
+            size = pending[0].size
+            logger.info("comparing on %s: %s", f"{size:,} rows" if size else "whole folds", names)
             for batch in self.bench.run(pending, end):
                 self._trials |= {_key(job): trial for job, trial in batch}
                 self._checkpoint.save({key: tuple(t) for key, t in self._trials.items()})
-        for candidate in list(entrants):
-            keys = {fold: _key(Job(candidate, fold, size)) for fold in folds}
-            trials = {fold: self._trials[key] for fold, key in keys.items() if key in self._trials}
-            self._record(candidate, trials, size)
-        return all(_key(job) in self._trials for job in jobs)
+        done = [job for job in jobs if _key(job) in self._trials]
+        for name, (candidate, _, size) in {job.candidate.name: job for job in done}.items():
+            own = {job.fold: self._trials[_key(job)] for job in done if job.candidate.name == name}
+            self._record(candidate, own, size)
+        return len(done) == len(jobs)
 
     def _record(self, candidate: Candidate, trials: dict[int, Trial], size: int | None) -> None:
         """A failure on a sample may be for want of rows, and so is forgiven."""
         failures = [trial.failure for trial in trials.values() if trial.failure is not None]
-        if trials and not failures:
+        if not failures:
             self.latest[candidate.name] = trials
-        elif failures:
-            self.failures[candidate.name] = failures[0]
-            self.latest.pop(candidate.name, None)
-            if size is None:
-                self.alive.remove(candidate)
+            return
+        self.failures[candidate.name] = failures[0]
+        self.latest.pop(candidate.name, None)
+        if size is None:
+            self.alive.remove(candidate)
 
-    def _drop(self, entrants: list[Candidate], size: int | None, n_kept: int | None) -> None:
-        """Drop the hopeless, and then all but the favourite and the best `n_kept` in all."""
-        losses = {c.name: self._losses(c) for c in entrants if c.name in self.latest}
-        ranked = sorted(losses, key=lambda name: losses[name].mean)
-        hopeful = []
+    def _drop(self, jobs: list[Job], n_kept: int | None) -> None:
+        """Drop the hopeless, and keep of the others the leader, the favourite and the next best."""
+        losses = {c.name: self._losses(c, [0]) for c, _, _ in jobs if c.name in self.latest}
+        ranked, hopeful = sorted(losses, key=lambda name: losses[name].mean), []
         for name in ranked:
             lag, error = losses[name].lag(leader := losses[ranked[0]])
-            allowance = 0 if size is None else _CATCHING_UP * min(leader.mean, 1 - leader.mean)
-            if lag <= _HOPELESS_ERRORS * error + allowance:
+            allowance = _CATCHING_UP * min(leader.mean, 1 - leader.mean) if jobs[0].size else 0
+            if lag <= _HOPELESS_ERRORS * error + allowance or len(self.latest[name]) > 1:
                 hopeful.append(name)
-        hopeful.sort(key=lambda name: name not in (ranked[0], self.candidates[0].name))
+        hopeful.sort(key=lambda name: name not in (ranked[0], self.alive[0].name))
         self.alive = [c for c in self.alive if c.name in hopeful[:n_kept] or c.name not in losses]
 
     def _losses(self, candidate: Candidate, folds: Any = None) -> Losses:
