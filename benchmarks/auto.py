@@ -157,5 +157,5 @@ if __name__ == "__main__":
     parser.add_argument("--frames", nargs="+", metavar="FOLDER")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    distml.AutoClassifier(n_finalists=None).fit(*load("vehicle")[:2])  # loads the kernels
+    distml.AutoClassifier(drop_early=False).fit(*load("vehicle")[:2])  # loads the kernels
     commands[options.command](options)

@@ -1,6 +1,7 @@
 """The comparison's figures are honest, the same everywhere, and those of a plain loop."""
 
 import time
+from operator import itemgetter
 
 import dask
 import numpy as np
@@ -12,6 +13,8 @@ from sklearn.datasets import load_wine
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
 
 import distml
 from distml import AutoClassifier
@@ -60,7 +63,7 @@ class Recorded(ClassifierMixin, BaseEstimator):
     ],
 )
 def test_the_table_is_scikit_learns_cross_validation(scoring, score):
-    model = AutoClassifier("knn", scoring=scoring, n_finalists=None, pca=2).fit(X, Y)
+    model = AutoClassifier("knn", scoring=scoring, drop_early=False, pca=2).fit(X, Y)
     steps = distml.StandardScaler(), distml.PCA(2), distml.KNeighborsClassifier("auto")
     for name, own in (("knn --standardize", steps), ("knn", steps[1:])):
         predicted = cross_val_predict(make_pipeline(*own), X, Y, cv=PredefinedSplit(FOLDS))
@@ -90,7 +93,7 @@ def test_the_encoder_sees_only_its_own_folds_rows(monkeypatch):
     monkeypatch.setattr(distml.TableEncoder, "fit", lambda s, X: seen.append(len(X)) or fit(s, X))
     table = pd.DataFrame({"size": X[:, 6], "kind": np.array(list("aab"))[Y]})
     table.loc[5, "size"] = np.nan
-    model = AutoClassifier("gmm").fit(table, Y)
+    model = AutoClassifier("gmm", drop_early=False).fit(table, Y)
     assert seen == [*(np.sum(fold != FOLDS) for fold in range(3)), len(Y)]
     assert model.predict(pd.DataFrame({"kind": ["b"], "size": [np.nan]})) == [2]
 
@@ -130,6 +133,29 @@ def test_the_hopeless_drop_out_on_a_sample_and_a_failure_is_listed():
         AutoClassifier({"small": Recorded(most=9)}).fit(X, Y)
 
 
+@pytest.mark.parametrize(
+    ("n_favourite_wrong", "n_rival_wrong", "winner", "status"),
+    [(2, 0, "rival", "finalist"), (4, 3, "favourite", "finalist"), (3, 3, "favourite", "dropped")],
+)
+def test_a_rival_needs_a_lead_to_go_on_and_a_clear_one_to_win(
+    n_favourite_wrong, n_rival_wrong, winner, status
+):
+    """Each column is the label, but for so many rows of each fold."""
+    y = np.arange(300) % 2
+    folds, answers = Folds(y, np.arange(300), 3, 0), np.column_stack([y, y])
+    for rows in map(folds.held_out, range(3)):
+        answers[rows[:n_favourite_wrong], 0] ^= 1
+        answers[rows[100 - n_rival_wrong :], 1] ^= 1
+    learners = {
+        name: make_pipeline(
+            FunctionTransformer(itemgetter(np.s_[:, [i]])), DecisionTreeClassifier()
+        )
+        for i, name in enumerate(["favourite", "rival"])
+    }
+    model = AutoClassifier(learners).fit(answers, y)
+    assert (model.winner_, model.results_[1]["status"]) == (winner, status)
+
+
 def test_whole_sequences_let_the_hmm_win():
     y = np.repeat(np.random.default_rng(0).integers(2, size=90), 10)
     rows = np.random.default_rng(1).normal(size=(900, 2)) + y[:, None]
@@ -143,7 +169,7 @@ def test_whole_sequences_let_the_hmm_win():
 
 def test_the_same_bits_on_any_workers_and_in_turn(everywhere, monkeypatch):
     def outcome():
-        model = AutoClassifier("gmm,knn", n_finalists=None).fit(X, Y)
+        model = AutoClassifier("gmm,knn", drop_early=False).fit(X, Y)
         return model.results_, model.predict_proba(X).tobytes()
 
     outcomes = everywhere(outcome)
@@ -152,7 +178,7 @@ def test_the_same_bits_on_any_workers_and_in_turn(everywhere, monkeypatch):
 
 
 def test_a_comparison_resumes_after_its_last_whole_round(tmp_path, monkeypatch):
-    model, run, rounds = AutoClassifier("gmm,knn"), trials.Bench.run, []
+    model, run, rounds = AutoClassifier("knn,gmm"), trials.Bench.run, []
     expected = model.fit(X, Y).results_
 
     def interrupted(bench, jobs, deadline):
@@ -166,7 +192,7 @@ def test_a_comparison_resumes_after_its_last_whole_round(tmp_path, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, Y)
         assert model.fit(X, Y).results_ == model.fit(X, Y).results_ == expected
-        assert rounds == [{0}, {1, 2}, {1, 2}]
+        assert rounds == [{0, 1, 2}, {1, 2}, {1, 2}]
         assert model.fit(X[:, :3], Y).results_ != expected
 
 

@@ -16,8 +16,9 @@ from distml.data.dataset import Dataset
 
 _COMMANDS = {entry.command: name for name, entry in ESTIMATORS.items() if entry.command}
 
-# Rough times of a fit, which only order the jobs.
-_COSTS = {"knn": 0.05, "gmm": 0.05, "svm": 0.1, "lmgmm": 0.2, "lmnn": 0.3, "nca": 0.2}
+# Rough times of a fit, where the slowest take 1. Quick learners cost little to keep in the race.
+_QUICK = 0.05
+_COSTS = {"knn": _QUICK, "gmm": _QUICK, "svm": 0.1, "lmgmm": 0.2, "lmnn": 0.3, "nca": 0.2}
 
 # From here on, columns are mostly an embedding's or pixels, which share one unit.
 _WIDE_COLUMNS = 100
@@ -44,6 +45,10 @@ class Candidate(NamedTuple):
     @property
     def is_sequential(self) -> bool:
         return "lengths" in inspect.signature(self.steps[-1].fit).parameters
+
+    @property
+    def is_quick(self) -> bool:
+        return self.cost <= _QUICK
 
     def preparation(self, shared: Preparation) -> Preparation:
         return shared._replace(standardize=shared.standardize or self.standardize)
@@ -85,7 +90,7 @@ def candidates_for(learners: Any, shape: Shape, score: Score, seed: int) -> list
         return [_seeded(candidate, seed) for candidate in usual]
     if isinstance(learners, Mapping):
         chosen = [Candidate(str(name), steps_of(clone(one))) for name, one in learners.items()]
-    elif isinstance(learners, list | tuple):
+    elif isinstance(learners, list | tuple) and all(isinstance(name, str) for name in learners):
         chosen = [_seeded(c, seed) for name in learners for c in _named(name, usual, shape)]
     else:
         raise ValueError(f"learners must be names, or a dict of estimators, not {learners!r}")
@@ -102,9 +107,9 @@ def _classifiers(shape: Shape) -> Iterator[Candidate]:
     yield _candidate("nca" if shape.is_wide else "klmnn", standardize=shape.has_units)
     yield _candidate("lmnn")
     yield _candidate("lmgmm")
+    yield _candidate("gmm")
     if np.median(shape.class_sizes) > _MIXTURE_ROWS_PER_COLUMN * shape.n_columns:
         yield _candidate("gmm", n_components=4)
-    yield _candidate("gmm")
     yield from _votes(shape)
 
 

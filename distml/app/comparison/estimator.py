@@ -30,6 +30,7 @@ from distml.data.hdf5.rows import lazy_rows
 from distml.data.inputs import as_rows
 from distml.data.layout import Layout
 from distml.data.tables.inputs import table_rows
+from distml.learners.gaussian.hmm.sequences import sequence_edges
 from distml.runtime.deadline import as_seconds
 
 logger = logging.getLogger(__name__)
@@ -63,8 +64,8 @@ class AutoClassifier(Classifier, BaseEstimator):
         What the winner is best at.
     n_folds : int
         How many parts the rows are cut into. Each is held out in turn.
-    n_finalists : int or None
-        The most learners that are tried on every fold. With none, not even the hopeless drop out.
+    drop_early : bool
+        Whether learners that will hardly win drop out, after a sample or one fold.
     time_limit : float, str or None
         Seconds, or a time such as 10m, for the whole. The result then depends on the machine.
     standardize, normalize : bool
@@ -100,7 +101,7 @@ class AutoClassifier(Classifier, BaseEstimator):
     _: KW_ONLY
     scoring: str = "error"
     n_folds: int = 3
-    n_finalists: int | None = 3
+    drop_early: bool = True
     time_limit: float | str | None = None
     standardize: bool = False
     pca: float | None = None
@@ -141,7 +142,7 @@ class AutoClassifier(Classifier, BaseEstimator):
             replace(rows, names=None, schema=None),
             classes[codes],
             encode_groups(groups, len(rows)),
-            None if lengths is None else np.asarray(lengths),
+            None if lengths is None else np.diff(sequence_edges(lengths, len(rows))),
             None if rows.names is None else np.array(rows.names),
             schema=rows.schema,
         )
@@ -168,7 +169,6 @@ class AutoClassifier(Classifier, BaseEstimator):
         """Fit on a table that the preparation has been suited to. The time limit has `started`."""
         limit = as_seconds("time_limit", self.time_limit)
         check_count("n_folds", self.n_folds, minimum=2)
-        check_count("n_finalists", self.n_finalists, also=[None])
         score, seed = SCORES[score_name(self.scoring)], self._seed()
         for name in vars(self).keys() & {"best_estimator_", "feature_names_in_"}:
             delattr(self, name)
@@ -177,7 +177,7 @@ class AutoClassifier(Classifier, BaseEstimator):
         bench = bench_for(replace(table, y=codes, ids=None), preparation, score, self.n_folds, seed)
         candidates = candidates_for(self.learners, Shape.of(bench.data, preparation), score, seed)
         race = Race(bench, candidates, started + limit * (_COMPARING_SHARE if self.refit else 1))
-        race.run(self.n_finalists)
+        race.run(drop_early=self.drop_early)
         winner, self.n_features_in_ = race.winner(), table.X.shape[1]
         self.winner_, self.results_, self.seconds_ = winner.name, race.table(), race.seconds()
         with_names([self], table)
@@ -216,6 +216,5 @@ class AutoClassifier(Classifier, BaseEstimator):
 
     def _seed(self) -> int:
         """A number is passed on as it is, so that `distml train` can repeat the winner's fit."""
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31))
+        random, given = check_random_state(self.random_state), self.random_state
+        return int(given if isinstance(given, Integral) else random.randint(2**31))

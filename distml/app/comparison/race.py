@@ -69,22 +69,23 @@ class Race:
         self._checkpoint = Checkpoint("compare", identity)
         self._trials = {key: Trial(*trial) for key, trial in self._checkpoint.load().items()}
 
-    def run(self, n_finalists: int | None) -> None:
-        """Run the rounds. Without `n_finalists`, nobody drops out."""
+    def run(self, *, drop_early: bool) -> None:
+        """Run the rounds, and raise if no candidate comes through them."""
         sizes, folds = self._sample_sizes(), range(self.bench.folds.n_scored)
-        deciding = sizes[-_DECIDING_SAMPLES:] if n_finalists else []
+        deciding = sizes[-_DECIDING_SAMPLES:] if drop_early else []
         if self.deadline < math.inf:  # so that there is an answer, however short the time
             self._any_answer(sizes[0] if sizes else None)
             for size in sizes[: len(sizes) - len(deciding)]:
                 self._round(self._on_sample(size))
         for size in deciding:
             if len(jobs := self._on_sample(size)) > 1 and self._round(jobs):
-                self._drop(jobs, n_finalists if size == sizes[-1] else None)
-        if n_finalists and len(folds) > 1 and self.alive:
-            # The favourite hardly ever drops out, and its other folds keep more cores busy.
-            jobs = [Job(candidate, 0, None) for candidate in self.alive]
-            if self._round(jobs + [Job(self.alive[0], fold, None) for fold in folds[1:]]):
-                self._drop(jobs, n_finalists)
+                self._drop_hopeless(jobs, _CATCHING_UP)
+        if drop_early and len(folds) > 1 and self.alive:
+            # The favourite stays in whatever happens, so its other folds can keep more cores busy.
+            favourite, rivals = self.alive[0], [Job(rival, 0, None) for rival in self.alive[1:]]
+            if self._round([Job(favourite, fold, None) for fold in folds] + rivals):
+                self._drop_hopeless([Job(favourite, 0, None), *rivals], spared=favourite)
+                self._drop_slow_behind(favourite)
         self._round([Job(candidate, fold, None) for candidate in self.alive for fold in folds])
         if not any(candidate.name in self.latest for candidate in self.alive):
             raise ValueError(f"no learner could be fitted: {next(iter(self.failures.values()))}")
@@ -165,17 +166,23 @@ class Race:
         if size is None:
             self.alive.remove(candidate)
 
-    def _drop(self, jobs: list[Job], n_kept: int | None) -> None:
-        """Drop the hopeless, and keep of the others the leader, the favourite and the next best."""
-        losses = {c.name: self._losses(c, [0]) for c, _, _ in jobs if c.name in self.latest}
-        ranked, hopeful = sorted(losses, key=lambda name: losses[name].mean), []
-        for name in ranked:
-            lag, error = losses[name].lag(leader := losses[ranked[0]])
-            allowance = _CATCHING_UP * min(leader.mean, 1 - leader.mean) if jobs[0].size else 0
-            if lag <= _HOPELESS_ERRORS * error + allowance or len(self.latest[name]) > 1:
-                hopeful.append(name)
-        hopeful.sort(key=lambda name: name not in (ranked[0], self.alive[0].name))
-        self.alive = [c for c in self.alive if c.name in hopeful[:n_kept] or c.name not in losses]
+    def _drop_hopeless(
+        self, jobs: list[Job], allowance: float = 0, spared: Candidate | None = None
+    ) -> None:
+        losses = [(c, self._losses(c, [0])) for c, _, _ in jobs if c.name in self.latest]
+        for candidate, own in losses:
+            leader = min((other for _, other in losses), key=lambda other: other.mean)
+            lag, error = own.lag(leader)
+            most = _HOPELESS_ERRORS * error + allowance * min(leader.mean, 1 - leader.mean)
+            if lag > most and candidate is not spared:
+                self.alive.remove(candidate)
+
+    def _drop_slow_behind(self, favourite: Candidate) -> None:
+        """A rival that does not lead on one fold hardly ever leads clearly on all."""
+        if favourite.name in self.latest:
+            bar, rivals = self._losses(favourite, [0]).mean, self.alive[1:]
+            kept = [c for c in rivals if c.is_quick or self._losses(c).mean < bar]
+            self.alive = [favourite, *kept]
 
     def _losses(self, candidate: Candidate, folds: Any = None) -> Losses:
         trials, bench = self.latest[candidate.name], self.bench
