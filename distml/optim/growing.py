@@ -28,6 +28,9 @@ _GROWTH = 3
 # Chance then passes for a gain one time in forty. The next fit may cost nine times the last.
 _STANDARD_ERRORS = 2
 
+# The square of a sample may be this many times the rows: 90,000 of any, and 270,000 of 2.5 million.
+_PAIRS_PER_ROW, _FEWEST_BUDGET_ROWS = 30_000, 270_000
+
 _HELD_OUT_SHARE = 0.2
 _FEWEST_CLASSMATES = 8
 
@@ -58,7 +61,7 @@ def fit_on_sample(
         return fit(None, None)
     kept, held_out = _split(codes, groups, random)
     size, last = first_rows, None
-    most = math.sqrt(_GROWTH**2 * first_rows * len(codes))
+    most = math.sqrt(_PAIRS_PER_ROW * max(len(codes), _FEWEST_BUDGET_ROWS))
     while size < len(kept):
         if last is not None and size > most:
             return last

@@ -30,7 +30,6 @@ def grown(n_rows, enough, groups=None, **options):
         (9000, 90, {}, [99, 297]),
         (90_000, 290, {}, [99, 297, 891]),
         (800, 10**6, {}, [99, 297, 800]),
-        (9000, 10**6, {}, [99, 297, 891, 2673]),
         (9000, 99, {"max_samples": None}, [9000]),
         (9000, 99, {"max_samples": 600}, [600]),
     ],
@@ -38,6 +37,12 @@ def grown(n_rows, enough, groups=None, **options):
 def test_the_sample_grows_while_it_gains(n_rows, enough, options, sizes):
     samples = grown(n_rows, enough, **options)[0]
     assert [len(sample) for sample in samples] == pytest.approx(sizes, abs=3)
+
+
+def test_a_gain_without_end_leaves_the_time_linear(monkeypatch):
+    monkeypatch.setattr("distml.optim.growing.has_gained", lambda *_: True)
+    largest = [len(grown(n_rows, 90)[0][-1]) for n_rows in (200_000, 2_000_000)]
+    assert largest[0] < largest[1] < 3.2 * largest[0] < 300_000
 
 
 def test_no_group_is_both_fitted_and_held_out():

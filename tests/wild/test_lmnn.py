@@ -36,6 +36,14 @@ def test_a_wild_row_is_named_and_changes_nothing(table, steps, where, value):
     assert model[0].set_aside_.tolist() == [5]
 
 
+@pytest.mark.filterwarnings("ignore:LMNNClassifier sets aside")
+def test_a_telling_column_that_a_scaler_has_squeezed_still_counts(table):
+    X, y, *test = table
+    wild, model = X.copy(), make_pipeline(distml.StandardScaler(), distml.LMNNClassifier())
+    wild[5, 0] = 1e9
+    assert model.fit(wild, y).score(*test) == pytest.approx(model.fit(X, y).score(*test), abs=0.01)
+
+
 @pytest.mark.parametrize("value", [99999, 1e9])
 def test_eq_4_keeps_a_wild_row_and_reaches_the_optimum(table, value, caplog):
     X, y = table[0].copy(), table[1]

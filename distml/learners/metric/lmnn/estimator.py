@@ -210,8 +210,8 @@ class LMNN(LinearMetric, BaseEstimator):
         # The penalty holds L near the start, so there no column may drown the others.
         is_default = isinstance(self.init, str) and self.init == "auto"
         if is_default and self.alpha and len(start) == points.shape[1] <= len(points):
-            factors = evening_factors(points)
-            return start * factors, factors if factors.min() < 1 else None
+            factors = evening_factors(points) if data.factors is None else data.factors
+            return start * factors, factors if (factors != 1).any() else None
         return start, None
 
     def _check_options(self) -> None:

@@ -64,6 +64,8 @@ class KernelLMNN(Embedding, BaseEstimator):
     dual_components_ : ndarray of shape (n_components, n_landmarks)
         A row maps to these times its kernel values with the landmarks.
     gamma_ : float
+    factors_ : ndarray of shape (n_features,)
+        Multiply the columns in the kernel: all 1, unless wild values had misled a scaler.
     n_impostors_, objective_, set_aside_, n_iter_, stop_reason_, history_
         As for `LMNN`.
     """
@@ -88,6 +90,7 @@ class KernelLMNN(Embedding, BaseEstimator):
     _stored = Stored(
         "landmarks_",
         "gamma_",
+        "factors_",
         "dual_components_",
         "objective_",
         "n_iter_",
@@ -95,7 +98,7 @@ class KernelLMNN(Embedding, BaseEstimator):
         "history_",
         "set_aside_",
         "n_impostors_",
-        earlier=EARLIER,
+        earlier=EARLIER | {"factors_": 1.0},
     )
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
@@ -107,6 +110,7 @@ class KernelLMNN(Embedding, BaseEstimator):
             classes, codes = encode_labels(y, len(rows), any_number=True)
             data = lmnn._labelled(rows.cached(), classes, codes, groups)
             data, self.set_aside_ = data.screened(type(self).__name__, lmnn._is_eq_4(data))
+            self.factors_ = np.ones(rows.shape[1]) if data.factors is None else data.factors
             nystroem = self._fit_nystroem(data.without_wild().rows)
             count = min(self.n_components or len(nystroem), len(nystroem))
             lmnn.init = np.eye(count, len(nystroem))  # the leading axes come first
@@ -135,16 +139,21 @@ class KernelLMNN(Embedding, BaseEstimator):
             check_random_state(self.random_state).choice(len(rows), count, replace=False)
         )
         self.landmarks_ = rows.take(chosen).astype(np.float64)
-        spread = 2 * self.landmarks_.var(axis=0).sum()
+        scaled = self.landmarks_ * self.factors_
+        spread = 2 * scaled.var(axis=0).sum()
         self.gamma_ = 1 / (spread or 1.0) if self.gamma == "scale" else float(self.gamma)
-        values, vectors = np.linalg.eigh(
-            _kernel(self.landmarks_, self.landmarks_, self.kernel, self.gamma_)
-        )
+        values, vectors = np.linalg.eigh(_kernel(scaled, scaled, self.kernel, self.gamma_))
         rank = max(1, np.sum(values > 1e-12 * values[-1]))
         return (vectors[:, -rank:] / np.sqrt(np.maximum(values[-rank:], 1e-300))).T[::-1]
 
     def _map(self, rows: Rows, matrix: np.ndarray) -> Rows:
-        arguments = (self.landmarks_, self.kernel, self.gamma_, matrix)
+        arguments = (
+            self.factors_,
+            self.landmarks_ * self.factors_,
+            self.kernel,
+            self.gamma_,
+            matrix,
+        )
         tail, leaf_rows = matrix.shape[:1], max(256, len(self.landmarks_))
         return rows.map(_features, *arguments, tail=tail, dtype=np.float64, leaf_rows=leaf_rows)
 
@@ -163,10 +172,15 @@ def _kernel(block: np.ndarray, landmarks: np.ndarray, kernel: str, gamma: float)
 
 
 def _features(
-    block: np.ndarray, landmarks: np.ndarray, kernel: str, gamma: float, matrix: np.ndarray
+    block: np.ndarray,
+    factors: np.ndarray,
+    landmarks: np.ndarray,
+    kernel: str,
+    gamma: float,
+    matrix: np.ndarray,
 ) -> np.ndarray:
     features, height = np.empty((len(block), len(matrix))), max(256, 2**19 // len(landmarks))
     for start in range(0, len(block), height):
-        values = _kernel(block[start : start + height], landmarks, kernel, gamma)
+        values = _kernel(block[start : start + height] * factors, landmarks, kernel, gamma)
         np.matmul(values, matrix.T, out=features[start : start + height])
     return features

@@ -28,6 +28,9 @@ _IMPOSTOR_COUNTS = (20, 40, 80, 160, 320)
 
 _MOST_FIRST_ROWS = 25_000
 
+# A small sample drops directions that a larger one can use, and no gradient leads back from zero.
+_SHARE_KEPT = 0.5
+
 
 class Recipe(NamedTuple):
     """Which triples count, among which rows. None is no limit."""
@@ -101,8 +104,7 @@ def fit_enough_rows(
     def fit_sample(sample: np.ndarray | None, last: Fit | None) -> Fit:
         if last is not None and last.stop_reason == "callback":
             return last
-        result = fit(data.select(sample), None if last is None else last.components).after(last)
-        return result if sample is None else result._replace(objective=None)
+        return fit(data.select(sample), None if last is None else last.components).after(last)
 
     def held_out_mistakes(model: Fit, sample: np.ndarray, held_out: np.ndarray) -> np.ndarray:
         return mistakes(data.select(sample), data.select(held_out), model.components)
@@ -150,7 +152,10 @@ class Learning:
         sweeper = Sweeper(span.reduce_rows(points), codes, fixed, k, groups=groups)
         order = self.random.permutation(len(codes)).astype(np.int32)
         optimise = partial(self._optimise, data._replace(rows=points, features=None), span, order)
-        fit = optimise(sweeper, targets, self.warm_start if last is None else last)
+        if last is None:
+            fit = optimise(sweeper, targets, self.warm_start)
+        else:
+            fit = optimise(sweeper, targets, last, _SHARE_KEPT)
         for _ in range(n_updates or 0):
             if fit.stop_reason == "callback":
                 break
@@ -165,7 +170,7 @@ class Learning:
         rows = data.rows
         if self.units is not None and self.recipe.n_target_updates is None:
             rows = project(rows, self.start, central_row(rows), np.float64).cached()
-        elif self.units is not None:
+        elif self.units is not None and data.factors is None:
             logger.warning(
                 "column %d (from 0) spreads far more widely than most, and decides the fixed "
                 "targets; if the columns have different units, use StandardScaler or --standardize",
@@ -181,7 +186,9 @@ class Learning:
         sweeper: Sweeper,
         targets: Rows,
         last: np.ndarray | None,
+        share: float = 1.0,
     ) -> Fit:
+        """Begin at the best multiple of the start, or this share of the way on to `last`."""
         options, start, C = self.options, span.reduce(span.start), float(self.options.C)
         scatter = Scatter.of(sweeper.rows, targets, data.wild)
         ordinary = order[~np.isin(order, data.wild)] if 0 < len(data.wild) < len(order) else order
@@ -198,7 +205,7 @@ class Learning:
             return float(self._mistakes(data, self.held_out, span.expand(reduced, scale)).mean())
 
         solving = (SOLVERS[options.solver], tol, options.max_iter, self.held_out and error_of)
-        training = Training(sweeper, space, order, C, self.hinge, *solving)
+        training = Training(sweeper, space, order, C, self.hinge, *solving, data.is_sample)
 
         def fit_at(state: TrainingState) -> Fit:
             return Fit.of(span.expand(training.components(state), scale), training, state)
@@ -206,5 +213,7 @@ class Learning:
         def callback(state: TrainingState) -> Any:
             return options.callback and options.callback(fit_at(state).components, state.n_steps)
 
-        first = training.first_state(None if last is None else span.reduce(last), pairs_each)
+        if last is not None:
+            last = share * span.reduce(last) + (1 - share) * scale * start
+        first = training.first_state(last, pairs_each)
         return fit_at(training.run(first, "LMNN", options, callback))

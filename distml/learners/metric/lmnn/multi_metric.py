@@ -177,7 +177,7 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         start = np.tile(span.reduce(span.start), (n_classes, 1, 1))
         space = Whitened.of(scatter, sweeper, start, self.class_alpha)
         tol = max(default_tol(sweeper), 0.01) if self.tol == "auto" else float(self.tol)
-        solving = (float(self.C), Hinge(False), by_lbfgs, tol, self.max_iter)
+        solving = (float(self.C), Hinge(False), by_lbfgs, tol, self.max_iter, None, data.is_sample)
         training = Training(sweeper, space, random.permutation(len(points)), *solving)
         first = training.first_state(None if last is None else span.reduce(last))
         state = training.run(first, "MultiMetricLMNN", self)

@@ -8,6 +8,7 @@ import numpy as np
 
 from distml.data.rows import Rows
 from distml.data.wild import find_wild_values, ordinary_rows
+from distml.learners.preprocessing.squeezed import restoring_factors
 from distml.search.nearest import search_own
 from distml.search.searcher import NO_ROW
 
@@ -25,7 +26,8 @@ _USUAL_TARGETS = 3
 class Labelled(NamedTuple):
     """Rows, with their labels and groups as codes, and any targets that the user gave.
 
-    `wild` lists those that hold wild values. `features` maps rows to where the metric is linear.
+    `wild` lists those that hold wild values. `factors` restore columns that were scaled before
+    such rows were set aside. `features` maps rows to where the metric is linear.
     """
 
     rows: Rows
@@ -34,6 +36,8 @@ class Labelled(NamedTuple):
     targets: np.ndarray | None = None
     wild: np.ndarray = np.empty(0, np.intp)
     features: Callable[[Rows], Rows] | None = None
+    is_sample: bool = False
+    factors: np.ndarray | None = None
 
     def screened(self, name: str, keeps_all: bool) -> tuple["Labelled", np.ndarray]:
         """Set wild rows aside, or only mark them. Return the indices of those set aside too."""
@@ -43,7 +47,9 @@ class Labelled(NamedTuple):
             return self._replace(wild=wild), wild[:0]
         ordinary = ordinary_rows(self.rows, self.codes, name)
         kept = Labelled(ordinary.rows.cached(), ordinary.codes, ordinary.of(self.groups))
-        return kept, ordinary.set_aside
+        return kept._replace(
+            factors=restoring_factors(self.rows, ordinary.rows)
+        ), ordinary.set_aside
 
     def select(self, indices: np.ndarray | None) -> "Labelled":
         """Keep the rows at some increasing indices, or all. Targets that are not kept are lost."""
@@ -57,7 +63,9 @@ class Labelled(NamedTuple):
         groups = None if self.groups is None else self.groups[indices]
         wild = np.flatnonzero(np.isin(indices, self.wild))
         rows = self.rows.select(indices).cached()
-        return Labelled(rows, self.codes[indices], groups, targets, wild, self.features)
+        return Labelled(
+            rows, self.codes[indices], groups, targets, wild, self.features, True, self.factors
+        )
 
     def without_wild(self) -> "Labelled":
         """Drop the marked rows, unless they are a whole class."""

@@ -69,7 +69,10 @@ def first_fold_count(n_pairs: float, n_parameters: int) -> int:
 
 @dataclass(eq=False)
 class Training:
-    """What stays fixed during a fit. `order` is the rows, shuffled."""
+    """What stays fixed during a fit. `order` is the rows, shuffled.
+
+    A fit that `is_sampled` reports no objective, so no sweep need have scored its last steps.
+    """
 
     sweeper: Sweeper
     space: Whitened
@@ -80,6 +83,7 @@ class Training:
     tol: float
     max_steps: int
     validation_error: Callable[[np.ndarray], float] | None = None
+    is_sampled: bool = False
     _samples: dict[int, Sweeper] = field(default_factory=dict, init=False)
 
     def first_state(self, last: np.ndarray | None, pairs_each: float = 0.0) -> TrainingState:
@@ -114,7 +118,7 @@ class Training:
     def objective(self, state: TrainingState) -> float | None:
         """Return its pull and push terms, if a sweep of all pairs has scored it."""
         is_scored = state.n_folds == 1 and state.best_objective < np.inf
-        if state.validated is not None or not is_scored:
+        if state.validated is not None or self.is_sampled or not is_scored:
             return None
         return state.best_objective - self.space.penalty(state.best)
 
@@ -207,7 +211,7 @@ class Training:
         # minimum bounds the true one from below, and what it cannot gain, the whole cannot.
         if proposal.predicted_decrease > tol * relaxation.objective:
             return replace(state, proposal=proposal.parameters)
-        if is_sample:  # the next sweep will score it
+        if is_sample or self.is_sampled:
             lowest = relaxation.objective - proposal.predicted_decrease
             state = replace(state, best=proposal.parameters, best_objective=lowest)
         return self._finish_stage(state, "converged")
