@@ -89,13 +89,14 @@ def show(case, seconds, count=1):
     print(f"| {case} | {times} | {seconds[peer] / own:.1f}x |", flush=True)
 
 
-def embeddings(repeats):
+def embeddings(repeats, skipped):
     queries, rows = np.split(package_embeddings(), [N_QUERIES])
     for X in (rows[:8000], rows[:60_000]):
         for k in (10, 100):
             jobs = {
                 name: partial(fit_and_search, build, X, k, queries)
                 for name, build in searches().items()
+                if name not in skipped
             }
             show(f"{N_QUERIES:,} queries in {len(X):,} rows, k={k}", race(jobs, repeats))
         jobs = {
@@ -105,7 +106,7 @@ def embeddings(repeats):
         show(f"One query in {len(X):,} rows, k=10", race(jobs, repeats), 50)
 
 
-def graph(repeats):
+def graph(repeats, _):
     from pynndescent import NNDescent
 
     pixels = gzip.decompress((data_folder() / "mnist" / "train-images-idx3-ubyte.gz").read_bytes())
@@ -132,10 +133,11 @@ def main():
     parser.add_argument("case", choices=["embeddings", "graph"])
     parser.add_argument("--narrow", action="store_true")
     parser.add_argument("--one-core", action="store_true")
+    parser.add_argument("--skip", nargs="+", default=[], metavar="PEER")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     print("| Search | distml | Fastest peer | Its time | Ratio |\n|---|---|---|---|---|")
-    {"embeddings": embeddings, "graph": graph}[arguments.case](arguments.repeats)
+    {"embeddings": embeddings, "graph": graph}[arguments.case](arguments.repeats, arguments.skip)
     print(blas_kernels())
 
 

@@ -178,11 +178,12 @@ def test_rows_can_be_added_to_a_search_beyond_the_budget(tmp_path):
 
 def test_rows_are_added_under_a_fitted_metric():
     X, y = oracles.blobs(200)
-    model = distml.LMNNClassifier(n_neighbors=3).fit(X[:100], y[:100])
+    model = distml.LMNNClassifier(n_neighbors=3).fit(X[:100], y[:100], groups=np.arange(100) // 2)
     points = X @ model.components_.T
     model.partial_fit(X[100:], y[100:] + 3)
     assert_array_equal(model.kneighbors(X)[1], oracles.neighbors(points, points, 3))
     assert model.classes_.tolist() == list(range(6))
+    assert np.bincount(model.groups_).tolist() == [2] * 50 + [1] * 100
 
 
 def test_matched_pairs_can_be_labels():

@@ -189,6 +189,7 @@ def test_a_kept_index_follows_the_model_and_ends_with_it():
 
 
 def test_search_on_principal_axes_is_exact():
+    """These rows are also enough to be encoded in two pieces."""
     random = np.random.default_rng(0)
     X = random.standard_normal((12_000, 100)) * 0.8 ** np.arange(100)
     X = (X @ np.linalg.qr(random.standard_normal((100, 100)))[0]).astype(np.float32)

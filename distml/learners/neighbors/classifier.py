@@ -70,6 +70,9 @@ class Voting(Searching, Classifier):
         named, codes = encode_labels(y, len(rows), min_classes=1, any_number=True)
         rows, codes = appended(self.rows_, rows), self._expect(classes)._add_classes(named)[codes]
         self.rows_, self.codes_ = rows, np.concatenate([self.codes_, codes])
+        if self.groups_ is not None:  # each new row is a group of its own
+            added = self.groups_.max() + 1 + np.arange(len(codes), dtype=np.int32)
+            self.groups_ = np.concatenate([self.groups_, added])
         self._after_adding()
         return self
 

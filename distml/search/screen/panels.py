@@ -7,7 +7,6 @@ import numpy as np
 
 from distml.core.grouping import group_by
 from distml.kernels.jit import inner_kernel, lean_kernel
-from distml.kernels.rowwise import prefetch_row
 from distml.kernels.simd import zeros_on_cache_lines
 from distml.search.screen.cells import Cells, Members, assign, make_cells, own_cells
 from distml.search.screen.codes import Encoded, Screen, encode, read_only
@@ -94,11 +93,14 @@ def make_panels(
     order = _sorted_by(np.concatenate([piece.cells for piece in members]), labels)
     n_panels = 2 * -(-len(order) // (2 * PANEL_ROWS))
     lines = zeros_on_cache_lines((n_panels * (stages[-1] + len(stages) - 1), PANEL_ROWS), np.int32)
-    codes, norms, are_faithful = zip(*(piece.encoded for piece in pieces), strict=True)
-    _interleave(np.concatenate(codes), np.concatenate(norms), order, stages, n_panels, lines)
+    first = 0
+    for (codes, norms, _), _ in pieces:
+        _interleave(codes, norms, first, order, stages, n_panels, lines)
+        first += len(codes)
+    are_faithful = all(piece.encoded.are_faithful for piece in pieces)
     sides = (order, labels[order], groups[order])
     cells = make_cells(members, screen.centres)
-    return Panels(first_row, *sides, lines, n_panels, stages, all(are_faithful), cells)
+    return Panels(first_row, *sides, lines, n_panels, stages, are_faithful, cells)
 
 
 def make_searchable(
@@ -162,15 +164,18 @@ def _sorted_by(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
 def _interleave(
     codes: np.ndarray,
     norms: np.ndarray,
+    first: int,
     order: np.ndarray,
     stages: np.ndarray,
     n_panels: int,
     lines: np.ndarray,
 ) -> None:
+    """Put the codes of a piece, which starts at row `first` of its block, into their panels."""
     for position in range(len(order)):
-        row, panel, lane = order[position], position // PANEL_ROWS, position % PANEL_ROWS
-        prefetch_row(codes, order[min(position + PANEL_ROWS, len(order) - 1)])
-        before = 0
+        row = np.uint64(order[position] - first)
+        if row >= np.uint64(len(codes)):  # as those before the piece also are
+            continue
+        panel, lane, before = position // PANEL_ROWS, position % PANEL_ROWS, 0
         for stage in range(len(stages) - 1):
             start, stop = stages[stage], stages[stage + 1]
             line = n_panels * (start + stage) + panel * (stop - start + 1)
