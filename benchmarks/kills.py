@@ -28,6 +28,7 @@ LEARNERS = {
     "lmgmm": lambda: distml.LargeMarginGMM(),
     "lmhmm": lambda: distml.LargeMarginHMM(),
     "megm": lambda: distml.MEGM(),
+    "nca": lambda: distml.NCA(),
     "svm": lambda: distml.OneVsAllSVC(),
     "gasvm": lambda: distml.GASVM(),
 }

@@ -4,7 +4,13 @@ import sys
 from itertools import count
 from types import SimpleNamespace
 
+import pytest
+
 import distml
+from distml.app.model_files import load_baseline
+from distml.app.workflow import durations
+from distml.app.workflow.steps import steps_of
+from distml.catalog import ESTIMATORS, resolve
 from distml.core import progress
 from distml.core.progress import tracked
 
@@ -38,3 +44,23 @@ def test_long_work_says_at_its_first_block_how_long_the_rest_will_take(caplog, m
         "predict: 2 rows; about 40 s left",
         "predict: 18 rows; about 8 s left",
     ]
+
+
+def test_train_announces_a_long_fit_before_it_starts_and_no_short_one(run, monkeypatch):
+    assert "should take" not in run("train lmnn train.csv -o m.h5").err
+    monkeypatch.setitem(durations._BY_COMMAND, "lmnn", lambda _, size: 20 * size.rows)
+    logged = run("train lmnn train.csv -o m.h5 --threads 1").err
+    assert 0 < logged.find("should take about 30 min on one core") < logged.find("round 1")
+
+
+@pytest.mark.parametrize("command", durations._BY_COMMAND)
+def test_more_rows_are_expected_to_take_longer(command):
+    (name,) = (name for name, entry in ESTIMATORS.items() if entry.command == command)
+    sizes = [durations.Size(n_rows, 39, 40) for n_rows in (1000, 50_000)]
+    few, many = (durations.cpu_seconds(resolve(name)(), size) for size in sizes)
+    assert 0 < few < many
+
+
+def test_the_baseline_of_landmarks_is_no_exact_svm(run):
+    assert run("train gasvm train.csv -o m.h5 --n-landmarks 30 --C 1 --gamma 0.1").code == 0
+    assert steps_of(load_baseline("m.h5"))[-1].n_landmarks == 30

@@ -21,6 +21,7 @@ from distml.app.comparison.estimator import AutoClassifier
 from distml.app.comparison.table import comparison_of
 from distml.app.model_files import save
 from distml.app.workflow.baselines import baseline_to_fit
+from distml.app.workflow.durations import announce_duration
 from distml.app.workflow.evaluation import evaluate
 from distml.app.workflow.parts import split_off, subset
 from distml.app.workflow.steps import fit_steps, is_preparation, joined, matched, steps_of, through
@@ -66,6 +67,7 @@ def _fit(learner: list[Any], preparation: Preparation, table: Dataset) -> tuple[
     if isinstance(k := getattr(learner[-1], "n_neighbors", 0), int) and k > len(table.X):
         raise ValueError(f"-k is {k}, but there are only {len(table.X)} rows")
     before, data = preparation.fit(table)
+    announce_duration(learner, data)
     fit_steps(learner, data.X, data)
     return before, data
 

@@ -22,6 +22,8 @@ def baseline_to_fit(learner: list[Any]) -> list[Any]:
     plain, options = resolve(entry.baseline)(), learner[0].get_params()
     shared = _CARRIED_OVER & options.keys() & plain.get_params().keys()
     plain.set_params(**{key: options[key] for key in shared})
+    if n_landmarks := getattr(learner[0], "n_landmarks_", None):  # exact SVMs could take hours
+        plain.set_params(n_landmarks=n_landmarks)
     if type(plain) is type(learner[0]):
         plain.set_params(max_iter=0)
     is_scaled = getattr(learner[0], "scaling_", None) == "standard"
