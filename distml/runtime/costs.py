@@ -22,8 +22,8 @@ PASSES_PER_MOVE = 10
 # A guess at a job that has never been timed, such as a fit on one fold, from its input.
 JOB_SECONDS_PER_BYTE = 1e-6
 
-# On fewer rows than this, one fit keeps few cores busy.
-PARALLEL_FIT_ROWS = 3000
+# Of a fit, about as much is serial as this many of its rows take.
+SERIAL_FIT_ROWS = 2000
 
 # A search: one coordinate of one pair in the int16 screen, and one column of all that a query
 # measures in float64.
@@ -45,3 +45,9 @@ def pass_seconds(seconds: float, n_cores: int, task_seconds: float) -> float:
     """Estimate the time from the start of some work to its end, at its best task count."""
     count = task_count(seconds, n_cores, task_seconds)
     return seconds / min(count, n_cores) + min(count, n_cores) * task_seconds
+
+
+def fit_speed_up(n_rows: int, n_cores: int) -> float:
+    """Guess what one fit gains from some cores, by Amdahl's law."""
+    serial = SERIAL_FIT_ROWS / (SERIAL_FIT_ROWS + n_rows)
+    return 1 / (serial + (1 - serial) / n_cores)

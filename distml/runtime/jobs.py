@@ -1,9 +1,11 @@
 """Independent jobs, such as the folds of a cross-validation or the classes of an SVM."""
 
+import heapq
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
 from dask.sizeof import sizeof
 
 from distml.runtime import costs
@@ -14,9 +16,6 @@ from distml.runtime.placement import Pass
 from distml.runtime.settings import active_client, fits, setting, thread_count
 
 Item = TypeVar("Item")
-
-# With this many jobs for each thread, the last to end leaves the other threads idle only briefly.
-_WAVES = 3
 
 
 def side_by_side(function: Callable[..., Any], jobs: Iterable[Sequence[Any]]) -> list[Any]:
@@ -37,16 +36,24 @@ def on_threads(function: Callable[..., Any], jobs: Iterable[Sequence[Any]], size
     return _values(replace(work, guess=None, stays_here=True))
 
 
+def in_order(function: Callable[..., Any], jobs: Sequence[Sequence[Any]]) -> list[Any]:
+    """The same as `side_by_side`, for uneven jobs that should start in the order given."""
+    # Dask starts independent tasks by their keys as text, from the last.
+    places = sorted(range(len(jobs)), key=str, reverse=True)
+    values = side_by_side(function, (jobs[turn] for turn in np.argsort(places)))
+    return [values[place] for place in places]
+
+
 def is_best_side_by_side(shape: tuple[int, int], shares: Sequence[float]) -> bool:
     """Tell whether some fits end sooner side by side than in turn, each with all the threads.
 
     Each would copy rows of this shape. `shares` are their rough times, in any unit.
     """
-    n_threads, n_values = thread_count(), shape[0] * shape[1]
-    if not fits(8 * n_values * len(shares)):
-        return False
-    is_short = shape[0] < costs.PARALLEL_FIT_ROWS
-    return len(shares) > 1 and (is_short or sum(shares) > _WAVES * n_threads * max(shares))
+    loads = [0.0] * (n_threads := thread_count())
+    for share in sorted(shares, reverse=True):
+        heapq.heapreplace(loads, loads[0] + share)
+    is_sooner = sum(shares) / max(loads) >= costs.fit_speed_up(shape[0], n_threads)
+    return n_threads > 1 and is_sooner and fits(8 * shape[0] * shape[1] * len(shares))
 
 
 def in_groups(items: list[Item]) -> list[list[Item]]:

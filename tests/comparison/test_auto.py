@@ -20,7 +20,7 @@ import distml
 from distml import AutoClassifier
 from distml.app.comparison import estimator, trials
 from distml.app.comparison.folds import Folds
-from distml.runtime import costs
+from distml.runtime.jobs import in_order
 
 X, Y = load_wine(return_X_y=True)
 FOLDS = Folds(Y, np.arange(len(Y)), 3, 0).numbers
@@ -121,7 +121,8 @@ def test_the_hopeless_drop_out_on_a_sample_and_a_failure_is_listed():
     Recorded.fitted_rows.clear()
     broken = distml.KNeighborsClassifier(10**6)
     learners = {"blind": Recorded(), "broken": broken, "gmm": distml.GMMClassifier()}
-    model = AutoClassifier(learners).fit(*blobs(13_000))
+    with dask.config.set(num_workers=1):
+        model = AutoClassifier(learners).fit(*blobs(13_000))
     assert [(r["learner"], r["status"]) for r in model.results_] == [
         ("gmm", "winner"),
         ("blind", "dropped"),
@@ -167,14 +168,24 @@ def test_whole_sequences_let_the_hmm_win():
     )
 
 
-def test_the_same_bits_on_any_workers_and_in_turn(everywhere, monkeypatch):
+def test_the_same_bits_on_any_workers_and_in_turn(everywhere):
     def outcome():
-        model = AutoClassifier("gmm,knn", drop_early=False).fit(X, Y)
+        model = AutoClassifier("gmm,knn").fit(X, Y)
         return model.results_, model.predict_proba(X).tobytes()
 
     outcomes = everywhere(outcome)
-    monkeypatch.setattr(costs, "PARALLEL_FIT_ROWS", 0)
-    assert all(other == outcomes[0] for other in [*outcomes, outcome()])
+    for n_threads in (1, 32):  # in turn, and with every job run ahead
+        with dask.config.set(num_workers=n_threads):
+            outcomes.append(outcome())
+    assert all(other == outcomes[0] for other in outcomes)
+
+
+def test_uneven_jobs_start_in_the_order_given():
+    started = []
+    with dask.config.set(scheduler="sync", num_workers=16):
+        jobs = [(index, np.zeros(10_000)) for index in range(12)]
+        values = in_order(lambda index, _: started.append(index) or index, jobs)
+    assert values == started == list(range(12))
 
 
 def test_a_comparison_resumes_after_its_last_whole_round(tmp_path, monkeypatch):
@@ -188,7 +199,7 @@ def test_a_comparison_resumes_after_its_last_whole_round(tmp_path, monkeypatch):
         return run(bench, jobs, deadline)
 
     monkeypatch.setattr(trials.Bench, "run", interrupted)
-    with dask.config.set({"distml.checkpoint-dir": str(tmp_path)}):
+    with dask.config.set({"distml.checkpoint-dir": str(tmp_path)}, num_workers=1):
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, Y)
         assert model.fit(X, Y).results_ == model.fit(X, Y).results_ == expected

@@ -77,6 +77,8 @@ class Race:
             self._any_answer(sizes[0] if sizes else None)
             for size in sizes[: len(sizes) - len(deciding)]:
                 self._round(self._on_sample(size))
+        else:
+            self._run_ahead(deciding)
         for size in deciding:
             if len(jobs := self._on_sample(size)) > 1 and self._round(jobs):
                 self._drop_hopeless(jobs, _CATCHING_UP)
@@ -139,16 +141,27 @@ class Race:
             if not self.latest:
                 self._round([Job(candidate, 0, size)], math.inf)
 
-    def _round(self, jobs: list[Job], deadline: float | None = None) -> bool:
-        """Run jobs of one size that are not yet done, and tell whether there was time for all."""
+    def _run_ahead(self, sizes: list[int]) -> None:
+        """With a core for every job that the rounds might ask for, run all of those at once."""
+        folds = range(self.bench.folds.n_scored)
+        jobs = [Job(candidate, fold, None) for candidate in self.alive for fold in folds]
+        jobs += [job for size in sizes for job in self._on_sample(size)]
+        if self.bench.has_cores_for(jobs):
+            self._run(jobs, math.inf)
+
+    def _run(self, jobs: list[Job], deadline: float) -> None:
         pending = [job for job in jobs if _key(job) not in self._trials]
-        if pending and time.time() < (end := deadline or self.deadline):
+        if pending and time.time() < deadline:
             names = listed(list(dict.fromkeys(job.candidate.name for job in pending)))
             size = pending[0].size
             logger.info("comparing on %s: %s", f"{size:,} rows" if size else "whole folds", names)
-            for batch in self.bench.run(pending, end):
+            for batch in self.bench.run(pending, deadline):
                 self._trials |= {_key(job): trial for job, trial in batch}
                 self._checkpoint.save({key: tuple(t) for key, t in self._trials.items()})
+
+    def _round(self, jobs: list[Job], deadline: float | None = None) -> bool:
+        """Take in the results of jobs of one size, and tell whether there was time for all."""
+        self._run(jobs, deadline or self.deadline)
         done = [job for job in jobs if _key(job) in self._trials]
         for name, (candidate, _, size) in {job.candidate.name: job for job in done}.items():
             own = {job.fold: self._trials[_key(job)] for job in done if job.candidate.name == name}

@@ -24,8 +24,8 @@ from distml.data.dataset import Dataset
 from distml.data.rows import Rows
 from distml.learners.retrieval import average_precisions
 from distml.runtime.deadline import OutOfTime, finishing_by
-from distml.runtime.jobs import is_best_side_by_side, side_by_side
-from distml.runtime.settings import inside_task
+from distml.runtime.jobs import in_order, is_best_side_by_side
+from distml.runtime.settings import inside_task, thread_count
 
 # Fits that run side by side would talk over each other.
 logger = logging.getLogger("distml.progress")
@@ -74,26 +74,36 @@ class Bench:
 
     def run(self, jobs: Sequence[Job], deadline: float) -> Iterator[list[tuple[Job, Trial]]]:
         """Yield the jobs' trials, a batch at a time, until the deadline."""
-        n_rows = jobs[0].size or len(self.data.X)
-        shape = n_rows, self.data.X.shape[1]
         try:
-            if is_best_side_by_side(shape, [job.candidate.cost for job in jobs]):
+            if is_best_side_by_side(*self._work(jobs)):
                 yield self._together(jobs, deadline)
             else:
                 yield from self._in_turn(jobs, deadline)
         except OutOfTime:
             return
 
+    def has_cores_for(self, jobs: Sequence[Job]) -> bool:
+        """Tell whether some jobs would together take no longer than the longest of them."""
+        shape, shares = self._work(jobs)
+        return sum(shares) <= thread_count() * max(shares) and is_best_side_by_side(shape, shares)
+
+    def _work(self, jobs: Sequence[Job]) -> tuple[tuple[int, int], list[float]]:
+        """Return the shape of the largest job's rows, and each job's rough time."""
+        sizes = [job.size or int(np.count_nonzero(self.folds.numbers)) for job in jobs]
+        shares = [job.candidate.cost * size for job, size in zip(jobs, sizes, strict=True)]
+        return (max(sizes), self.data.X.shape[1]), shares
+
     def _together(self, jobs: Sequence[Job], deadline: float) -> list[tuple[Job, Trial]]:
         # The longest first ends soonest, but the shortest first leaves most at a deadline.
-        jobs = sorted(jobs, key=lambda job: job.candidate.cost, reverse=deadline == math.inf)
+        shares = np.array(self._work(jobs)[1]) * (-1 if deadline == math.inf else 1)
+        jobs = [jobs[index] for index in np.argsort(shares, kind="stable")]
         alike = {_split_key(job): job for job in jobs}
         splits = {key: self._split(job, deadline) for key, job in alike.items()}
         calls = [
             (job.candidate.steps, *_unpacked(splits[_split_key(job)]), self.score, deadline)
             for job in jobs
         ]
-        trials = side_by_side(_trial_on_arrays, calls)
+        trials = in_order(_trial_on_arrays, calls)
         return [(job, trial) for job, trial in zip(jobs, trials, strict=True) if trial]
 
     def _in_turn(self, jobs: Sequence[Job], deadline: float) -> Iterator[list[tuple[Job, Trial]]]:
