@@ -70,7 +70,7 @@ def distance_counts(
         for slot, column in enumerate(columns):
             share = abs(block[row, column] - medians[slot]) / extents[slot]
             # The exponent of a square counts half octaves, and is far cheaper than a logarithm.
-            exponent = np.float64(share * share).view(np.int64) >> 52
+            exponent = int(np.float64(share * share).view(np.int64)) >> 52
             counts[slot, min(max(1022 - exponent, 0), N_BINS - 1)] += 1
     return counts
 

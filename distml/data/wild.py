@@ -244,7 +244,7 @@ def _far_classes(codes: np.ndarray, sizes: np.ndarray, is_cluster: bool) -> np.n
 
 
 def _any_crossed(block: np.ndarray, fences: Fences) -> np.ndarray:
-    return fences.crossed(block).any(axis=1)
+    return np.logical_or.reduce(fences.crossed(block), axis=1)
 
 
 def _imputed(block: np.ndarray, fences: Fences) -> np.ndarray:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import daxpy
+
+from distml.kernels.jit import kernel
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -74,11 +75,18 @@ def _inverse_hessian_times(gradient: np.ndarray, memory: Memory) -> np.ndarray:
     result, weights = gradient.astype(np.float64).ravel(), []
     for move, change in reversed(memory):
         weights.append(np.vdot(move, result))
-        result = daxpy(change, result, a=-weights[-1])
+        _add_multiple(result, -weights[-1], change)
     result /= np.vdot(memory[-1][1], memory[-1][1])
     for move, change in memory:
-        result = daxpy(move, result, a=weights.pop() - np.vdot(change, result))
+        _add_multiple(result, weights.pop() - np.vdot(change, result), move)
     return result.reshape(gradient.shape)
+
+
+@kernel
+def _add_multiple(total: np.ndarray, factor: float, vector: np.ndarray) -> None:
+    """SciPy's `daxpy` would hold the GIL, and NumPy would make a copy."""
+    for index in range(len(total)):
+        total[index] += factor * vector[index]
 
 
 def _line_search(

@@ -244,7 +244,7 @@ def test_same_bits_on_any_number_of_workers(boxes, everywhere, model):
 
 
 def test_a_file_beyond_the_memory_budget_gives_the_same_model(boxes, tmp_path):
-    X, y = boxes(1000)
+    X, y = boxes(2000)
     distml.write_hdf5(tmp_path / "rows.h5", distml.Dataset(X, y))
     with dask.config.set({"distml.partition-rows": 500}):
         expected = LargeMarginGMM().fit(X, y)

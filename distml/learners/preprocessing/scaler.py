@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
 from distml.core.stored import Stored
+from distml.core.weights import checked_weights
 from distml.data.constant import varying_columns
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.kernels.jit import kernel
@@ -34,10 +35,11 @@ class StandardScaler(OneToOneFeatureMixin, Preprocessor):
 
     _stored = Stored("mean_", "var_", "scale_")
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Measure the columns of X, of shape (n_rows, n_features)."""
         with fitting(self, X) as rows:
-            n_rows, self.mean_, scatter = moments(rows, diagonal=True)
+            weights = checked_weights(sample_weight, len(rows))
+            n_rows, self.mean_, scatter = moments(rows, diagonal=True, weights=weights)
             self.var_ = scatter / n_rows
             varies = varying_columns(rows, self.mean_, self.var_)
         self.scale_ = np.where(varies, np.sqrt(self.var_), 1.0)

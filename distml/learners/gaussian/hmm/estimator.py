@@ -4,13 +4,16 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
+from distml.core.calibration import probabilities
 from distml.core.labels import accuracy, encode_groups, encode_labels
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
+from distml.data.rows import Rows
 from distml.learners.gaussian.hmm.sequences import require_room, sequence_edges
 from distml.learners.gaussian.hmm.training_set import SequenceSet
-from distml.learners.gaussian.hmm.viterbi import decode, plausible_radius
+from distml.learners.gaussian.hmm.viterbi import best_paths, decode, max_marginals, plausible_radius
 from distml.learners.gaussian.likelihood.gaussians import require_model_room
 from distml.learners.gaussian.margin.base import MarginModel
 
@@ -65,6 +68,7 @@ class LargeMarginHMM(MarginModel):
 
     __metadata_request__fit: ClassVar = {"groups": True, "lengths": True}
     __metadata_request__predict: ClassVar = {"lengths": True}
+    __metadata_request__predict_proba: ClassVar = {"lengths": True}
     __metadata_request__score: ClassVar = {"lengths": True}
 
     C: float | str = "auto"
@@ -104,12 +108,29 @@ class LargeMarginHMM(MarginModel):
 
     def predict(self, X: Any, lengths: Any = None) -> Any:
         """Return the states of the best paths, in the shape (n_rows,); lazily for a dask array."""
-        rows = query_rows(self, X)
-        edges, classes = sequence_edges(lengths, len(rows)), self.classes_
-        require_room(edges, 2 * len(classes))
-        transitions = np.vstack([self.transmat_, self.startprob_])
-        states = decode(self._imputed(rows), edges, *self._kept(), transitions, self._radius)
+        states, classes = self._decode(best_paths, X, lengths, (), np.intp), self.classes_
         return deliver(states.map(classes.take, tail=(), dtype=classes.dtype, rowwise=True), X)
+
+    def predict_proba(self, X: Any, lengths: Any = None) -> Any:
+        """Return each row's probabilities given its sequence, in the shape (n_rows, n_classes).
+
+        They come from the best path through each state, so `predict` gives the most probable.
+        """
+        check_is_fitted(self)
+        tail = self.classes_.shape
+        logs = self._decode(max_marginals, X, lengths, tail, float)
+        return deliver(
+            logs.map(probabilities, self._sharpness, tail=tail, dtype=float, rowwise=True), X
+        )
+
+    def _decode(
+        self, decoder: Any, X: Any, lengths: Any, tail: tuple[int, ...], dtype: Any
+    ) -> Rows:
+        rows = self._imputed(query_rows(self, X))
+        edges = sequence_edges(lengths, len(rows))
+        require_room(edges, (4 if tail else 2) * len(self.classes_))
+        transitions = np.vstack([self.transmat_, self.startprob_])
+        return decode(decoder, rows, edges, *self._kept(), transitions, self._radius, tail, dtype)
 
     def score(  # type: ignore[override]
         self, X: Any, y: Any, lengths: Any = None, sample_weight: Any = None

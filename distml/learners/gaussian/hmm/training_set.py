@@ -14,7 +14,7 @@ from distml.data.table import Table
 from distml.learners.gaussian.hmm.hinge import Sequences, hinge_terms
 from distml.learners.gaussian.hmm.phone_errors import phone_errors
 from distml.learners.gaussian.hmm.transitions import count_transitions
-from distml.learners.gaussian.hmm.viterbi import best_paths
+from distml.learners.gaussian.hmm.viterbi import best_paths, decode, max_marginals
 from distml.learners.gaussian.likelihood.em import Likelihood
 from distml.learners.gaussian.margin.hinge import Terms
 from distml.learners.gaussian.margin.selection import Contest
@@ -35,8 +35,8 @@ class SequenceSet(TrainingSet):
     def of(cls, rows: Rows, codes: np.ndarray, likelihood: Likelihood, **fields: Any) -> Self:
         return super().of(rows, codes, likelihood, **fields)._with_transitions()
 
-    def refitted(self) -> Self:
-        return super().refitted()._with_transitions()
+    def refitted(self, *, in_own_coordinates: bool = False) -> Self:
+        return super().refitted(in_own_coordinates=in_own_coordinates)._with_transitions()
 
     def units(self) -> np.ndarray:
         lengths = np.diff(self._unit_edges())
@@ -50,9 +50,14 @@ class SequenceSet(TrainingSet):
         edges = np.union1d(np.searchsorted(indices, self._unit_edges()), gaps)
         return replace(super().select(indices), edges=edges)
 
-    def restricted(self, in_loss: np.ndarray) -> Self:
-        changes = 1 + np.flatnonzero(in_loss[1:] != in_loss[:-1])
-        return replace(self, in_loss=in_loss, edges=np.union1d(self._unit_edges(), changes))
+    def restricted(self, is_kept: Any) -> Self:
+        kept = super().restricted(is_kept)
+        changes = 1 + np.flatnonzero(np.diff(kept.loss_weights))
+        return replace(kept, edges=np.union1d(self._unit_edges(), changes))
+
+    def scores(self, matrices: np.ndarray, trained_on: Self) -> Rows:
+        model = (trained_on.coordinates, matrices, trained_on.transitions, np.inf)
+        return decode(max_marginals, self.rows, self.edges, *model, (len(matrices),), float)
 
     def mistakes(self, contest: Contest, trained_on: Self) -> np.ndarray:
         """Count each model's phone errors in each sequence."""
@@ -63,7 +68,7 @@ class SequenceSet(TrainingSet):
         """Cut long sequences, so that there are always some to hold out and to share out."""
         longest = np.clip(len(self.rows) // 10, 1, _LONGEST_UNIT)
         long = np.flatnonzero(np.diff(self.edges) > longest)
-        cuts = [np.arange(*self.edges[index : index + 2], longest) for index in long]
+        cuts = [np.arange(self.edges[index], self.edges[index + 1], longest) for index in long]
         return np.unique(np.concatenate([self.edges, *cuts]))
 
     def _with_transitions(self) -> Self:
@@ -78,7 +83,7 @@ class SequenceSet(TrainingSet):
         )
 
     def _batches(self, dtype: DTypeLike) -> tuple[Any, ...]:
-        table = Table(self.rows, self.codes, self.in_loss, sequence_edges=self.edges)
+        table = Table(self.rows, self.codes, self.loss_weights, sequence_edges=self.edges)
         return table, _batches, self.coordinates, self.baseline, dtype
 
     def _terms(self) -> Callable[..., Terms]:
@@ -95,13 +100,13 @@ def _runs(edges: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
 def _batches(
     block: np.ndarray,
     codes: np.ndarray,
-    in_loss: np.ndarray,
+    is_kept: np.ndarray,
     edges: np.ndarray,
     coordinates: Coordinates,
     baseline: np.ndarray,
     dtype: DTypeLike,
 ) -> Iterator[Sequences]:
-    kept = np.flatnonzero(in_loss)
+    kept = np.flatnonzero(is_kept)
     for run, own_edges in _runs(np.unique(np.searchsorted(kept, edges))):
         vectors, own_codes = coordinates.lift(block.take(kept[run], 0)), codes[kept[run]]
         components = frozen_components(vectors, own_codes, baseline)

@@ -1,5 +1,8 @@
 """The most probable path of states through each sequence."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from distml.data.rows import Rows
@@ -22,52 +25,71 @@ def plausible_radius(gaussians: np.ndarray) -> float:
 
 
 def decode(
+    decoder: Callable[..., np.ndarray],
     rows: Rows,
     edges: np.ndarray,
     coordinates: Coordinates,
     matrices: np.ndarray,
     transitions: np.ndarray,
     radius: float,
+    tail: tuple[int, ...],
+    dtype: Any,
 ) -> Rows:
-    """Lazily find each sequence's best path. Rows beyond `radius` favour no state."""
-    table, model = Table(rows, sequence_edges=edges), (coordinates, matrices, transitions, radius)
+    """Lazily apply a function like `best_paths`. Rows beyond `radius` favour no state."""
+    table, leaf_rows = Table(rows, sequence_edges=edges), scoring_leaf_rows(matrices)
+    emissions = (coordinates, matrices, radius)
     return table.map(
-        _decoded, *model, tail=(), dtype=np.intp, leaf_rows=scoring_leaf_rows(matrices)
+        _decoded, decoder, emissions, transitions, tail=tail, dtype=dtype, leaf_rows=leaf_rows
     )
 
 
 def _decoded(
-    block: np.ndarray,
-    edges: np.ndarray,
-    coordinates: Coordinates,
-    matrices: np.ndarray,
-    transitions: np.ndarray,
-    radius: float,
+    block: np.ndarray, edges: np.ndarray, decoder: Any, emissions: Any, transitions: np.ndarray
 ) -> np.ndarray:
-    return best_paths(class_scores(block, coordinates, matrices, radius), edges, transitions)
+    return decoder(class_scores(block, *emissions), edges, transitions)
 
 
 def best_paths(scores: np.ndarray, edges: np.ndarray, transitions: np.ndarray) -> np.ndarray:
     """Return the states of the greatest sum of log transitions, less scores."""
-    logs = np.log(transitions)
-    # One row's huge scores would leave the sums no digits for the rest of its sequence.
-    emissions = scores.min(axis=1, keepdims=True) - scores
-    return _viterbi(emissions, edges, logs[-1], TransitionMatrix.of(logs[:-1]))
+    logs, sums = np.log(transitions), _log_emissions(scores)
+    _add_best_arrivals(sums, edges, logs[-1], TransitionMatrix.of(logs[:-1]))
+    return _trace_back(sums, edges, logs)
+
+
+def max_marginals(scores: np.ndarray, edges: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    """Return the log score of the best path through each row's states, greatest on the best one."""
+    logs, emissions = np.log(transitions), _log_emissions(scores)
+    forward, backward = emissions.copy(), emissions[::-1].copy()
+    _add_best_arrivals(forward, edges, logs[-1], TransitionMatrix.of(logs[:-1]))
+    steps_back = TransitionMatrix.of(logs[:-1].T.copy())
+    _add_best_arrivals(backward, edges[-1] - edges[::-1], np.zeros(len(logs) - 1), steps_back)
+    return forward + backward[::-1] - emissions
+
+
+def _log_emissions(scores: np.ndarray) -> np.ndarray:
+    """Measure from each row's best, or one row's huge scores would leave the sums no digits."""
+    return scores.min(axis=1, keepdims=True) - scores
 
 
 @kernel
-def _viterbi(
+def _add_best_arrivals(
     sums: np.ndarray, edges: np.ndarray, starts: np.ndarray, steps: TransitionMatrix
-) -> np.ndarray:
+) -> None:
     """`sums` begin as log emissions, and become those of the best path to each row and state."""
-    states, arrivals = np.empty(len(sums), np.intp), np.empty(len(starts))
+    arrivals = np.empty(len(starts))
     for sequence in range(len(edges) - 1):
-        start, stop = edges[sequence], edges[sequence + 1]
-        sums[start] += starts
-        for t in range(start + 1, stop):
+        sums[edges[sequence]] += starts
+        for t in range(edges[sequence] + 1, edges[sequence + 1]):
             best_step(steps, sums[t - 1], arrivals)
             sums[t] += arrivals
+
+
+@kernel
+def _trace_back(sums: np.ndarray, edges: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    states = np.empty(len(sums), np.intp)
+    for sequence in range(len(edges) - 1):
+        start, stop = edges[sequence], edges[sequence + 1]
         states[stop - 1] = sums[stop - 1].argmax()
         for t in range(stop - 2, start - 1, -1):
-            states[t] = (sums[t] + steps.matrix[:, states[t + 1]]).argmax()
+            states[t] = (sums[t] + logs[:-1, states[t + 1]]).argmax()
     return states

@@ -24,7 +24,7 @@ _SAMPLE_ROWS, _SAMPLE_CLASSES, _FOLDS = 512, 16, 4
 
 def choose_damping(rows: Rows, codes: np.ndarray, classes: ClassMoments) -> float:
     """Return the share by which to scale down the correlations: 0 if rows are plenty."""
-    if not scarcity(*rows.shape):
+    if not scarcity(classes.counts.sum(), rows.shape[1]):
         return 0.0
     columns, deviations, correlations = pooled_correlations(classes)
     squares = np.vdot(correlations, correlations)

@@ -54,17 +54,22 @@ class _State(RoundState):
 
 
 def fit_mixtures(
-    rows: Rows, codes: np.ndarray, options: Likelihood, coordinates: Coordinates | None = None
+    rows: Rows,
+    codes: np.ndarray,
+    weights: np.ndarray | None,
+    options: Likelihood,
+    coordinates: Coordinates | None = None,
 ) -> tuple[Coordinates, Mixtures, int]:
     """Return whitened coordinates, by default the rows' own, the Gaussians, and the step count."""
     if coordinates is None:
-        sheared, classes, shear = measure(rows, codes)
+        sheared, classes, shear = measure(rows, codes, weights)
         is_damped = options.may_damp and options.prior_rows == "auto"
         inner = whitening(classes, choose_damping(sheared, codes, classes) if is_damped else 0.0)
         coordinates = inner.after(shear)
     else:
         whitened = project(rows, coordinates.axes, coordinates.origin, np.float64)
-        classes, inner = class_moments(whitened, codes), Coordinates(np.zeros(whitened.shape[1]))
+        classes = class_moments(whitened, codes, weights=weights)
+        inner = Coordinates(np.zeros(whitened.shape[1]))
     pooled = np.eye(len(coordinates.axes))
     if options.n_components > 1 and options.prior_rows == "auto":  # any component can collapse
         options = options._replace(prior_rows=len(pooled))
@@ -72,8 +77,9 @@ def fit_mixtures(
     if options.n_components == 1:
         return coordinates, single, 1
     start = _State(mixtures=_seeded(single, rows, codes, coordinates, options))
-    advance = partial(_step, Table(rows, codes), coordinates, options)
-    end = run_rounds(advance, start, name="EM", identity=(rows, codes, options))
+    table = Table(rows, codes, np.ones(len(rows), bool) if weights is None else weights)
+    advance = partial(_step, table, coordinates, options)
+    end = run_rounds(advance, start, name="EM", identity=(rows, codes, weights, options))
     return coordinates, Mixtures(*end.mixtures), len(end.history)
 
 
@@ -100,22 +106,28 @@ def _step(table: Table, coordinates: Coordinates, options: Likelihood, state: _S
     matrices = Mixtures(*state.mixtures).matrices()
     leaf_rows = max(_LEAF_ROWS, _LEAF_ROWS_PER_CLASS * len(matrices))
     loss, sums = table.reduce(_expect, coordinates, matrices, leaf_rows=leaf_rows)
-    history = (*state.history, {"objective": float(loss) / len(table)})
+    loss = float(loss / sums[..., -1, -1].sum())
+    history = (*state.history, {"objective": loss})
     stop_reason = "max_iter" if len(history) >= options.max_iter else None
-    if len(history) > 1 and abs(history[-2]["objective"] - loss / len(table)) <= options.tol:
+    if len(history) > 1 and abs(history[-2]["objective"] - loss) <= options.tol:
         stop_reason = "tol"
     mixtures = _maximise(sums, options.prior_rows)
     return _State(mixtures=mixtures, history=history, stop_reason=stop_reason)
 
 
 def _expect(
-    block: np.ndarray, codes: np.ndarray, coordinates: Coordinates, matrices: np.ndarray
+    block: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    coordinates: Coordinates,
+    matrices: np.ndarray,
 ) -> tuple[float, np.ndarray]:
     """Return minus the log-likelihood, and the sums of `v v'` weighted by responsibility."""
     vectors, listing = coordinates.lift(block), group_by(codes, len(matrices))
     losses, responsibilities = soft_minimum(listed_scores(vectors, *listing, matrices))
-    add_scatter(vectors, *listing, responsibilities, sums := np.zeros(matrices.shape))
-    return losses.sum(), sums
+    weights, sums = weights[listing[1]], np.zeros(matrices.shape)
+    add_scatter(vectors, *listing, responsibilities * weights[:, None], sums)
+    return (losses * weights).sum(), sums
 
 
 def _maximise(sums: np.ndarray, prior_rows: Any) -> Mixtures:

@@ -22,6 +22,7 @@ from distml.learners.gaussian.likelihood.measuring import measure
 from distml.learners.gaussian.likelihood.shrinkage import shrink
 from distml.learners.gaussian.likelihood.whitening import cheapest_coordinates
 from distml.learners.gaussian.scores.classifier import QuadraticClassifier
+from distml.learners.gaussian.weighting import Weights
 
 
 @dataclass(eq=False, repr=False)
@@ -42,6 +43,8 @@ class GMMClassifier(QuadraticClassifier):
         The most steps of EM.
     tol : float
         EM stops when a step gains less than this in log-likelihood a row.
+    class_weight : dict, "balanced" or None
+        A factor on each class's prior. "balanced" makes all classes matter equally.
     random_state : int
         Seeds the k-means that EM starts from.
 
@@ -63,12 +66,18 @@ class GMMClassifier(QuadraticClassifier):
     prior_rows: float | str = "auto"
     max_iter: int = 200
     tol: float = 1e-3
+    class_weight: Any = None
     random_state: Any = 0
 
-    _stored = Stored("priors_", "weights_", "means_", "covariances_", "n_iter_")
+    _stored = Stored(
+        "priors_", "weights_", "means_", "covariances_", "n_iter_", earlier={"class_weight": None}
+    )
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Estimate the Gaussians from X, of shape (n_rows, n_features), and one label a row."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Estimate the Gaussians from X, of shape (n_rows, n_features), and one label a row.
+
+        A row of `sample_weight` 2 counts as that row given twice.
+        """
         check_count("n_components", self.n_components)
         check_count("max_iter", self.max_iter)
         check_number("tol", self.tol, zero_allowed=True)
@@ -76,21 +85,23 @@ class GMMClassifier(QuadraticClassifier):
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
-            rows, codes, *_ = self._ordinary(rows.cached(), codes)
+            kept = self._ordinary(rows.cached(), codes).weighted(sample_weight, classes)
+            weights = Weights.of(kept, self.class_weight, classes)
             estimate = self._fit_gaussians if self.n_components == 1 else self._fit_mixtures
-            counts, self.means_, self.covariances_ = estimate(rows, codes)
-        self.classes_, self.priors_ = classes, np.bincount(codes) / len(codes)
+            counts, self.means_, self.covariances_ = estimate(kept.rows, kept.codes, weights)
+        totals = counts.sum(axis=1) * (1 if weights.classes is None else weights.classes)
+        self.classes_, self.priors_ = classes, totals / totals.sum()
         self.weights_ = counts / counts.sum(axis=1, keepdims=True)
         return self
 
-    def _fit_gaussians(self, rows: Rows, codes: np.ndarray) -> Mixtures:
+    def _fit_gaussians(self, rows: Rows, codes: np.ndarray, weights: Weights) -> Mixtures:
         """Keep the scores of one Gaussian a class, and return them in the rows' own units."""
-        rows, moments, shear = measure(rows, codes)
+        rows, moments, shear = measure(rows, codes, weights.rows)
         counts, means, scatters = moments
         damping = choose_damping(rows, codes, moments) if self.prior_rows == "auto" else 0.0
         coordinates, pooled = cheapest_coordinates(moments, damping)
         gaussians, prior_rows = fit_gaussians(moments, coordinates, pooled, self.prior_rows)
-        self._keep(coordinates.after(shear), gaussians.matrices())
+        self._keep(coordinates.after(shear), gaussians.matrices(weights.classes))
         self.n_iter_, basis = 1, coordinates.basis
         if shear is not None:
             return Mixtures(gaussians.counts, *coordinates.after(shear).leave(*gaussians[1:]))
@@ -99,13 +110,15 @@ class GMMClassifier(QuadraticClassifier):
         covariances = shrink(counts, scatters, prior_rows, basis @ basis.T)
         return Mixtures(counts[:, None], means[:, None], covariances[:, None])
 
-    def _fit_mixtures(self, rows: Rows, codes: np.ndarray) -> Mixtures:
+    def _fit_mixtures(self, rows: Rows, codes: np.ndarray, weights: Weights) -> Mixtures:
         """The same for several Gaussians a class."""
         options = Likelihood(
             self.n_components, self.random_state, self.prior_rows, self.max_iter, self.tol
         )
-        coordinates, mixtures, self.n_iter_ = fit_mixtures(rows.cached(), codes, options)
-        self._keep(coordinates, mixtures.matrices())
+        coordinates, mixtures, self.n_iter_ = fit_mixtures(
+            rows.cached(), codes, weights.rows, options
+        )
+        self._keep(coordinates, mixtures.matrices(weights.classes))
         return Mixtures(mixtures.counts, *coordinates.leave(mixtures.means, mixtures.covariances))
 
     def predict_proba(self, X: Any) -> Any:

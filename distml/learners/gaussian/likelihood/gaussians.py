@@ -23,15 +23,19 @@ class Mixtures(NamedTuple):
     means: np.ndarray
     covariances: np.ndarray
 
-    def matrices(self) -> np.ndarray:
-        """Return the matrices whose scores are minus the log of prior times density (eq. 6)."""
+    def matrices(self, class_factors: np.ndarray | None = None) -> np.ndarray:
+        """Return the matrices whose scores are minus the log of prior times density (eq. 6).
+
+        The priors are in proportion to the counts, times any `class_factors`.
+        """
+        counts = self.counts if class_factors is None else self.counts * class_factors[:, None]
         size = self.means.shape[-1]
         matrices = np.empty((*self.counts.shape, size + 1, size + 1))
         metrics, log_determinants = matrices[..., :-1, :-1], np.empty(self.counts.shape)
         for index in np.ndindex(self.counts.shape):
             precision, log_determinants[index] = _inverse(self.covariances[index])
             np.multiply(precision, 0.5, out=metrics[index])
-        log_priors = np.log(self.counts / self.counts.sum())
+        log_priors = np.log(counts / counts.sum())
         thetas = (log_determinants + size * np.log(2 * np.pi)) / 2 - log_priors
         pulls = (metrics @ self.means[..., None])[..., 0]
         matrices[..., :-1, -1] = matrices[..., -1, :-1] = -pulls

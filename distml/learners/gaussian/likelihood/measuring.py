@@ -29,9 +29,9 @@ class Measured(NamedTuple):
     shear: Coordinates | None = None
 
 
-def measure(rows: Rows, codes: np.ndarray) -> Measured:
+def measure(rows: Rows, codes: np.ndarray, weights: np.ndarray | None) -> Measured:
     """Make one pass, or a few if some columns nearly depend on others."""
-    classes = class_moments(rows, codes)
+    classes = class_moments(rows, codes, weights=weights)
     mean, between, pooled, variances = analysis_of_variance(classes)
     if not (varies := varying_columns(rows, mean, variances)).any():
         raise ValueError(f"all {len(rows)} rows of X are the same, so no class can be told apart")
@@ -41,7 +41,7 @@ def measure(rows: Rows, codes: np.ndarray) -> Measured:
         shear = _shear(rows, root, columns, mean, np.abs(mean) + np.sqrt(variances))
     if shear is not None:
         rows = project(rows, shear.axes, shear.origin, np.float64)
-        classes = class_moments(rows, codes)
+        classes = class_moments(rows, codes, weights=weights)
     classes.means[:, ~varies] = classes.means[0, ~varies]
     classes.scatters[:, ~varies] = classes.scatters[:, :, ~varies] = 0
     return Measured(rows, classes, shear)

@@ -40,7 +40,8 @@ def follow_by_averaging(
     def advance(path: Path) -> Path:
         current, done = replace(objective, C=values[len(path.stages)]), len(path.stages)
         start = path.stages[-1] if done else current.shrunk_start()
-        first = current.with_traces(start, at_end.pop(done, None) or loss(start, _SMOOTHING, 2))
+        terms = at_end.pop(done) if done in at_end else loss(start, _SMOOTHING, 2)
+        first = current.with_traces(start, terms)
         roots = SquareRoots(start, first.gradient, current.preconditioner(first))
         problem = (loss.terms, current.trace_weights, current.C * loss.n_rows, roots, n_steps)
         end = symmetric(loss.batches.reduce(_local_steps, *problem)) / loss.n_rows

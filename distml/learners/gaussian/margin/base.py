@@ -47,7 +47,8 @@ class MarginModel(QuadraticModel):
         "blend_",
         "history_",
         "n_iter_",
-        earlier={"prior_rows": "auto"},
+        private={"sharpness": "_sharpness"},
+        earlier={"prior_rows": "auto", "sharpness": 1.0},
     )
 
     def _checked_likelihood(self) -> Likelihood:
@@ -75,22 +76,24 @@ class MarginModel(QuadraticModel):
         self._keep(data.coordinates, matrices)
         self.matrices_ = data.coordinates.on_rows(matrices)
         self.objective_ = float((matrices * weights).sum() + loss)
-        self.C_, self.blend_ = trained.C, trained.blend
+        self.C_, self.blend_, self._sharpness = trained.C, trained.blend, trained.sharpness
         self.history_, self.n_iter_ = list(trained.history), max(trained.n_steps, 1)
 
     def _train(self, data: TrainingSet, groups: np.ndarray | None, weights: np.ndarray) -> Trained:
         tol = np.clip(1e-8 * len(data.rows), 1e-4, 1e-2) if self.tol == "auto" else self.tol
         solver = Solver(self.solver, self.max_iter, float(tol))
-        trainer = Trainer(
-            type(self).__name__, weights, solver, check_random_state(self.random_state)
+        random, mean_weight = (
+            check_random_state(self.random_state),
+            min(data.loss_weights.mean(), 1),
         )
+        trainer = Trainer(type(self).__name__, weights, solver, random, groups, float(mean_weight))
         if self.max_iter == 0 or (self.C == "auto" and _has_too_few_rows(data)):
             return trainer.baseline(data, trainer.path[0] if self.C == "auto" else float(self.C))
         size = data.baseline.nbytes
         what = f"a large-margin fit of {data.baseline.size:,} parameters"
         require_memory(what, FEWER_COLUMNS, driver=_COPIES_IN_SOLVER * size, task=2 * size)
         if self.C == "auto":
-            return trainer.automatic(data, groups)
+            return trainer.automatic(data)
         return trainer.at(data, float(self.C))
 
 

@@ -1,14 +1,18 @@
 """The large-margin classifier."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
+from distml.core.calibration import probabilities
 from distml.core.labels import encode_groups, encode_labels
-from distml.data.inputs import fitting
+from distml.core.stored import Stored
+from distml.data.inputs import deliver, fitting, query_rows
 from distml.learners.gaussian.likelihood.gaussians import require_model_room
 from distml.learners.gaussian.margin.base import MarginModel
 from distml.learners.gaussian.margin.training_set import TrainingSet
 from distml.learners.gaussian.scores.classifier import QuadraticClassifier
+from distml.learners.gaussian.weighting import Weights
 
 
 @dataclass(eq=False, repr=False)
@@ -40,8 +44,10 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
     tol : float or "auto"
         Stop when a round of steps gains less than this share of the objective. "auto" grows with
         the data, from 0.0001 up to 10,000 rows to 0.01 from a million.
+    class_weight : dict, "balanced" or None
+        A factor on each class's hinges and prior. "balanced" makes all classes matter equally.
     random_state : int
-        Seeds the samples, the held-out rows and the start of EM.
+        Seeds the held-out rows and the start of EM.
 
     Attributes
     ----------
@@ -74,22 +80,36 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
     outlier_weights: bool = False
     max_iter: int = 10_000
     tol: float | str = "auto"
+    class_weight: Any = None
     random_state: Any = 0
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    _stored = Stored(earlier={"class_weight": None})
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn the matrices from X, of shape (n_rows, n_features), and one label a row.
 
-        Rows with the same value in `groups`, such as one speaker's, are held out together.
+        Rows with the same value in `groups`, such as one speaker's, are held out together. A row
+        of `sample_weight` 2 counts as that row given twice.
         """
         likelihood = self._checked_likelihood()
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows))
             require_model_room(len(classes), self.n_components, rows.shape[1])
             groups = encode_groups(groups, len(rows))
-            kept = self._ordinary(rows.cached(), codes)
+            kept = self._ordinary(rows.cached(), codes).weighted(sample_weight, classes)
             data = TrainingSet.of(
-                kept.rows, kept.codes, likelihood, weighs_outliers=self.outlier_weights
+                kept.rows,
+                kept.codes,
+                likelihood,
+                weights=Weights.of(kept, self.class_weight, classes),
+                weighs_outliers=self.outlier_weights,
             )
             self._fit_matrices(data, kept.of(groups))
             self.classes_ = classes
         return self
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return probabilities that were calibrated on held-out rows: (n_rows, n_classes)."""
+        rows = query_rows(self, X)
+        finish = partial(probabilities, sharpness=-self._sharpness)  # the least score wins
+        return deliver(self._map(rows, finish, tail=self.classes_.shape), X)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,12 +15,14 @@ from distml.data.lookup import Lookup
 from distml.data.rows import Rows
 from distml.data.table import Table, WorkingSet
 from distml.learners.gaussian.likelihood.em import Likelihood, fit_mixtures
+from distml.learners.gaussian.likelihood.gaussians import Mixtures
 from distml.learners.gaussian.margin.hinge import Terms, hinge_terms, outlier_weights
 from distml.learners.gaussian.margin.near_pairs import Batch
 from distml.learners.gaussian.margin.selection import Contest
-from distml.learners.gaussian.scores.classifier import batch_slices, scoring_leaf_rows
+from distml.learners.gaussian.scores.classifier import batch_slices, class_scores, scoring_leaf_rows
 from distml.learners.gaussian.scores.coordinates import Coordinates
 from distml.learners.gaussian.scores.listed_pairs import listed_scores
+from distml.learners.gaussian.weighting import Weights
 
 # Coefficients above this would cancel in float32, leaving errors that matter beside a margin of 1.
 _LARGEST_FLOAT32_COEFFICIENT = 1e4
@@ -31,7 +33,8 @@ _FEWEST_SHARES, _MOST_SHARES, _FEWEST_SHARE_ROWS, _PARAMETERS_PER_ROW = 8, 256, 
 _MOST_DEALT_VALUES = 2**26
 
 
-class Loss(NamedTuple):
+@dataclass(frozen=True)
+class Loss:
     """Rows that are ready for many passes, and the function that sums their hinges."""
 
     batches: WorkingSet
@@ -44,7 +47,7 @@ class Loss(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingSet:
-    """Rows to be classified one by one. Only those that are `in_loss` are learned from.
+    """Rows to be classified one by one. `loss_weights` are 0 for any that are not learned from.
 
     `baseline` holds the maximum-likelihood matrices. Training begins at `start`, whose covariances
     are wider, as a class with barely more rows than columns would swamp the traces.
@@ -52,7 +55,8 @@ class TrainingSet:
 
     rows: Rows
     codes: np.ndarray
-    in_loss: np.ndarray
+    weights: Weights
+    loss_weights: np.ndarray
     likelihood: Likelihood
     coordinates: Coordinates
     baseline: np.ndarray
@@ -62,14 +66,12 @@ class TrainingSet:
     @classmethod
     def of(cls, rows: Rows, codes: np.ndarray, likelihood: Likelihood, **fields: Any) -> Self:
         """Fit the maximum-likelihood model."""
-        coordinates, mixtures, _ = fit_mixtures(rows, codes, likelihood)
-        fields |= {
-            "in_loss": np.ones(len(rows), bool),
-            "coordinates": coordinates,
-            "baseline": mixtures.matrices(),
-            "start": mixtures.widened().matrices(),
-        }
-        return cls(rows=rows, codes=codes, likelihood=likelihood, **fields)
+        weights = fields.setdefault("weights", Weights())
+        coordinates, mixtures, _ = fit_mixtures(rows, codes, weights.rows, likelihood)
+        fields |= {"loss_weights": weights.combined(codes), "coordinates": coordinates}
+        return cls(
+            rows=rows, codes=codes, likelihood=likelihood, **_models(mixtures, weights), **fields
+        )
 
     @property
     def identity(self) -> tuple[Any, ...]:
@@ -89,21 +91,36 @@ class TrainingSet:
 
     def select(self, indices: np.ndarray) -> Self:
         """Keep some rows, and the same baseline."""
-        rows = self.rows.select(indices).cached()
-        return replace(self, rows=rows, codes=self.codes[indices], in_loss=self.in_loss[indices])
+        return replace(
+            self,
+            rows=self.rows.select(indices).cached(),
+            codes=self.codes[indices],
+            weights=self.weights.select(indices),
+            loss_weights=self.loss_weights[indices],
+        )
 
-    def restricted(self, in_loss: np.ndarray) -> Self:
+    def restricted(self, is_kept: Any) -> Self:
         """Learn from some of the rows, without copying any."""
-        return replace(self, in_loss=in_loss)
+        return replace(self, loss_weights=self.loss_weights * is_kept)
 
-    def refitted(self) -> Self:
+    def refitted(self, *, in_own_coordinates: bool = False) -> Self:
         """Fit the baseline again, to these rows alone."""
-        mixtures = fit_mixtures(self.rows, self.codes, self.likelihood, self.coordinates)[1]
-        return replace(self, baseline=mixtures.matrices(), start=mixtures.widened().matrices())
+        given = None if in_own_coordinates else self.coordinates
+        coordinates, mixtures, _ = fit_mixtures(
+            self.rows, self.codes, self.weights.rows, self.likelihood, given
+        )
+        return replace(self, coordinates=coordinates, **_models(mixtures, self.weights))
 
     def mistakes(self, contest: Contest, trained_on: Self) -> np.ndarray:
-        """Tell for each model, and each row, whether it errs. It was fitted to other rows."""
-        return self._stack(Table(self.rows, self.codes), _misclassified, contest)
+        """Weigh each model's mistake on each row. The models were fitted to other rows."""
+        errs = self._stack(Table(self.rows, self.codes), _misclassified, contest)
+        return errs * self.loss_weights
+
+    def scores(self, matrices: np.ndarray, trained_on: Self) -> Rows:
+        """Lazily find, under matrices fitted to other rows, what probabilities are made from."""
+        model, leaf_rows = (trained_on.coordinates, matrices), scoring_leaf_rows(matrices)
+        tail = (len(matrices),)
+        return self.rows.map(_decisions, *model, tail=tail, dtype=float, leaf_rows=leaf_rows)
 
     def loss(self, dtype: Any = None, n_shares: int = 0) -> Loss:
         """Prepare the rows for many passes, by default in float32 where that is precise enough.
@@ -120,7 +137,7 @@ class TrainingSet:
         else:
             batches = table.derive(*preparation, leaf_rows=self._leaf_rows)
         terms = partial(_terms_in, dtype, self._terms())
-        return Loss(batches, terms, int(np.count_nonzero(self.in_loss)))
+        return Loss(batches, terms, int(np.count_nonzero(self.loss_weights)))
 
     def exact_loss(self, matrices: np.ndarray) -> float:
         """Return the loss in float64 throughout."""
@@ -135,7 +152,7 @@ class TrainingSet:
 
     def _batches(self, dtype: DTypeLike) -> tuple[Any, ...]:
         """Return a table, the function that makes batches of a leaf, and its arguments."""
-        table = Table(self.rows, self.codes, self.in_loss)
+        table = Table(self.rows, self.codes, self.loss_weights)
         return table, _batches, self.coordinates, self.baseline, self.weighs_outliers, dtype
 
     def _terms(self) -> Callable[..., Terms]:
@@ -151,6 +168,13 @@ class TrainingSet:
         )
 
 
+def _models(mixtures: Mixtures, weights: Weights) -> dict[str, Any]:
+    return {
+        "baseline": mixtures.matrices(weights.classes),
+        "start": mixtures.widened().matrices(weights.classes),
+    }
+
+
 def frozen_components(vectors: np.ndarray, codes: np.ndarray, baseline: np.ndarray) -> np.ndarray:
     """Return the most probable component of each row's own class."""
     if baseline.shape[1] == 1:
@@ -164,19 +188,21 @@ def frozen_components(vectors: np.ndarray, codes: np.ndarray, baseline: np.ndarr
 def _batches(
     block: np.ndarray,
     codes: np.ndarray,
-    in_loss: np.ndarray,
+    weights: np.ndarray,
     coordinates: Coordinates,
     baseline: np.ndarray,
     weighs_outliers: bool,
     dtype: DTypeLike,
 ) -> Iterator[Batch]:
-    kept = np.flatnonzero(in_loss)
+    kept = np.flatnonzero(weights)
     for rows in (kept[own] for own in batch_slices(len(kept))):
         vectors = coordinates.lift(block.take(rows, 0))
         components = frozen_components(vectors, codes[rows], baseline)
         batch = Batch(vectors, codes[rows], components, np.ones(len(rows)))
-        weights = outlier_weights(batch, baseline) if weighs_outliers else batch.weights
-        yield batch._replace(vectors=vectors.astype(dtype, copy=False), weights=weights)
+        factors = outlier_weights(batch, baseline) if weighs_outliers else batch.weights
+        yield Batch(
+            vectors.astype(dtype, copy=False), batch.codes, components, factors * weights[rows]
+        )
 
 
 def _dealt_batches(shares: np.ndarray, deal: tuple[Any, ...], *columns: Any) -> Iterator[Batch]:
@@ -197,6 +223,10 @@ def _terms_in(
 def _leaf_loss(*arguments: Any) -> float:
     *columns, ((prepare, *preparation), terms, matrices) = arguments
     return terms(prepare(*columns, *preparation), matrices, 0.0, 0).exact
+
+
+def _decisions(block: np.ndarray, coordinates: Coordinates, matrices: np.ndarray) -> np.ndarray:
+    return -class_scores(block, coordinates, matrices)
 
 
 def _misclassified(
