@@ -15,7 +15,7 @@ from distml.kernels.jit import inner_kernel, lean_kernel
 from distml.kernels.simd import lowest_bit
 
 # Scores are worked through in strips that stay in the cache.
-STRIP_SCORES = 2**17
+_STRIP_SCORES = 2**17
 
 _LLOYD_STEPS = 2
 
@@ -65,7 +65,7 @@ def own_cells(codes: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _strips_of_scores(codes: np.ndarray, centres: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    step = STRIP_SCORES // len(centres)
+    step = _STRIP_SCORES // len(centres)
     for start in range(0, len(codes) if len(centres) > 1 else 0, step):
         yield slice(start, start + step), centre_scores(codes[start : start + step], centres)
 

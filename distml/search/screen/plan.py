@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from distml.kernels.jit import inner_kernel, lean_kernel
-from distml.search.screen.cells import STRIP_SCORES, Visits
+from distml.search.screen.cells import Visits
 from distml.search.screen.panels import Panels, Queries
 
 # Six queries against two vectors of rows keep twelve sums in registers.
 BUNDLE_QUERIES = 6
 TILE_QUERIES = 16 * BUNDLE_QUERIES
+
+# Queries times cells. The more queries are planned together, the fewer times a cell is read.
+_STRIP_VISITS = 2**20
 
 OTHER_LABELS, SAME_LABEL, ANY_LABEL = range(3)
 
@@ -50,7 +53,7 @@ def plans(
         everyone = np.arange(n_queries, dtype=np.int32)[None], np.array([n_queries])
         yield _plan(queries, queries.order, *everyone, panels, rule, is_last=True)
         return
-    step = 2 * STRIP_SCORES // len(cells.centres)
+    step = _STRIP_VISITS // len(cells.centres)
     for first in range(0, n_queries, step):
         strip = queries.order[first : first + step]
         visits = Visits(queries.codes[strip].view(np.int16), cells)
