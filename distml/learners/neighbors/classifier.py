@@ -37,6 +37,7 @@ class Voting(Searching, Classifier):
     weights: str = "uniform"
     classes_: np.ndarray
     codes_: np.ndarray
+    groups_: np.ndarray | None
 
     _stored = Stored(
         "classes_",
