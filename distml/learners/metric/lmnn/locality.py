@@ -10,12 +10,12 @@ from distml.core.grouping import group_by
 from distml.data.rows import Rows
 
 _DEPTH, _POWER_STEPS = 6, 3
-_SAMPLE_ROWS = 32 << _DEPTH
+_SAMPLE_ROWS = 16 << _DEPTH
 
 
 def local_order(rows: Rows, origin: np.ndarray) -> np.ndarray:
     """Order rows by their cell in a tree that halves each cell across its longest axis."""
-    cells, axes, medians = [(rows.sample(_SAMPLE_ROWS) - origin)], [], []
+    cells, axes, medians = [rows.sample(_SAMPLE_ROWS) - origin], [], []
     for _ in range(2**_DEPTH - 1):
         points = cells.pop(0)
         axes.append(_longest_axis(points))
