@@ -1,4 +1,4 @@
-"""LMNN with alpha=0 on MNIST: against its peers, and on two workers against one.
+"""LMNN with alpha=0 against its peers, on MNIST or on speech frames, whose classes overlap.
 
 The peers need an environment of their own, which `make peers` builds.
 """
@@ -6,19 +6,16 @@ The peers need an environment of their own, which `make peers` builds.
 import argparse
 import subprocess
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from mnist_features import mnist_features
-from timing import blas_kernels, peak_megabytes, race, workers
+from timing import blas_kernels, peak_megabytes, race
 
 import distml
-from distml.data.inputs import as_rows
-from distml.learners.metric.lmnn.hinge import Hinge
-from distml.learners.metric.lmnn.sweep import Sweeper
 
 RACES = {"metric-learn": (2000, "hinge"), "pylmnn": (60_000, "squared_hinge")}
+FRAMES = 40_000
 
 
 def fit_peer(python, name, X, y):
@@ -49,40 +46,21 @@ def alone(X, y):
     print(f"{seconds:.2f} s, objective {model.objective_:.1f}, peak {peak_megabytes():.0f} MB")
 
 
-def on_workers(count, X, y):
-    """Time a fit from HDF5, and one sweep of every row against all rows under its metric."""
-    model = distml.LMNN(alpha=0)
-    with workers(count), tempfile.TemporaryDirectory() as folder:
-        distml.write_hdf5(Path(folder, "rows.h5"), distml.Dataset(X, y))
-        rows = distml.read_hdf5(Path(folder, "rows.h5")).X
-        seconds = race({"fit": lambda: model.fit(rows, y)}, repeats=1)
-        targets = distml.target_neighbors(rows, y)
-        pairs = distml.find_impostors(model.transform(rows), y, targets)
-        sweeper = Sweeper(as_rows(rows).cached(), y.astype(np.int32), targets)
-        sweep = partial(
-            sweeper.working_set,
-            sweeper.shards(),
-            model.components_,
-            np.eye(X.shape[1]),
-            Hinge(False),
-            1.03,
-            np.inf,
-        )
-        return seconds | race({"find_impostors": pairs.compute, "a sweep of the fit": sweep})
+def some_frames(path):
+    data = distml.read_hdf5(path)
+    chosen = np.sort(np.random.default_rng(0).choice(len(data.y), FRAMES, replace=False))
+    X = distml.StandardScaler().fit_transform(np.asarray(data.X)[chosen])
+    return X, np.unique(data.y[chosen], return_inverse=True)[1]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("case", choices=["alone", "workers", *RACES])
+    parser.add_argument("case", choices=["alone", *RACES])
     parser.add_argument("--peer-python", default=".venv-peers/bin/python")
+    parser.add_argument("--frames", help="a train.h5 of frames, to use in the place of MNIST")
     arguments = parser.parse_args()
-    X, y = mnist_features()[:2]
+    X, y = some_frames(arguments.frames) if arguments.frames else mnist_features()[:2]
     if arguments.case == "alone":
         alone(X, y)
-    elif arguments.case == "workers":
-        one, two = on_workers(1, X, y), on_workers(2, X, y)
-        for job in one:
-            gain = one[job] / two[job]
-            print(f"{job}: one worker {one[job]:.2f} s, two {two[job]:.2f} s, {gain:.2f}x")
     else:
         against_peer(arguments.case, arguments.peer_python, X, y)

@@ -1,49 +1,39 @@
-"""Default LMNN on a million speech frames, on two workers of 2 GB.
-
-The peer's all-pairs search is timed on a sample of the queries, as it is linear in them.
-"""
+"""A default LMNN learner on the speech frames: its time, memory and test errors."""
 
 import argparse
-import logging
 import time
 from pathlib import Path
 
-from sklearnex.neighbors import NearestNeighbors as OneDalNeighbors
-from timing import peak_megabytes, race
+import numpy as np
+from timing import peak_megabytes
 
 import distml
 
-PEER_QUERIES = 10_000
 
-
-def peer_all_pairs_seconds(X):
-    queries = X[:: len(X) // PEER_QUERIES]
-    search = OneDalNeighbors(n_neighbors=4, algorithm="brute").fit(X)
-    seconds = race({"oneDAL": lambda: search.kneighbors(queries)}, 1, warm_up=False)["oneDAL"]
-    return seconds * len(X) / len(queries)
+def error_of(model, X, y):
+    return f"{1 - model.score(X, y):.2%}"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="train.h5 and test.h5 from `distml import`")
-    folder = parser.parse_args().folder
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    logging.getLogger("distml").addHandler(handler)
-    logging.getLogger("distml").setLevel(logging.INFO)
-    train, test = (distml.read_hdf5(folder / f"{split}.h5") for split in ("train", "test"))
+    parser.add_argument("--learner", default="LMNNClassifier")
+    parser.add_argument("--queries", type=int, help="test on about this many rows, or on none")
+    arguments = parser.parse_args()
+    train, test = (distml.read_hdf5(arguments.folder / f"{s}.h5") for s in ("train", "test"))
     scaler = distml.StandardScaler().fit(train.X)
-    X, X_test = scaler.transform(train.X), scaler.transform(test.X)
-    with distml.open_cluster(workers=2, memory_limit="2GB") as client:
-        started = time.perf_counter()
-        model = distml.LMNNClassifier().fit(X, train.y)
-        seconds = time.perf_counter() - started
-        peaks = client.run(peak_megabytes).values()
-        print(f"fit: {seconds:.0f} s, workers' peaks {', '.join(f'{p:.0f} MB' for p in peaks)}")
-        for name, fitted in (
-            ("Euclidean", distml.KNeighborsClassifier().fit(X, train.y)),
-            ("LMNN", model),
-        ):
-            print(f"{name} test error: {1 - fitted.score(X_test, test.y):.2%}", flush=True)
-    peer = peer_all_pairs_seconds(X.compute())
-    print(f"oneDAL, all pairs: {peer:.0f} s; the fit takes {seconds / peer:.2f} of that")
+    X, model = scaler.transform(train.X), getattr(distml, arguments.learner)()
+    getattr(distml, arguments.learner)().fit(np.asarray(X[:3000]), np.arange(3000) % 3)  # compiles
+    started, cpu = time.perf_counter(), time.process_time()
+    model.fit(X, train.y, groups=train.groups)
+    print(
+        f"{len(X):,} rows, {model.history_[-1]['anchors']:,} sampled: "
+        f"{time.perf_counter() - started:.1f} s, {time.process_time() - cpu:.1f} s of CPU, "
+        f"peak {peak_megabytes():.0f} MB",
+        flush=True,
+    )
+    if arguments.queries != 0 and hasattr(model, "predict"):
+        step = max(1, len(test.y) // (arguments.queries or len(test.y)))
+        queries = np.asarray(scaler.transform(test.X))[::step], test.y[::step]
+        print(f"a vote of {model.n_neighbors_}: {error_of(model, *queries)}", flush=True)
+        print(f"a vote of 3: {error_of(model.set_params(n_neighbors=3), *queries)}")

@@ -15,6 +15,18 @@ sys.path.append(str(Path(__file__).parents[1] / "pipelines"))
 from corpora import read_table
 
 LARGE = ("letter", "satimage", "page_blocks")
+CLASSIFIERS = {
+    "Euclidean": distml.KNeighborsClassifier(3),
+    "n_impostors=None": distml.LMNNClassifier(3, n_impostors=None),
+    "LMNN": distml.LMNNClassifier(3),
+    "its own vote": distml.LMNNClassifier(),
+}
+
+
+def described(errors):
+    return "  ".join(
+        f"{name} {error:6.2f}" for name, error in zip(CLASSIFIERS, errors, strict=True)
+    )
 
 
 def error(classifier, X, y):
@@ -29,13 +41,9 @@ if __name__ == "__main__":
     for path in sorted((data_folder() / "uci").glob("*.csv*")):
         if (name := path.name.split(".")[0]) not in LARGE:
             X, y = read_table(path)
-            results.append(
-                [
-                    error(kind(), X, y)
-                    for kind in (distml.KNeighborsClassifier, distml.LMNNClassifier)
-                ]
-            )
-            print(f"{name:<16} Euclidean {results[-1][0]:6.2f}  LMNN {results[-1][1]:6.2f}")
-    euclidean, learned = np.transpose(results)
-    print(f"mean of {len(results)}: Euclidean {euclidean.mean():.2f}, LMNN {learned.mean():.2f}")
-    print(f"worst change: {np.max(learned - euclidean):+.2f} points")
+            results.append([error(classifier, X, y) for classifier in CLASSIFIERS.values()])
+            print(f"{name:<16}{described(results[-1])}")
+    print(f"mean of {len(results)}      {described(np.mean(results, axis=0))}")
+    euclidean, fixed, learned, _ = np.transpose(results)
+    print(f"worst change from Euclidean: {np.max(learned - euclidean):+.2f} points")
+    print(f"worst change from n_impostors=None: {np.max(learned - fixed):+.2f} points")

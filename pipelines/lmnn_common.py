@@ -14,8 +14,8 @@ def classifiers():
     """Name each method that Weinberger and Saul (JMLR 10, 2009, table 1) report."""
     return {
         "Euclidean": distml.KNeighborsClassifier(),
-        "LMNN, alpha=0": distml.LMNNClassifier(alpha=0),
-        "LMNN": distml.LMNNClassifier(),
+        "LMNN, alpha=0": distml.LMNNClassifier(3, alpha=0),
+        "LMNN": distml.LMNNClassifier(3),
     }
 
 

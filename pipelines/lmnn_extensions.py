@@ -11,9 +11,9 @@ from sklearn.model_selection import StratifiedShuffleSplit
 import distml
 
 METHODS = {
-    "LMNN": distml.LMNNClassifier(),
+    "LMNN": distml.LMNNClassifier(3),
     "energy rule": distml.LMNNClassifier(rule="energy"),
-    "multi-pass": distml.LMNNClassifier(n_target_updates=5),
+    "multi-pass": distml.LMNNClassifier(3, n_target_updates=5),
     "multiple metrics": distml.MultiMetricLMNN(),
 }
 PUBLISHED = {
