@@ -25,13 +25,17 @@ def calibration_error(confidence, is_right):
     return np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins)
 
 
+def learner(name):
+    return distml.LMNNClassifier(rule="energy") if name == "energy" else getattr(distml, name)()
+
+
 def main():
     print("| Data | Learner | Error, % | Calibration error | Fit, s | Probabilities, s |")
     print("|---|---|---|---|---|---|")
     for title, (X, y, X_test, y_test) in {"Letters": letters(), "Banking77": banking77()}.items():
         for name in sys.argv[1:] or DEFAULT_LEARNERS:
             started = time.perf_counter()
-            model, fitted = getattr(distml, name)().fit(X, y), time.perf_counter()
+            model, fitted = learner(name).fit(X, y), time.perf_counter()
             shares = model.predict_proba(X_test)
             seconds = f"{fitted - started:.1f} | {time.perf_counter() - fitted:.1f}"
             is_right = model.classes_[shares.argmax(axis=1)] == y_test

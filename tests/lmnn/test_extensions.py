@@ -58,7 +58,15 @@ def test_the_rule_can_be_changed_after_fitting():
     assert_array_equal(
         model.predict(X + 1), distml.LMNNClassifier(rule="energy").fit(X, y).predict(X + 1)
     )
-    assert not hasattr(model, "predict_proba")
+
+
+def test_the_energy_rules_probabilities_are_calibrated_and_agree_with_it():
+    X, y = oracles.blobs(3000, 3, 4, spread=1)
+    model = distml.LMNNClassifier(rule="energy").fit(X[:1000], y[:1000])
+    shares, predicted = model.predict_proba(X[1000:]), model.predict(X[1000:])
+    assert_allclose(shares.sum(axis=1), 1)
+    assert_array_equal(shares.argmax(axis=1), predicted)
+    assert shares.max(axis=1).mean() == pytest.approx(np.mean(predicted == y[1000:]), abs=0.04)
 
 
 def test_a_second_pass_uses_the_targets_of_the_first_metric():

@@ -86,15 +86,21 @@ class Voting(Searching, Classifier):
         if not isinstance(self.n_neighbors, str):
             self.n_neighbors_ = self.n_neighbors
             return
-        n_others = 0 if groups is None else len(rows) - np.bincount(groups).max()
+        probes, found = self._search_probes(rows, groups, VOTE_SIZES[-1])
+        self.n_neighbors_ = best_vote_size(
+            found, self.codes_, self.codes_[probes], self._weighing()
+        )
+
+    def _search_probes(self, rows: Rows, groups: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return some training rows, and up to k neighbours of each from other groups."""
+        has_groups = groups is not None and len(groups) == len(rows)
+        n_others = len(rows) - np.bincount(groups).max() if has_groups else 0
         if n_others < USUAL_VOTERS:
             groups, n_others = None, len(rows) - 1
-        self.n_neighbors_ = 1
-        if n_others >= USUAL_VOTERS:
-            probes, k = probe_rows(len(rows)), int(min(VOTE_SIZES[-1], n_others))
-            found = self._find_apart(rows, probes, groups, k).to_numpy()
-            truth = self.codes_[probes]
-            self.n_neighbors_ = best_vote_size(found, self.codes_, truth, self._weighing())
+        probes = probe_rows(len(rows))
+        return probes, self._find_apart(
+            rows, probes, groups, int(np.clip(n_others, 1, k))
+        ).to_numpy()
 
     def _find_apart(self, rows: Rows, probes: np.ndarray, groups: Any, k: int) -> Rows:
         """Search for some of the training rows, among those of other groups."""

@@ -23,10 +23,12 @@ def probe_rows(n_rows: int) -> np.ndarray:
 def best_vote_size(
     neighbors: np.ndarray, codes: np.ndarray, truth: np.ndarray, weighing: str | None = None
 ) -> int:
-    """Given at least three neighbours of some rows, and their labels, say how many should vote.
+    """Given the neighbours of some rows, and their labels, say how many should vote.
 
     The usual three stay unless more or fewer win by over one standard error of the difference.
     """
+    if neighbors.shape[1] < USUAL_VOTERS:
+        return 1
     wrong = {
         size: elected(neighbors[:, :size], codes, weighing) != truth
         for size in VOTE_SIZES

@@ -4,19 +4,26 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.metaestimators import available_if
 
+from distml.core.calibration import fit_sharpness
 from distml.core.options import check_choice, check_count, check_number
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, query_rows
 from distml.data.owned import owned
 from distml.data.rows import Rows
-from distml.learners.metric.lmnn.energy import Energy, least_energy
+from distml.learners.metric.lmnn.energy import (
+    SCORING_ROWS,
+    Energy,
+    energy_probabilities,
+    energy_scores,
+    least_energy,
+)
 from distml.learners.metric.lmnn.estimator import LMNN
 from distml.learners.metric.lmnn.targets import Labelled
 from distml.learners.neighbors.classifier import Voting
 from distml.learners.neighbors.margins import HITS_PER_TARGET
 from distml.learners.preprocessing.linear import central_row, project
+from distml.search.index import Index
 from distml.search.nearest import search_own
 
 
@@ -34,7 +41,7 @@ class LMNNClassifier(Voting, LMNN):
         errs least on the training rows.
     rule : {"vote", "energy"}
         A vote of the `n_neighbors` nearest rows, taken again without the farthest while it is
-        tied. Or the label that adds least to the LMNN loss, which has no `predict_proba`.
+        tied. Or the label that adds least to the LMNN loss.
     energy_margin : float
         The margin in that loss. The paper's is 1, but 0 errs less on held-out rows.
     """
@@ -44,30 +51,42 @@ class LMNNClassifier(Voting, LMNN):
     rule: str = "vote"
     energy_margin: float = 0.0
 
-    _stored = Stored("origin_", "to_targets_")
+    _stored = Stored("origin_", "to_targets_", "sharpness_", earlier={"sharpness_": None})
 
     def predict(self, X: Any) -> Any:
         """Return each row's label, lazily for a dask array."""
         if self.rule != "energy":
             return super().predict(X)
+        codes = least_energy(*self._energy_search(X))
+        return deliver(
+            codes.map(self.classes_.take, tail=(), dtype=self.classes_.dtype, rowwise=True), X
+        )
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote, or its calibrated probability by energy."""
+        if self.rule != "energy":
+            return super().predict_proba(X)
+        index, queries, terms = self._energy_search(X)
+        sharpness = self.sharpness_ or self._sharpness(self._training_rows(), terms)
+        return deliver(energy_probabilities(index, queries, terms, sharpness), X)
+
+    def _energy_search(self, X: Any) -> tuple[Index, Rows, Energy]:
         queries, points = self._embed(query_rows(self, X)), self._embed(self._training_rows())
         to_targets = self.to_targets_
         if to_targets is None or to_targets.shape[1] != self._n_targets:  # changed since the fit
             check_count("n_neighbors", self.n_neighbors, also=["auto"])
             to_targets = self._to_targets(points, None, self.set_aside_)
-        codes = least_energy(
-            self._index(points, len(queries), HITS_PER_TARGET * self._n_targets, self.codes_),
-            queries,
-            Energy(self.codes_, to_targets, float(self.C), self._hinge, float(self.energy_margin)),
-        )
-        return deliver(
-            codes.map(self.classes_.take, tail=(), dtype=self.classes_.dtype, rowwise=True), X
-        )
+        index = self._index(points, len(queries), HITS_PER_TARGET * self._n_targets, self.codes_)
+        return index, queries, self._energy(to_targets)
 
-    @available_if(lambda self: self.rule != "energy")
-    def predict_proba(self, X: Any) -> Any:
-        """Return each class's share of the vote that decides `predict`."""
-        return super().predict_proba(X)
+    def _energy(self, to_targets: np.ndarray) -> Energy:
+        loss = (float(self.C), self._hinge, float(self.energy_margin))
+        return Energy(self.codes_, to_targets, *loss, len(self.classes_))
+
+    def _sharpness(self, rows: Rows, terms: Energy) -> float:
+        """Calibrate on some training rows, each scored without its own group."""
+        probes, found = self._search_probes(rows, self.groups_, SCORING_ROWS)
+        return fit_sharpness(energy_scores(found, terms), self.codes_[probes])
 
     def _check_options(self) -> None:
         check_choice("rule", self.rule, ("vote", "energy"))
@@ -76,18 +95,20 @@ class LMNNClassifier(Voting, LMNN):
 
     def _remember(self, rows: Rows, classes: np.ndarray, data: Labelled, wild: np.ndarray) -> None:
         self.rows_, self.classes_, self.codes_ = owned(rows, data.rows), classes, data.codes
-        self.origin_, self.to_targets_ = central_row(data.rows), None
-        if self.rule == "energy":
-            groups = self._recipe(data).groups(data, self._n_targets)
-            wild = np.union1d(wild, self.set_aside_)
-            self.to_targets_ = self._to_targets(self._embed(data.rows), groups, wild)
+        self.origin_ = central_row(data.rows)
         self._choose_voters(data.rows, data.groups)
+        groups = self._recipe(data).groups(data, self._n_targets) if self.rule == "energy" else None
+        self._prepare_energy(data.rows, groups, np.union1d(wild, self.set_aside_))
 
     def _after_adding(self) -> None:
-        self.to_targets_ = None
+        rows = self._training_rows() if self.rule == "energy" else self.rows_
+        self._prepare_energy(rows, None, self.set_aside_)
+
+    def _prepare_energy(self, rows: Rows, groups: np.ndarray | None, wild: Any) -> None:
+        self.to_targets_, self.sharpness_ = None, None
         if self.rule == "energy":
-            points = self._embed(self._training_rows())
-            self.to_targets_ = self._to_targets(points, None, self.set_aside_)
+            self.to_targets_ = self._to_targets(self._embed(rows), groups, wild)
+            self.sharpness_ = self._sharpness(rows, self._energy(self.to_targets_))
 
     def _embed(self, rows: Rows) -> Rows:
         return project(rows, self.components_, self.origin_, np.float64)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distml.core.calibration import probabilities
 from distml.data.rows import Rows
 from distml.data.table import Table
 from distml.kernels.jit import kernel
@@ -18,6 +19,9 @@ from distml.search.index import Index
 from distml.search.searcher import Pairs, Searcher
 
 _GROWTH = 4
+
+# Probabilities come from the energies among this many nearest rows.
+SCORING_ROWS = 32
 
 
 class Energy(NamedTuple):
@@ -28,21 +32,44 @@ class Energy(NamedTuple):
     C: float
     hinge: Hinge
     margin: float
+    n_classes: int
 
 
 def least_energy(index: Index, queries: Rows, terms: Energy) -> Rows:
     """Lazily return each query's class, the first of any that tie. The index has the labels."""
-    n_classes = int(terms.codes.max()) + 1
-    return index.map(Table(queries), _decide, terms, n_classes, tail=(), dtype=np.int64)
+    return index.map(Table(queries), _decide, terms, tail=(), dtype=np.int64)
 
 
-def _decide(block: np.ndarray, searcher: Searcher, terms: Energy, n_classes: int) -> np.ndarray:
-    energies = np.full((len(block), n_classes), np.inf)
+def energy_probabilities(index: Index, queries: Rows, terms: Energy, sharpness: float) -> Rows:
+    """Lazily return each class's probability, which is highest for that of `least_energy`."""
+    tail = (terms.n_classes,)
+    return index.map(Table(queries), _probabilities, terms, sharpness, tail=tail, dtype=np.float64)
+
+
+def energy_scores(known: np.ndarray, terms: Energy) -> np.ndarray:
+    """Score the classes by their energies among some nearest rows. Only ratios of those count."""
+    bounds = _lower_bounds(known["squared_distance"], known["row"], terms)
+    highest = np.max(bounds, axis=1, keepdims=True, where=np.isfinite(bounds), initial=0)
+    return -np.log(np.minimum(bounds, 1e9 * highest) + 1e-3 * highest + 1e-300)
+
+
+def _probabilities(
+    block: np.ndarray, searcher: Searcher, terms: Energy, sharpness: float
+) -> np.ndarray:
+    scores = energy_scores(searcher.nearest(block, min(SCORING_ROWS, len(terms.codes))), terms)
+    # Rows further off can overturn a close race, and then their winner leads by a hair.
+    winners = np.arange(len(block)), _decide(block, searcher, terms)
+    scores[winners] = scores.max(axis=1) + 1e-9 / sharpness
+    return probabilities(scores, sharpness)
+
+
+def _decide(block: np.ndarray, searcher: Searcher, terms: Energy) -> np.ndarray:
+    energies = np.full((len(block), terms.n_classes), np.inf)
     undecided, n_known = np.arange(len(block)), 2 * terms.to_targets.shape[1]
     while len(undecided):
         n_known = min(n_known, len(terms.codes))
         known = searcher.nearest(block[undecided], n_known)
-        bounds = _lower_bounds(known["squared_distance"], known["row"], terms, n_classes)
+        bounds = _lower_bounds(known["squared_distance"], known["row"], terms)
         bounds[np.isfinite(energies[undecided])] = np.inf
         is_open = _may_win(bounds, energies[undecided])
         undecided, bounds = undecided[is_open], bounds[is_open]
@@ -89,18 +116,21 @@ def _push(to_targets: np.ndarray, to_impostor: float, terms: Energy) -> float:
     return total
 
 
-@kernel
-def _lower_bounds(
-    distances: np.ndarray, rows: np.ndarray, terms: Energy, n_classes: int
-) -> np.ndarray:
+def _lower_bounds(distances: np.ndarray, rows: np.ndarray, terms: Energy) -> np.ndarray:
     """Count only the known rows, and put any unknown target as near as it could be."""
-    n_known, k = rows.shape[1], terms.to_targets.shape[1]
+    sizes = np.bincount(terms.codes, minlength=terms.n_classes)
+    bounds = _bounds(distances, rows, terms, sizes)
+    bounds[:, sizes == 0] = np.inf  # `partial_fit` can name a class before it has rows
+    return bounds
+
+
+@kernel
+def _bounds(
+    distances: np.ndarray, rows: np.ndarray, terms: Energy, sizes: np.ndarray
+) -> np.ndarray:
+    n_known, k, n_classes = rows.shape[1], terms.to_targets.shape[1], terms.n_classes
     bounds, to_targets = np.empty((len(rows), n_classes)), np.empty(k)
-    sizes, labels, invaded = (
-        np.bincount(terms.codes),
-        np.empty(n_known, np.int64),
-        np.empty(n_known),
-    )
+    labels, invaded = np.empty(n_known, np.int64), np.empty(n_known)
     for query in range(len(rows)):
         for place, row in enumerate(rows[query]):
             labels[place] = terms.codes[row]

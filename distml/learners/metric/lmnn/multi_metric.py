@@ -38,7 +38,7 @@ from distml.search.searcher import NEIGHBOR
 _OWN_OPTIONS = ("class_alpha", "class_rank", "tol")
 
 # Past this many parameters, the maps leave out the axes that hold the last of the variance.
-_MOST_PARAMETERS, _KEPT_VARIANCE = 2**21, 0.95
+_MOST_PARAMETERS, _KEPT_VARIANCE = 2**20, 0.9
 
 _LEAF_QUERIES = 512
 
@@ -66,7 +66,7 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         Dimensions of the shared metric's space. None keeps as many as there are columns.
     class_rank : int, None or "auto"
         How many principal axes of that space the classes' metrics use. None is all. So is "auto"
-        up to two million parameters, and past that it keeps 95% of the variance.
+        up to a million parameters, and past that it keeps at least 90% of the variance.
     n_impostors : int, None or "auto"
         How many of each row's nearest rows of other classes can be impostors. None is all of
         them, with fixed targets, and "auto" is as for `LMNN`.
