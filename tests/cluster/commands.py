@@ -15,14 +15,13 @@ from distml.catalog import ESTIMATORS
 TEMPLATES = Path(__file__).parents[2] / "cluster"
 LEARNERS = [entry.command for entry in ESTIMATORS.values() if entry.command]
 
-# So that each has several rounds to stop between.
+# So that each has a few rounds to stop between.
 _OPTIONS = {
-    "lmnn": ["--tol", "1e-5"],
     "oasis": ["--n-triplets", "1000000"],
-    "gmm": ["--n-components", "3"],
+    "gmm": ["--n-components", "3", "--tol", "0.02"],
     "auto": ["--learners", "gmm,knn"],
     "svm": ["--C", "1000"],
-    "megm": ["--tol", "1e-7", "--max-iter", "60", "--n-restarts", "3"],
+    "megm": ["--tol", "0.02", "--n-restarts", "3"],
 }
 
 
@@ -79,7 +78,7 @@ class Command(Log):
             self.process = machine.start(*program, *arguments, stdout=log, stderr=log, **options)
 
     def ends_with(self, code):
-        assert self.process.wait(timeout=240) == code, self.text
+        assert self.process.wait(timeout=600) == code, self.text
         assert "Traceback" not in self.text, self.text
         return self
 

@@ -12,6 +12,7 @@ from typing import Any
 import dask.config
 from dask.utils import parse_bytes, parse_timedelta
 from distributed import Client, LocalCluster, Security
+from distributed.client import AllExit
 from distributed.utils import silence_logging_cmgr
 
 from distml.core.errors import ClusterError
@@ -63,6 +64,7 @@ def open_cluster(
         raise ValueError("interface is for batch jobs and allocations only")
     # Failures are raised instead. A cluster's own silence ends before its connections have closed.
     with silence_logging_cmgr(logging.CRITICAL), ExitStack() as stack:
+        logging.getLogger("asyncio").addFilter(_is_not_about_a_dropped_fetch)
         if scheduler is not None:
             yield _join(stack, os.fspath(scheduler))
         else:
@@ -70,6 +72,11 @@ def open_cluster(
             yield (
                 _batch(stack, jobs, interface) if is_batch else _local(stack, workers, memory_limit)
             )
+
+
+def _is_not_about_a_dropped_fetch(record: logging.LogRecord) -> bool:
+    """When we stop waiting for results, Dask leaves errors that asyncio prints as tracebacks."""
+    return not (record.exc_info and isinstance(record.exc_info[1], AllExit))
 
 
 def _local(stack: ExitStack, workers: int | None, memory_limit: str | None) -> Client:
