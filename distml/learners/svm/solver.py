@@ -38,6 +38,10 @@ class Machine(NamedTuple):
 
 def solve(gram: Gram, bounds: np.ndarray, tol: float, start: Machine | None = None) -> Machine:
     """Separate a class from the rest. An earlier machine on some of the rows gives a head start."""
+    if start is not None and _needs_all_rows(
+        np.sum(start.weights != bounds[start.support]), bounds
+    ):
+        gram.fill()
     dual, tol = _Dual(gram, bounds, start), float(np.clip(tol, *_TOL_RANGE))
     if start is not None:
         working = start.support
@@ -49,9 +53,7 @@ def solve(gram: Gram, bounds: np.ndarray, tol: float, start: Machine | None = No
         rising, falling = dual.movable()
         if (gap := rising.max() - falling.min()) <= tol:
             break
-        # With a third of the rows on the margin, no smaller working set would last.
-        n_on_margin = max(int(np.count_nonzero(rising == falling)), _FEWEST_WORKING // 2)
-        if 3 * n_on_margin > len(bounds) and gram.fill():
+        if _needs_all_rows(np.sum(rising == falling), bounds) and gram.fill():
             working, goal = np.arange(len(bounds)), tol
         else:
             working = _next_working_set(working, rising, falling, gram.most_working)
@@ -59,6 +61,11 @@ def solve(gram: Gram, bounds: np.ndarray, tol: float, start: Machine | None = No
         if not dual.improve(working, goal):
             break
     return dual.machine()
+
+
+def _needs_all_rows(n_on_margin: np.integer, bounds: np.ndarray) -> bool:
+    """With a third of the rows on the margin, no smaller working set than all would last."""
+    return 3 * max(int(n_on_margin), _FEWEST_WORKING // 2) > len(bounds)
 
 
 class _Dual:

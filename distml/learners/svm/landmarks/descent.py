@@ -25,10 +25,17 @@ _ROWS_PER_LANDMARK, _FEWEST_BATCH_ROWS, _STEPS_PER_ROUND = 2, 4096, 32
 
 _STEP_SIZE, _MOMENTUM = 0.25, 0.9
 
+# Steps are too long if they end, on average, this many times as high as their average does.
+_MOST_NOISE, _LEAST_STEP_SIZE = 1.5, 1e-3
+
+# With many rows a round is dear, and errors stop falling long before the objective does.
+_BATCH_TOLERANCE = 20
+
 # Smaller gains are lost in float32's rounding.
 _LEAST_TOL = 1e-6
 
-_LEAF_ROWS, _MOST_LEAF_VALUES = 256, 2**23
+# A leaf's gradient is as large as the weights, and adding it costs as much as tens of rows do.
+_FEWEST_LEAF_ROWS, _WANTED_LEAVES, _MOST_LEAF_VALUES = 256, 32, 2**23
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,8 +106,9 @@ class _Descent:
         costs = np.abs(bounds).max(axis=1, keepdims=True)
         self._bounds, self._scales = bounds / costs, 2 * len(rows) * costs
         self._among = kernel_between(basis.points, basis.points)
-        # A gain that is below the sampling error of a batch's mean is not worth another round.
-        self.tol = max(tol, ((self._n_batches - 1) / len(rows)) ** 0.5, _LEAST_TOL)
+        leaf_rows = max(_FEWEST_LEAF_ROWS * self._n_batches, len(rows) // _WANTED_LEAVES)
+        self._leaf_rows = min(leaf_rows, _MOST_LEAF_VALUES // rows.shape[1])
+        self.tol = max(tol * (_BATCH_TOLERANCE if self._n_batches > 1 else 1), _LEAST_TOL)
 
     def start(self) -> _State:
         """Start with no weights, and intercepts that put the dearer side on the margin."""
@@ -109,49 +117,65 @@ class _Descent:
         return _resting(weights, self._objective(weights), _STEP_SIZE)
 
     def advance(self, last: _State) -> _State:
-        """Take a round of steps. If they diverge, go back and halve their size."""
-        state = last
+        """Take a round of steps. If they were too long, halve them and start a new average."""
+        state, objectives = last, []
         with np.errstate(over="ignore", invalid="ignore"):
             for _ in range(_STEPS_PER_ROUND):
-                state = self._step(state)
+                state, objective = self._step(state)
+                objectives.append(objective)
             state = replace(state, objective=self._objective(state.average))
-        has_converged = abs(last.objective - state.objective) <= self.tol * last.objective
-        if not state.objective <= last.objective:
-            state = _resting(last.average, last.objective, last.step_size / 2)
-        history = (*last.history, {"objective": state.objective, "steps": _STEPS_PER_ROUND})
+        is_steady = np.mean(objectives[-_STEPS_PER_ROUND // 4 :]) <= _MOST_NOISE * state.objective
+        change = abs(last.objective - state.objective)
+        has_converged = is_steady and last.n_steps > 0 and change <= self.tol * last.objective
+        if not (is_steady and state.objective <= last.objective):
+            best = state if state.objective <= last.objective else last
+            state = _resting(best.average, best.objective, last.step_size / 2)
+        history = (*last.history, {"objective": state.objective, "step size": last.step_size})
+        has_converged |= state.step_size < _LEAST_STEP_SIZE
         return replace(state, history=history, stop_reason="converged" if has_converged else None)
 
-    def _step(self, state: _State) -> _State:
-        """Nesterov's step, on the next batch."""
-        ahead = state.weights + _MOMENTUM * state.velocity
-        _, gradient = self._evaluate(ahead, state.n_steps % self._n_batches)
+    def _step(self, state: _State) -> tuple[_State, float]:
+        """Take Nesterov's step on the next batch, and return that batch's objective too."""
+        ahead, n_steps = state.weights + _MOMENTUM * state.velocity, state.n_steps + 1
+        objective, gradient = self._evaluate(ahead, state.n_steps % self._n_batches)
         step = state.step_size * self._preconditioner.times(gradient)
         velocity, weights = _MOMENTUM * state.velocity - step, ahead - step
-        average = state.average + (weights - state.average) * 3 / (state.n_steps + 3)
-        return replace(
-            state, weights=weights, velocity=velocity, average=average, n_steps=state.n_steps + 1
-        )
+        average = state.average + (weights - state.average) * 3 / (n_steps + 2)
+        moved = replace(state, weights=weights, velocity=velocity, average=average, n_steps=n_steps)
+        return moved, objective
 
     def _objective(self, weights: np.ndarray) -> float:
         """Estimate the sum of the machines' objectives, always from the same batch."""
-        return float(self._evaluate(weights, self._n_batches // 2)[0] @ self._scales[:, 0])
+        return self._evaluate(weights, self._n_batches // 2)[0]
 
-    def _evaluate(self, weights: np.ndarray, batch: int) -> tuple[np.ndarray, np.ndarray]:
+    def _evaluate(self, weights: np.ndarray, batch: int) -> tuple[float, np.ndarray]:
+        """Return a batch's estimate of the objective, and each machine's scaled gradient."""
         rounded = weights.astype(self._among.dtype)
-        leaf_rows = min(_LEAF_ROWS * self._n_batches, _MOST_LEAF_VALUES // self._rows.shape[1])
         losses, gradient = self._table.reduce(
-            loss_and_gradient, batch, self._basis, self._bounds, rounded, leaf_rows=leaf_rows
+            loss_and_gradient,
+            batch,
+            self._basis,
+            self._bounds,
+            rounded,
+            leaf_rows=self._leaf_rows,
+            combine=_add,
         )
         pulls = products(self._among, rounded[:, :-1].T).T / self._scales
-        gradient = gradient / self._batch_rows
+        gradient = np.divide(gradient, self._batch_rows, dtype=np.float64)
         gradient[:, :-1] += pulls
-        return losses / self._batch_rows + np.vecdot(pulls, weights[:, :-1]) / 2, gradient
+        objectives = losses / self._batch_rows + np.vecdot(pulls, weights[:, :-1]) / 2
+        return float(objectives @ self._scales[:, 0]), gradient
 
     @cached_property
     def _preconditioner(self) -> Preconditioner:
         size = max(SAMPLE_ROWS_PER_LANDMARK * len(self._among), _FEWEST_BATCH_ROWS)
         sample = self._rows.select(stratified_sample(self._codes, size, self._random)).cached()
         return Preconditioner.of(sample, self._basis, self._among / float(self._scales.min()))
+
+
+def _add(left: tuple[np.ndarray, ...], right: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+    """Keep float32, as a gradient's rounding is far below its noise."""
+    return tuple(map(np.add, left, right))
 
 
 def _resting(weights: np.ndarray, objective: float, step_size: float) -> _State:
