@@ -130,7 +130,7 @@ class Trainer:
 
     def _values(self, has_many: bool) -> list[float]:
         """Beside the hinges of many rows, the traces count for nothing at the largest C."""
-        return self.path[2:] if has_many else self.path
+        return self.path[3:] if has_many else self.path
 
     def _held_out(self, data: TrainingSet) -> np.ndarray | None:
         """Hold out whole groups, else whatever can be spared."""
