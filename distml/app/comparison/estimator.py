@@ -17,6 +17,7 @@ from distml.app.comparison.candidates import Candidate, Shape, candidates_for
 from distml.app.comparison.folds import sampled_whole
 from distml.app.comparison.race import Race, bench_for
 from distml.app.comparison.scores import SCORES, score_name
+from distml.app.workflow.durations import announce_duration
 from distml.app.workflow.parts import sequence_numbers, subset
 from distml.app.workflow.steps import fit_steps, joined, steps_of
 from distml.app.workflow.training import Preparation, with_names
@@ -192,7 +193,8 @@ class AutoClassifier(Classifier, BaseEstimator):
         if self.sample_indices_ is not None:
             table = subset(table, self.sample_indices_)
         before, data = winner.preparation(preparation).fit(table)
-        fit_steps(steps := [clone(step) for step in winner.steps], data.X, data)
+        announce_duration(steps := [clone(step) for step in winner.steps], data)
+        fit_steps(steps, data.X, data)
         self.best_estimator_ = joined(with_names([*before, *steps], table))
 
     def _affordable(self, winner: Candidate, data: Dataset, deadline: float) -> np.ndarray | None:

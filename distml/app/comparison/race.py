@@ -55,7 +55,7 @@ def bench_for(
 
 
 class Race:
-    """The candidates come in the order in which they win a draw, and the first is the favourite."""
+    """The favourite is the first of the candidates that is still in."""
 
     def __init__(self, bench: Bench, candidates: Sequence[Candidate], deadline: float) -> None:
         self.bench, self.candidates, self.deadline = bench, list(candidates), deadline
