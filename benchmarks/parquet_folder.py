@@ -59,7 +59,7 @@ def main():
                 )
         rows = distml.read_hdf5(folder / "rows.h5").X[:1000]
         predicted = [distml.load(folder / f"model-{source}.h5").predict(rows) for source in runs]
-    assert np.array_equal(*predicted), "the models differ"
+        assert np.array_equal(*predicted), "the models differ"
     for source, times in runs.items():
         seconds, cpu = map(statistics.median, zip(*times, strict=True))
         print(f"{source:8} {seconds:6.2f} s, {cpu:6.2f} s of CPU")
