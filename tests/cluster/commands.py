@@ -20,6 +20,7 @@ _OPTIONS = {
     "oasis": ["--n-triplets", "1000000"],
     "gmm": ["--n-components", "3", "--tol", "0.02"],
     "auto": ["--learners", "gmm,knn"],
+    "nca": ["--alpha", "1", "--tol", "1e-9", "--max-iter", "70"],
     "svm": ["--C", "1000"],
     "megm": ["--tol", "0.02", "--n-restarts", "3"],
 }
