@@ -1,6 +1,6 @@
-"""Time the large-margin GMM against PyTorch autograd, and on one and two workers.
+"""Time the large-margin GMM against PyTorch autograd, and measure its memory on two workers.
 
-Usage: gmm.py {pass,fit,workers,memory} TRAIN.h5
+Usage: gmm.py {pass,fit,memory} TRAIN.h5
 
 `pipelines/million_frames.py` writes a suitable TRAIN.h5.
 """
@@ -10,7 +10,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import dask
 import numpy as np
 from dask.system import CPU_COUNT
 from timing import blas_kernels, peak_megabytes, race, workers
@@ -94,23 +93,6 @@ def time_fit(data):
     print(f"PyTorch pass: {one_pass:.2f} s; the fit takes as long as {seconds / one_pass:.1f}")
 
 
-def time_workers(data):
-    training, matrices = prepared(data)
-
-    def on(client, function, *arguments):
-        with dask.config.set(scheduler=client):
-            return function(*arguments)
-
-    # A client that is already in the config could not be sent to the second cluster's workers.
-    with workers(1) as one, dask.config.set(scheduler=None), workers(2) as two:
-        passes = {
-            len(client.nthreads()): partial(on, client, on(client, training.loss), matrices, 0.0, 1)
-            for client in (one, two)
-        }
-        seconds = race(passes, repeats=15)
-    print(f"one pass: {seconds}, ratio {seconds[1] / seconds[2]:.2f}")
-
-
 def measure_memory(data):
     with workers(2) as client:
         distml.LargeMarginGMM().fit(data.X, data.y, groups=data.groups)
@@ -119,7 +101,7 @@ def measure_memory(data):
 
 
 if __name__ == "__main__":
-    checks = {"pass": time_pass, "fit": time_fit, "workers": time_workers, "memory": measure_memory}
+    checks = {"pass": time_pass, "fit": time_fit, "memory": measure_memory}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("check", choices=checks)
     parser.add_argument("train")

@@ -1,4 +1,4 @@
-"""GASVM with its defaults: on noisy columns, on a large set, against a grid search, on workers."""
+"""GASVM with its defaults: on noisy columns, on a large set, and against a grid search."""
 
 import argparse
 import os
@@ -11,7 +11,7 @@ from sklearn.model_selection import ParameterGrid, RepeatedStratifiedKFold
 from sklearn.svm import SVC
 from svm_data import load
 from svm_methods import METHODS, WIDTHS, grid_search
-from timing import peak_megabytes, race, workers
+from timing import peak_megabytes, race
 
 import distml
 
@@ -50,23 +50,8 @@ def grid(name):
     print(f"{sampled:.1f} s for the sample, so about {whole:.0f} s for the search")
 
 
-def scaling(name):
-    """Both variants on one and on two warm workers."""
-    X, y, X_test, y_test = load(name)
-    models = {"GASVM1": distml.GASVM(), "GASVM2": distml.GASVM(per_class=True)}
-    seconds = {}
-    for count in (1, 2):
-        with workers(count):
-            fits = {variant: partial(model.fit, X, y) for variant, model in models.items()}
-            seconds[count] = race({"GASVM1": fits.pop("GASVM1")}, repeats=3)
-            seconds[count] |= race(fits, repeats=1, warm_up=False)
-    for variant, model in models.items():
-        one, two, error = seconds[1][variant], seconds[2][variant], 1 - model.score(X_test, y_test)
-        print(f"{variant}: {one:.1f} s, then {two:.1f} s: {one / two:.2f}x; error {error:.2%}")
-
-
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (noise, fit, grid, scaling)}
+    checks = {check.__name__: check for check in (noise, fit, grid)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("data", nargs="?", default="letter", help="mnist or a UCI table")

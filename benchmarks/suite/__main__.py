@@ -1,7 +1,7 @@
 """Time every estimator and command beside its fastest peer.
 
 Each race's result is saved as it ends, so a filtered run refreshes just its own cells. Every run
-leaves its tables beside the results, and an unfiltered full one also puts them in the docs.
+writes the tables beside the results, in your cache folder unless --results names another.
 """
 
 import argparse
@@ -13,9 +13,13 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from distml import __version__
+
 from . import ROOT, plan, tables
 from .judging import cells_of
 from .measuring import Heat, Track
+
+RESULTS = Path.home() / ".cache" / "distml" / f"bench-{__version__}"
 
 
 def parse(argv):
@@ -26,8 +30,7 @@ def parse(argv):
     add("--inputs", nargs="+", metavar="NAME", help="such as million, uint8 or mnist")
     add("--tables", nargs="+", metavar="NAME", help="search, arrays, files, interfaces, commands")
     add("--resume", action="store_true", help="skip the races that have a saved result")
-    add("--results", type=Path, default=ROOT / ".bench_cache", help="the folder of saved results")
-    add("--page", type=Path, default=ROOT / "docs" / "results.md", help="holds the two markers")
+    add("--results", type=Path, default=RESULTS, help="the folder of saved results")
     add("--peer-python", default=ROOT / ".venv-peers/bin/python", help="has the LMNN peers")
     return parser.parse_args(argv)
 
@@ -71,11 +74,7 @@ def main(argv=None):
     due = [race for race in races if not (options.resume and files[race.key].exists())]
     measure(due, form, options.peer_python, folder)
     results = [json.loads(file.read_text()) for file in files.values() if file.exists()]
-    text = tables.page(results, form)
-    (written := folder / "tables.md").write_text(text)
-    if form is plan.FULL and len(races) == len(everything):
-        written = options.page
-        written.write_text(tables.between_markers(written.read_text(), text))
+    (written := folder / "tables.md").write_text(tables.page(results, form))
     print(f"wrote {written}")
 
 

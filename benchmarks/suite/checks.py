@@ -24,5 +24,10 @@ def neighbour_distance(rows, queries, found):
     return {"distance": float(np.linalg.norm(gaps, axis=2).mean())}
 
 
+def graph_distance(graph):
+    """The same for a sparse graph. Rounded, as some peers' distances are float32."""
+    return {"distance": float(f"{graph.data.mean(dtype=np.float64):.4g}")}
+
+
 def row_count(answer):
     return {"count": len(answer)}

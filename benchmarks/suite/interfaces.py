@@ -13,6 +13,8 @@ from timing import data_folder, workers
 
 import distml
 from distml.app.cli.main import main
+from distml.app.workflow.steps import joined
+from distml.app.workflow.training import learner_steps
 from distml.catalog import ESTIMATORS
 
 from . import checks
@@ -62,12 +64,8 @@ def _write(path, **datasets):
 
 
 def _as_trained_by_command(name):
-    """`distml train` follows a learner that only transforms with a vote."""
-    from sklearn.pipeline import make_pipeline
-
-    model = ours(name)
-    needs_vote = ESTIMATORS[name].command and not hasattr(model, "predict")
-    return make_pipeline(model, distml.KNeighborsClassifier()) if needs_vote else model
+    """`distml train` follows a learner that only transforms with a vote, and sizes every vote."""
+    return joined(learner_steps(name, {})) if ESTIMATORS[name].command else ours(name)
 
 
 def train_and_apply(name, way, max_queries, path):
@@ -101,7 +99,7 @@ def train_and_apply(name, way, max_queries, path):
 def _answer(model, X, output):
     if hasattr(model, "predict"):
         _write(output, predicted=call(model.predict, X)())
-    elif not hasattr(model, "transform"):
+    elif hasattr(model, "kneighbors"):
         _neighbors(model, X, output)
     else:
         distml.write_hdf5(output, distml.Dataset(model.transform(X)))
@@ -129,6 +127,11 @@ def with_model(verb, way, path):
         "neighbors": lambda model: _neighbors(model, X, output),
     }[verb]
     return {"run": Step(lambda: job(distml.load(model_file)), output=output)}
+
+
+def without_model(words, path):
+    """A command that takes only the training rows."""
+    return {"run": Step(partial(command, *words, _files(path)[0][2]))}
 
 
 def import_table(suffix, engine, path):

@@ -25,8 +25,8 @@ class Step(NamedTuple):
     prepare: Callable = lambda: None
 
 
-def ours(name, *arguments):
-    return construct(f"distml:{name}", *arguments)
+def ours(name, *arguments, **options):
+    return construct(f"distml:{name}", *arguments, **options)
 
 
 def call(method, X, *arguments):
@@ -52,6 +52,8 @@ def estimator(build, method, max_queries, path):
         "transform": partial(checks.nearest_error, y_test),
         "kneighbors": lambda found: checks.neighbour_distance(X, X_test, found[1]),
     }[method]
+    if method == "transform" and hasattr(model, "kneighbors_graph"):
+        check = checks.graph_distance
     return {
         "fit": Step(call(model.fit, X, y)),
         "apply": Step(lambda: calls["many"](), check, prepare=renew),

@@ -45,6 +45,21 @@ class Faiss:
         return self.index.search(X, self.n_neighbors)
 
 
+class FaissCosine(Faiss):
+    """On rows of length 1, the nearest are those of greatest cosine."""
+
+    def fit(self, X, y=None):
+        return super().fit(self._scaled(X))
+
+    def kneighbors(self, X):
+        return super().kneighbors(self._scaled(X))
+
+    def _scaled(self, X):
+        X = np.array(X, np.float32)
+        construct("faiss:normalize_L2", X)
+        return X
+
+
 class SciPyTree:
     def __init__(self, n_neighbors=K):
         self.n_neighbors = n_neighbors
@@ -195,11 +210,7 @@ _PRODUCT = Peer("NumPy product", Product, steps=APPLYING)
 _PRODUCT_THEN_VOTES = [
     replace(peer, build=partial(Product, peer.build), steps=APPLYING) for peer in _VOTES
 ]
-_LMNNS = [
-    Peer("PyLMNN", partial(InFloat64, "lmnn_peer:pylmnn"), "lmnn"),
-    # Its memory is quadratic in the rows, and so is its time.
-    Peer("metric-learn", partial(InFloat64, "lmnn_peer:metric_learn"), "lmnn", max_rows=500),
-]
+_NCA = _library("NCA", "sklearn.neighbors:NeighborhoodComponentsAnalysis")
 _QDA = "sklearn.discriminant_analysis:QuadraticDiscriminantAnalysis"
 _GAUSSIANS = [
     _library("QDA", _QDA),
@@ -208,15 +219,44 @@ _GAUSSIANS = [
 ]
 _ONEDAL_SVC = partial(OneVsRest, "sklearnex.svm:SVC", np.float32)
 
+# Our options, where the defaults would do another job than the peers'. A subject with a comma is
+# a race of its own, beside that of the estimator with its defaults.
+SAME_JOB = {
+    "NearestNeighbors, cosine": {"metric": "cosine"},
+    "LMNN, PyLMNN's loss": {"alpha": 0, "loss": "squared_hinge"},
+    "LMNN, metric-learn's loss": {"alpha": 0},
+    "LMNNClassifier": {"n_neighbors": K},
+    "MEGM": {"max_samples": None},
+    "NCA, scikit-learn's loss": {"loss": "nca", "metric": "euclidean", "alpha": 0},
+    "OneVsAllSVC": {"gamma": "scale"},
+}
 PEERS = {
     "StandardScaler": [_library("scikit-learn", "sklearn.preprocessing:StandardScaler")],
     "PCA": [
         _library("scikit-learn", "sklearn.decomposition:PCA"),
         _library("oneDAL", "sklearnex.decomposition:PCA", "oneDAL"),
     ],
+    "Normalizer": [_library("scikit-learn", "sklearn.preprocessing:Normalizer")],
     "NearestNeighbors": SEARCHES,
+    "NearestNeighbors, cosine": [
+        Peer("faiss", partial(FaissCosine, 4096), "faiss"),
+        _library(
+            "scikit-learn brute",
+            "sklearn.neighbors:NearestNeighbors",
+            n_neighbors=K,
+            metric="cosine",
+        ),
+    ],
+    "KNeighborsTransformer": [
+        _library("scikit-learn", "sklearn.neighbors:KNeighborsTransformer", n_jobs=-1)
+    ],
     "KNeighborsClassifier": _VOTES,
-    "LMNN": [*_LMNNS, _PRODUCT],
+    "LMNN": [_PRODUCT],
+    "LMNN, PyLMNN's loss": [Peer("PyLMNN", partial(InFloat64, "lmnn_peer:pylmnn"), "lmnn")],
+    "LMNN, metric-learn's loss": [
+        # Its memory is quadratic in the rows, and so is its time.
+        Peer("metric-learn", partial(InFloat64, "lmnn_peer:metric_learn"), "lmnn", max_rows=500)
+    ],
     "LMNNClassifier": _PRODUCT_THEN_VOTES,  # its fit is that of LMNN
     "KernelLMNN": [
         replace(
@@ -226,7 +266,8 @@ PEERS = {
     ],
     "GMMClassifier": _GAUSSIANS,
     "LargeMarginGMM": [replace(peer, steps=APPLYING) for peer in _GAUSSIANS[:2]],
-    "MEGM": [_library("NCA", "sklearn.neighbors:NeighborhoodComponentsAnalysis"), _PRODUCT],
+    "MEGM": [_NCA, _PRODUCT],
+    "NCA, scikit-learn's loss": [replace(_NCA, max_rows=10_000)],  # it holds rows x rows arrays
     "OneVsAllSVC": [
         Peer("oneDAL", partial(_ONEDAL_SVC, None), "oneDAL"),
         Peer("oneDAL, processes", partial(_ONEDAL_SVC, -1), "oneDAL"),

@@ -31,12 +31,17 @@ _QUADRATIC = "the time is quadratic in the rows"
 # What does not get the million rows, and why.
 NO_MILLION = {
     "AutoClassifier": "it fits several of the others",
-    **dict.fromkeys(["LMNN", "LMNNClassifier", "MultiMetricLMNN", "KernelLMNN"], _QUADRATIC),
-    **dict.fromkeys(["OneVsAllSVC", "target_neighbors", "find_impostors"], _QUADRATIC),
+    "KernelLMNN": "the mapped rows would fill 4 GB",
+    **dict.fromkeys(["LMNN, PyLMNN's loss", "OneVsAllSVC"], _QUADRATIC),
+    **dict.fromkeys(["target_neighbors", "find_impostors"], _QUADRATIC),
     "GASVM": "it is timed there by benchmarks/svm_frames.py",
 }
 # These take so long on a million rows that five more ways of doing it would not fit in a run.
-_SLOW_ON_MILLION = {*NO_MILLION, "LargeMarginGMM", "LargeMarginHMM", "MEGM", "NCA", "OASIS"}
+_SLOW_ON_MILLION = {
+    *NO_MILLION,
+    *("LMNN", "LMNNClassifier", "MultiMetricLMNN", "MEGM", "NCA", "OASIS"),
+    *("LargeMarginGMM", "LargeMarginHMM"),
+}
 
 
 class Contender(NamedTuple):
@@ -109,16 +114,20 @@ def _real_searches():
 
 
 def _estimators(input_name, table):
-    for name in ESTIMATORS:
+    for subject in dict.fromkeys([*ESTIMATORS, *peers.SAME_JOB]):
+        name, rivals = subject.split(",")[0], _able(peers.PEERS.get(subject, []), table)
+        if subject != name and not rivals:
+            continue
+        build = partial(jobs.ours, name, **peers.SAME_JOB.get(subject, {}))
         options = method_of(name), _max_queries(name, table)
         contenders = [
-            Contender("distml", partial(jobs.estimator, partial(jobs.ours, name), *options)),
+            Contender("distml", partial(jobs.estimator, build, *options)),
             *(
                 Contender(p.label, partial(jobs.estimator, p.build, *options), p.process, p.steps)
-                for p in _able(peers.PEERS.get(name, []), table)
+                for p in rivals
             ),
         ]
-        yield Race("arrays", name, input_name, table.read, ("fit", *peers.APPLYING), contenders)
+        yield Race("arrays", subject, input_name, table.read, ("fit", *peers.APPLYING), contenders)
 
 
 def _margins(input_name, table):
@@ -177,6 +186,9 @@ def _commands(inputs):
         yield _command(verb, "many-queries", inputs, ways, has_peers=False)
     info = Contender("distml", partial(interfaces.with_model, "info", "command"))
     yield _command("info", "many-queries", inputs, [info])
+    for words in (("compare",), ("evaluate", "--retrieval")):
+        alone = Contender("distml", partial(interfaces.without_model, words))
+        yield _command(" ".join(words), "many-queries", inputs, [alone])
 
 
 def _imports(inputs):

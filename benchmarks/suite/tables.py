@@ -13,18 +13,12 @@ from dask.system import CPU_COUNT
 from . import plan
 from .judging import LEVEL, LOSS, REPORTED, SLIGHT, WIN, cells_of, seconds
 
-START, END = "<!-- make bench: start -->", "<!-- make bench: end -->"
 _PACKAGES = "numpy scipy numba dask h5py scikit-learn scikit-learn-intelex faiss-cpu pandas"
 _STEPS = {
     "fit": "Fit, or the whole call of a function",
     "apply": "Predict, transform or search the test rows",
     "one row": "The same for a single row",
 }
-
-
-def between_markers(document, text):
-    before, rest = document.split(START)
-    return f"{before}{START}\n\n{text}\n{END}{rest.split(END)[1]}"
 
 
 def page(results, form):

@@ -14,7 +14,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from benchmarks.suite import ROOT, checks, jobs, peers, plan, tables
-from benchmarks.suite.__main__ import main
+from benchmarks.suite.__main__ import main, parse
 from benchmarks.suite.inputs import UNTUNED
 from benchmarks.suite.judging import LEVEL, LOSS, REPORTED, SLIGHT, WIN, cells_of
 from benchmarks.suite.measuring import Heat, Track
@@ -64,9 +64,22 @@ def test_a_capped_peer_gives_a_lower_bound():
     assert "peer > 2.0 s, > 4.0x" in tables.line(cell)
 
 
-def test_only_the_text_between_the_markers_is_replaced():
-    page = f"before\n{tables.START}\nold\n{tables.END}\nafter\n"
-    assert tables.between_markers(page, "new\n") == page.replace("old", "\nnew\n")
+def test_results_go_outside_the_repository():
+    assert not parse([]).results.is_relative_to(ROOT)
+
+
+@pytest.mark.parametrize("subject", ["KNeighborsTransformer", "NCA, scikit-learn's loss"])
+def test_a_race_gives_both_sides_the_same_job(subject, tmp_path):
+    race = next(r for r in plan.races(plan.FULL) if (r.subject, r.input) == (subject, "150-rows"))
+    np.savez(path := tmp_path / "rows.npz", **race.read()._asdict())
+    answers = []
+    for contender in race.contenders:
+        fit, apply, _ = contender.job(path).values()
+        fit.run()
+        apply.prepare()
+        answers.append(apply.check(apply.run()))
+    ours, theirs = answers
+    assert ours == pytest.approx(theirs, abs=0.05 * ("error" in ours))
 
 
 def test_every_estimator_and_command_has_a_race():
@@ -75,6 +88,8 @@ def test_every_estimator_and_command_has_a_race():
         assert {race.subject for race in races if race.table == table} >= set(ESTIMATORS)
     commands = {race.subject.split()[0] for race in races if race.table == "commands"}
     assert commands >= {"import", "info", "predict", "transform", "neighbors", "evaluate", "report"}
+    assert "compare" in commands
+    assert {race.subject for race in races} >= peers.PEERS.keys() | peers.SAME_JOB.keys()
     assert len({race.key for race in races}) == len(races)
 
 
@@ -119,16 +134,13 @@ def test_a_refusal_is_recorded_and_the_race_goes_on(tmp_path):
     assert records["answers"]["seconds"] > 0
 
 
-def test_the_smallest_cell_runs_and_a_filtered_run_leaves_the_docs_alone(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text(blank := f"{tables.START}{tables.END}")
+def test_the_smallest_cell_runs_and_is_written_up(tmp_path):
     filters = ["--only", "StandardScaler", "--inputs", "150-rows"]
-    main([*filters, "--results", str(tmp_path), "--page", str(page)])
+    main([*filters, "--results", str(tmp_path)])
     (saved,) = (tmp_path / "full").glob("*.json")
     ours, theirs = json.loads(saved.read_text())["steps"]["apply"].values()
     assert ours["error"] == theirs["error"] < 0.2
     assert "| StandardScaler |" in (tmp_path / "full" / "tables.md").read_text()
-    assert page.read_text() == blank
 
 
 def test_a_busy_child_ends_when_its_driver_is_killed(tmp_path):
