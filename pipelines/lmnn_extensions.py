@@ -1,4 +1,7 @@
-"""LMNN's extensions beside the errors of Weinberger and Saul (JMLR 10, 2009, table 1)."""
+"""LMNN's extensions beside the errors of Weinberger and Saul (JMLR 10, 2009, table 1).
+
+As there, each method has all the impostors, and targets that stay fixed while it is solved.
+"""
 
 import argparse
 import time
@@ -11,10 +14,10 @@ from sklearn.model_selection import StratifiedShuffleSplit
 import distml
 
 METHODS = {
-    "LMNN": distml.LMNNClassifier(3),
-    "energy rule": distml.LMNNClassifier(rule="energy"),
+    "LMNN": distml.LMNNClassifier(3, n_impostors=None),
+    "energy rule": distml.LMNNClassifier(3, n_impostors=None, rule="energy"),
     "multi-pass": distml.LMNNClassifier(3, n_target_updates=5),
-    "multiple metrics": distml.MultiMetricLMNN(),
+    "multiple metrics": distml.MultiMetricLMNN(n_impostors=None, class_rank=None),
 }
 PUBLISHED = {
     "mnist": (1.72, 1.37, 1.69, 1.18),

@@ -38,15 +38,15 @@ def optimized_svm(X, y):
 
 
 def megm_knn(X, y):
-    return make_pipeline(distml.MEGM(), distml.KNeighborsClassifier(1)).fit(X, y)
+    return make_pipeline(distml.MEGM(max_samples=None), distml.KNeighborsClassifier(1)).fit(X, y)
 
 
 def gasvm1(X, y):
-    return distml.GASVM().fit(X, y)
+    return distml.GASVM(n_landmarks=None).fit(X, y)
 
 
 def gasvm2(X, y):
-    return distml.GASVM(per_class=True).fit(X, y)
+    return distml.GASVM(per_class=True, n_landmarks=None).fit(X, y)
 
 
 METHODS = {
