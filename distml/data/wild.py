@@ -6,7 +6,7 @@ on any workers, and on columns that a scaler has squeezed. Clean rows cost a sam
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -41,6 +41,8 @@ _FEW_SLIPS = 2
 _ROUNDING = 1e-12
 
 _is_screened = ContextVar("is_screened", default=False)
+_column_names = ContextVar[Any]("column_names", default=None)
+_row_numbers = ContextVar[Any]("row_numbers", default=None)
 
 
 class Fences(NamedTuple):
@@ -106,14 +108,28 @@ class Ordinary(NamedTuple):
         return np.delete(np.asarray(values), self.left_out, axis=0)
 
 
-@contextmanager
-def screened() -> Iterator[None]:
+def screened() -> AbstractContextManager[None]:
     """Tell the fits inside, on this thread, that their rows come from `ordinary_rows`."""
-    token = _is_screened.set(True)
+    return _holding(_is_screened, True)
+
+
+def named_columns(names: Any) -> AbstractContextManager[None]:
+    """Have the warnings of the fits inside call their columns by these names, unless None."""
+    return _holding(_column_names, names)
+
+
+def numbered_rows(numbers: np.ndarray | None) -> AbstractContextManager[None]:
+    """Have them give their rows these numbers, such as those in the file that they are part of."""
+    return _holding(_row_numbers, numbers)
+
+
+@contextmanager
+def _holding(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _is_screened.reset(token)
+        variable.reset(token)
 
 
 def ordinary_rows(rows: Rows, codes: np.ndarray, name: str) -> Ordinary:
@@ -129,7 +145,7 @@ def ordinary_rows(rows: Rows, codes: np.ndarray, name: str) -> Ordinary:
     stays = (2 * np.bincount(codes[wild], minlength=len(sizes)) > sizes)[codes[wild]]
     for verb, indices in ("sets aside", wild[~stays]), ("uses medians in", wild[stays]):
         if len(indices):
-            warn_caller(f"{name} {verb} {_described(indices, fences.columns)}")
+            warn_caller(f"{name} {verb} {_described(indices, fences.columns, rows.shape)}")
     if not stays.all():
         kept = np.delete(np.arange(len(rows), dtype=np.int32), wild[~stays])
         rows, codes = rows.select(kept), codes[kept]
@@ -254,12 +270,17 @@ def _imputed(block: np.ndarray, fences: Fences) -> np.ndarray:
     return block
 
 
-def _described(indices: np.ndarray, columns: np.ndarray) -> str:
-    def listed(noun: str, numbers: np.ndarray) -> str:
+def _described(indices: np.ndarray, columns: Any, shape: tuple[int, ...]) -> str:
+    def listed(noun: str, numbers: Any) -> str:
         more = f" and {len(numbers) - _NAMED_ROWS:,} more" if len(numbers) > _NAMED_ROWS else ""
         return (
             f"{noun}{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:_NAMED_ROWS]))}{more}"
         )
 
+    # A later step of the same fit may have other rows or columns.
+    if (numbers := _row_numbers.get()) is not None and len(numbers) == shape[0]:
+        indices = numbers[indices]
+    if (names := _column_names.get()) is not None and len(names) == shape[1]:
+        columns = [repr(str(names[column])) for column in columns]
     where = f" in {listed('column', columns)}" if len(columns) else ""
     return f"{listed('row', indices)} (from 0), for values far beyond all the others{where}"

@@ -25,8 +25,9 @@ from distml.app.workflow.durations import announce_duration
 from distml.app.workflow.evaluation import evaluate
 from distml.app.workflow.parts import split_off, subset
 from distml.app.workflow.steps import fit_steps, is_preparation, joined, matched, steps_of, through
-from distml.app.workflow.training import Preparation, with_names
+from distml.app.workflow.training import Preparation, names_after, with_names
 from distml.data.dataset import Dataset
+from distml.data.wild import named_columns, numbered_rows
 from distml.runtime.deadline import OutOfTime, as_seconds, finishing_by
 
 logger = logging.getLogger(__name__)
@@ -41,12 +42,13 @@ def train(arguments: Namespace) -> Result:
     layout, learner = layout_of(arguments), build_learner(arguments)
     with running(arguments), labelled_data(arguments.data, layout) as whole:
         preparation, whole = preparation_of(arguments).suited_to(whole)
-        table, held_out = _split(whole, arguments)
+        table, numbers, held_out = _split(whole, arguments)
         if isinstance(learner[0], AutoClassifier):
             model = learner[0]._fit(preparation, table, started)
             before, learner, data = _winner(model, table)
         else:
-            before, data = _fit(learner, preparation, table)
+            with numbered_rows(numbers):
+                before, data = _fit(learner, preparation, table)
             model = joined(with_names([*before, *learner], table))
         baseline = None
         if not arguments.no_baseline and (plain := baseline_to_fit(learner)):
@@ -68,7 +70,8 @@ def _fit(learner: list[Any], preparation: Preparation, table: Dataset) -> tuple[
         raise ValueError(f"-k is {k}, but there are only {len(table.X)} rows")
     before, data = preparation.fit(table)
     announce_duration(learner, data)
-    fit_steps(learner, data.X, data)
+    with named_columns(names_after(before, table)):
+        fit_steps(learner, data.X, data)
     return before, data
 
 
@@ -98,11 +101,12 @@ def _baseline(
     return joined(with_names([*before, *plain], table))
 
 
-def _split(table: Dataset, arguments: Namespace) -> tuple[Dataset, Dataset | None]:
+def _split(table: Dataset, arguments: Namespace) -> tuple[Dataset, Any, Dataset | None]:
+    """Return the rows to train on, their numbers if they are not all, and those held out."""
     if arguments.holdout is None:
-        return table, None
+        return table, None, None
     kept, held_out = split_off(table, arguments.holdout, arguments.seed)
-    return _part(table, kept), subset(table, held_out)
+    return _part(table, kept), kept, subset(table, held_out)
 
 
 def _part(table: Dataset, indices: np.ndarray) -> Dataset:

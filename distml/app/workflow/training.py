@@ -15,10 +15,11 @@ from distml.data.dataset import Dataset
 from distml.data.inputs import as_rows, checked_rows
 from distml.data.rows import Rows
 from distml.data.schema import Schema
+from distml.data.sentinels import has_sentinels
 from distml.data.sources import InMemory
 from distml.data.sparse import sparse_matrix
 from distml.data.table import Table
-from distml.data.wild import ordinary_rows
+from distml.data.wild import named_columns, ordinary_rows
 from distml.learners.preprocessing.encoder import TableEncoder
 from distml.learners.preprocessing.normalizer import Normalizer
 from distml.learners.preprocessing.pca import PCA
@@ -42,12 +43,13 @@ class Preparation(NamedTuple):
     normalize: bool = False
     encode: bool = False
 
-    def suited_to(self, table: Dataset) -> tuple["Preparation", Dataset]:
+    def suited_to(self, table: Dataset, *, sentinels: bool = True) -> tuple["Preparation", Dataset]:
         """Settle whether a whole table needs encoding, so that any part of it is treated alike."""
         rows, schema = table.X, table.schema or Schema()
         if schema.has_gaps and not rows.in_place:
             rows = rows.cached()  # so that looking for gaps costs no second decoding
         encode = bool(schema.codings or (schema.has_gaps and Table(rows).reduce(_count_gaps)))
+        encode = encode or (sentinels and has_sentinels(rows))
         _check_pca(self.pca, len(rows) if encode else min(rows.shape))
         return self._replace(encode=encode), replace(table, X=rows if encode else _checked(rows))
 
@@ -60,7 +62,8 @@ class Preparation(NamedTuple):
             data = replace(table, X=through(encoder, rows), feature_names=None, schema=None)
         steps = self._steps(data.X)
         if steps:
-            data = replace(data, X=self._fitted(steps, data), feature_names=None)
+            with named_columns(names_after(encoder, table)):
+                data = replace(data, X=self._fitted(steps, data), feature_names=None)
         return [*encoder, *steps], data
 
     def _steps(self, rows: Rows) -> list[Any]:
@@ -113,7 +116,7 @@ def learner_steps(name: str, options: dict[str, Any]) -> list[Any]:
 
 def encoded(table: Dataset) -> tuple[list[Any], Dataset]:
     """Return a fitted encoder if a table needs one, and the data as plain numbers."""
-    preparation, table = Preparation(pca=0).suited_to(table)
+    preparation, table = Preparation(pca=0).suited_to(table, sentinels=False)
     return preparation.fit(table)
 
 
@@ -122,6 +125,16 @@ def with_names(steps: list[Any], table: Dataset) -> list[Any]:
     if table.feature_names is not None:
         steps[0].feature_names_in_ = np.array(as_text(table.feature_names), object)
     return steps
+
+
+def names_after(steps: list[Any], table: Dataset) -> Any:
+    """Return the names of the columns that fitted steps make of a table's, if those have any."""
+    if table.feature_names is None:
+        return None
+    names: Any = as_text(table.feature_names)
+    for step in steps:
+        names = step.get_feature_names_out(names)
+    return names
 
 
 def _checked(rows: Rows) -> Rows:

@@ -17,6 +17,7 @@ from distml.data.inputs import deliver
 from distml.data.layout import Expected, Layout
 from distml.data.rows import Rows
 from distml.data.schema import Coding, Schema
+from distml.data.sentinels import find_sentinels, without_sentinels
 from distml.data.table import Table
 from distml.learners.preprocessing.base import Preprocessor
 from distml.learners.preprocessing.outputs import Output, Plan, encoded_block
@@ -41,7 +42,8 @@ class TableEncoder(Preprocessor):
     It takes a frame of pandas, polars, Arrow or Dask, an array, or the `X` of `read_data`. A gap
     among numbers gets the median, and a column that has many gains another that marks them. Each
     category gets a column of 0 and 1, and a date counts in days. Free text, and columns that
-    mostly name single rows, are left out.
+    mostly name single rows, are left out. A sentinel, such as a -9999 that many rows hold far from
+    the rest of its column, is a gap, and costs a second pass.
 
     Parameters
     ----------
@@ -71,6 +73,8 @@ class TableEncoder(Preprocessor):
         The value that marks a gap: one standard deviation.
     missing_ : tuple of str
         The marks of a gap that `missing`, or the options of reading, named.
+    sentinels_ : dict
+        The numbers that were found to mark a gap, by the index of their column.
     """
 
     standardize: bool | str = "auto"
@@ -80,7 +84,15 @@ class TableEncoder(Preprocessor):
     date_format: str | None = None
 
     _stored = Stored(
-        "summary_", "codings_", "outputs_", "fill_", "mean_", "scale_", "marks_", "missing_"
+        "summary_",
+        "codings_",
+        "outputs_",
+        "fill_",
+        "mean_",
+        "scale_",
+        "marks_",
+        "missing_",
+        "sentinels_",
     )
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -94,6 +106,11 @@ class TableEncoder(Preprocessor):
         schema = rows.schema or Schema()
         codings, self.missing_ = schema.codings, schema.missing
         found = survey(rows, codings)
+        self.sentinels_ = {
+            i: v for i, v in find_sentinels(found.sample).items() if i not in codings
+        }
+        if self.sentinels_:
+            found = survey(without_sentinels(rows, self.sentinels_), codings)
         rows.verify()
         self._choose_outputs(found, dict(codings), len(rows))
         self._choose_scales(found)
@@ -104,7 +121,7 @@ class TableEncoder(Preprocessor):
 
     def transform(self, X: Any) -> Any:
         """Return rows of finite numbers; lazily for a dask array or a Dask frame."""
-        rows = self.aligned(X)
+        rows = without_sentinels(self.aligned(X), self.sentinels_)
         outputs, dtype = list(map(Output._make, self.outputs_)), np.promote_types(rows.dtype, "f4")
         plan = Plan.of(outputs, self.fill_, self.mean_, self.scale_, self.marks_)
         table = Table(rows, Rows.arange(len(rows)))
@@ -215,6 +232,8 @@ class TableEncoder(Preprocessor):
         elif found.n_gaps[index]:
             mark = ", and a column that marks them" * ((index, "gap") in outputs)
             yield f"gaps get the median{mark}"
+        for sentinel in self.sentinels_.get(index, ()):
+            yield f"{sentinel:.7g} marks a gap"
         if kind == "date":
             yield "dates, counted in days"
         if self.scale_[index] != 1:
