@@ -35,6 +35,7 @@ def follow_by_averaging(
     """Do what `solvers.follow` does, for a loss whose leaves are fair samples."""
     loss, n_steps = objective.loss, min(solver.max_iter, STEPS_ON_PATH["lbfgs"])
     assert isinstance(loss, Loss)
+    local = solver._replace(max_iter=n_steps, tol=0.0)
     at_end: dict[int, Terms] = {}  # of a stage, which is where the next one starts
 
     def advance(path: Path) -> Path:
@@ -43,14 +44,14 @@ def follow_by_averaging(
         terms = at_end.pop(done) if done in at_end else loss(start, _SMOOTHING, 2)
         first = current.with_traces(start, terms)
         roots = SquareRoots(start, first.gradient, current.preconditioner(first))
-        problem = (loss.terms, current.trace_weights, current.C * loss.n_rows, roots, n_steps)
+        problem = (loss.terms, current.trace_weights, current.C * loss.n_rows, roots, local)
         end = symmetric(loss.batches.reduce(_local_steps, *problem)) / loss.n_rows
         at_end[done + 1] = terms = loss(end, _SMOOTHING, 2 if done + 1 < len(values) else 0)
         value = current.with_traces(end, terms).exact
         record = {"objective": value, "C": current.C, "steps": n_steps}
         return path.extended(end, record, len(values))
 
-    identity = (identity, objective.trace_weights, values, n_steps, "averaging")
+    identity = (identity, objective.trace_weights, values, local, "averaging")
     return run_rounds(advance, so_far, name=name, identity=identity)
 
 
@@ -60,11 +61,11 @@ def _local_steps(
     trace_weights: np.ndarray,
     total_weight: float,
     roots: SquareRoots,
-    n_steps: int,
+    solver: Solver,
 ) -> np.ndarray:
     """Descend as if these were all the rows. Return the matrices, times the number of rows."""
     batches = list(batches)
     n_rows = sum(len(batch.codes) for batch in batches)
     own = Objective(partial(terms, batches), np.empty(0), trace_weights, total_weight / n_rows)
     smoothed = partial(own, smoothing=_SMOOTHING)
-    return n_rows * quasi_newton_steps(smoothed, roots, None, n_steps, tol=0.0)[0]
+    return n_rows * quasi_newton_steps(smoothed, roots, None, solver.max_iter, solver)[0]

@@ -26,19 +26,17 @@ STEPS_ON_PATH = {"lbfgs": 5, "subgradient": 40}
 _STEPS_IN_ROUND = {"lbfgs": 12, "subgradient": 40}
 _LOOSE_TOL = 1e-2
 
-# Newton's step for each matrix alone overshoots, as rivals move too.
-_FIRST_STEP = 0.3
-
 # Added to every theta, so that the projection does not tie the linear terms to the metric.
 _HEADROOM = 1e6
 
 
 class Solver(NamedTuple):
-    """How to descend."""
+    """How to descend. A round first tries `first_step` of Newton's step."""
 
     method: str
     max_iter: int
     tol: float
+    first_step: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,7 +146,7 @@ def _advance(objective: Objective, solver: Solver, state: SolverState) -> Solver
     if solver.method == "lbfgs":
         first = smoothed.first
         roots = SquareRoots(matrices, first.gradient, smoothed.curvature)
-        matrices, loss, n_steps = quasi_newton_steps(smoothed, roots, first, n_steps, solver.tol)
+        matrices, loss, n_steps = quasi_newton_steps(smoothed, roots, first, n_steps, solver)
     else:
         matrices, loss = _projected_steps(smoothed, n_steps)
     value, n_steps = float(smoothed.exact_values[loss]), state.n_steps + max(n_steps, 1)
@@ -171,7 +169,7 @@ def quasi_newton_steps(
     roots: SquareRoots,
     first: Terms | None,
     n_steps: int,
-    tol: float,
+    solver: Solver,
 ) -> tuple[np.ndarray, float, int]:
     """Run L-BFGS on square roots of the metrics, from a share of Newton's step.
 
@@ -188,8 +186,8 @@ def quasi_newton_steps(
         terms = smoothed(matrices)
         return terms.smoothed, pull_back(terms.gradient)
 
-    length = _FIRST_STEP * float(np.linalg.norm(first_gradient))
-    end = lbfgs(evaluate, origin, max_steps=n_steps, tol=tol / 100, first_step=length)
+    length = solver.first_step * float(np.linalg.norm(first_gradient))
+    end = lbfgs(evaluate, origin, max_steps=n_steps, tol=solver.tol / 100, first_step=length)
     return symmetric(roots(end.parameters)[0]), end.loss, end.n_steps
 
 

@@ -26,6 +26,9 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS = 0.2, 2**15
 # From this many rows, those held out matter too little to repeat the path for.
 _MANY_ROWS = 2**18
 
+# Among so many hinges Newton's step overshoots, as rivals move too, and a pass would be lost on it.
+_SHORT_STEP = 0.3
+
 _CALIBRATION_STAGES, _CALIBRATION_SCORES, _FEWEST_CALIBRATION_ROWS = 4, 2**17, 2000
 
 
@@ -145,11 +148,13 @@ class Trainer:
         return None
 
     def _follow(self, data: TrainingSet, values: list[float], so_far: Path) -> Path:
-        may_average = len(data.rows) >= _MANY_ROWS and self.solver.method == "lbfgs"
-        n_shares = data.count_shares() if may_average else 0
+        solver, has_many = self.solver, len(data.rows) >= _MANY_ROWS
+        if has_many:
+            solver = solver._replace(first_step=_SHORT_STEP)
+        n_shares = data.count_shares() if has_many and solver.method == "lbfgs" else 0
         objective = Objective(data.loss(None, n_shares), data.start, self.trace_weights, values[0])
         method = follow_by_averaging if n_shares else follow
-        return method(objective, values, so_far, self.solver, self.name, data.identity)
+        return method(objective, values, so_far, solver, self.name, data.identity)
 
 
 def _sharpness(held_out: TrainingSet, matrices: np.ndarray, trained_on: TrainingSet) -> float:
