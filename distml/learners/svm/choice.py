@@ -149,12 +149,12 @@ class Chooser:
         richest = [start._replace(learner=learner) for learner in self._learners()[:1]]
         recipes = {(one.scaling, repr(one.learner)): one for one in (winner, *richest)}.values()
         candidates = [Candidate(recipe, [[recipe.learn(*given)]]) for recipe in recipes]
-        # What suits a hinge on few rows may be far from what suits landmarks.
+        # On few overlapping rows a hinge prefers a far wider kernel than landmarks do.
         usual = self._first_grid(self.gamma)[:1] if validation.n_landmarks else []
-        grid = list(dict.fromkeys([best.hyperparameters, *usual]))
-        if len(candidates) == len(grid) == 1:
-            return best._replace(candidate=candidates[0])
-        return _best(self._try(validation, candidates, grid))
+        point = max([best.hyperparameters, *usual], key=attrgetter("gamma"))
+        if len(candidates) == 1:
+            return best._replace(candidate=candidates[0], hyperparameters=point)
+        return _best(self._try(validation, candidates, [point]))
 
     def _climb(self, validation: Validation, best: Trial) -> Trial:
         """Move gamma or C a step at a time, for as long as held-out rows clearly gain."""
