@@ -42,7 +42,8 @@ def main(arguments):
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
             peaks = [peak_megabytes(), *(client.run(peak_megabytes).values() if client else ())]
             cpu += sum(client.run(time.process_time).values()) if client else 0
-            error = np.mean(model.predict(np.asarray(test.X)).astype(str) != test.y.astype(str))
+            queries = np.asarray(test.X) if name in PEERS or arguments.rows else test.X
+            error = np.mean(np.asarray(model.predict(queries)).astype(str) != test.y.astype(str))
             seconds = f"{wall:.0f} s, {cpu:.0f} s of CPU"
             print(f"{name}, {len(data[1]):,} rows: {error:.2%} error; {seconds}")
             print("  peak MB of the driver and any workers:", *map(round, peaks), flush=True)

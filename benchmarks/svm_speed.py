@@ -27,7 +27,9 @@ PEERS = {
 
 def compare(name, peers, repeats):
     X, y, X_test, y_test = load(name)
-    models = {"distml": (distml.OneVsAllSVC(), X.dtype)} | {peer: PEERS[peer] for peer in peers}
+    models = {"distml": (distml.OneVsAllSVC(gamma="scale"), X.dtype)} | {
+        peer: PEERS[peer] for peer in peers
+    }
     outputs = {}
 
     def run(key, rows):
