@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import NamedTuple
 
 from distml.data.schema import Schema
@@ -127,6 +128,11 @@ class Layout:
             given = getattr(self, name) or ()
             words = [given] if isinstance(given, str | int | float) else given
             object.__setattr__(self, name, tuple(map(str, words)))
+        for name in ("features", "label", "groups", "id", "sequences"):  # nor a number its quotes
+            if isinstance(given := getattr(self, name), Integral) and not isinstance(given, bool):
+                object.__setattr__(self, name, str(given))
+        if isinstance(self.resize, tuple | list):
+            object.__setattr__(self, "resize", "x".join(map(str, self.resize)))
 
     @property
     def gap_words(self) -> tuple[str, ...]:

@@ -37,6 +37,31 @@ def test_a_counter_needs_no_header_and_no_first_place(read):
     assert read("last.csv", features="position,a").X[:, 0].tolist() == [*range(60)]
 
 
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("SEQN", range(83732, 83792)),
+        ("patient_id", np.arange(60) * 2 // 3 * 997),
+        ("Sample code number", RANDOM.choice(80, 60) * 1013),
+    ],
+)
+def test_a_key_may_start_anywhere_and_repeat(read, name, values):
+    TABLE.assign(**{name: values})[["a", name, "b", "label"]].to_csv("t.csv", index=False)
+    data = read("t.csv")
+    assert_array_equal(data.X, X)
+    assert_array_equal(data.ids, values)
+
+
+def test_the_column_numbers_that_pandas_writes_are_no_row(read):
+    pd.DataFrame({0: X[:, 0], 1: X[:, 1], 2: np.arange(60) % 3}).to_csv("t.csv", index=False)
+    assert_array_equal(read("t.csv").X, X)
+
+
+def test_in_python_a_column_is_also_an_integer(read):
+    np.save("t.npy", np.c_[np.arange(60) % 3, X])
+    assert_array_equal(read("t.npy", label=1).X, X)
+
+
 def test_whole_measurements_stay_features(read):
     table = pd.DataFrame({"mass": RANDOM.choice(10**5, 60, replace=False), "store_id": [1, 2] * 30})
     table.join(TABLE).sort_values("mass").to_csv("t.csv", index=False)
@@ -129,6 +154,7 @@ def test_arff_is_read_as_weka_reads_it(read):
     [
         (lambda name: TABLE.to_stata(name), "Stata"),
         (lambda name: TABLE.to_json(name, orient="records", lines=True), "JSON"),
+        (lambda name: TABLE.to_html(name), "web page"),
         (lambda name: TABLE.to_orc(name), "ORC"),
         (lambda name: TABLE.to_csv(name, compression="zip"), "zip archive"),
         (lambda name: Path(name).write_bytes(b"RDX3\nX\n\0\0"), "R's own format"),

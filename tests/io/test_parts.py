@@ -72,6 +72,22 @@ def test_a_part_that_lacks_a_column_is_no_part_with_gaps():
         distml.read_data("parts")
 
 
+@pytest.mark.parametrize(
+    ("kind", "log"),
+    [
+        ("Delta", "_delta_log/0.json"),
+        ("Hudi", ".hoodie/a"),
+        ("Iceberg", "metadata/v1.metadata.json"),
+    ],
+)
+def test_a_folder_that_keeps_old_versions_is_refused(kind, log):
+    Path("table", log).parent.mkdir(parents=True)
+    Path("table", log).touch()
+    TABLE.to_parquet("table/0.parquet")
+    with pytest.raises(ValueError, match=f"{kind} table, which keeps deleted rows"):
+        distml.read_data("table")
+
+
 def test_the_splits_of_a_data_set_are_not_merged():
     Path("data").mkdir()
     for name in ("train-0.parquet", "test-0.parquet", "README.md"):

@@ -125,3 +125,9 @@ def test_dates_that_could_mean_two_days_need_their_format():
         distml.TableEncoder().fit(frame)
     encoder = distml.TableEncoder(standardize=False, date_format="%d/%m/%Y").fit(frame)
     assert np.diff(encoder.transform(frame).ravel()).tolist() == [29]
+
+
+def test_the_bins_of_pandas_cut_are_categories():
+    bins = pd.cut(TABLE["age"], [0, 35, 45, 99])
+    encoded = distml.TableEncoder().fit_transform(bins.to_frame())
+    assert_array_equal(encoded, pd.get_dummies(bins, dummy_na=True))

@@ -1,5 +1,6 @@
 """Tell a file's format by its content, or say what it is if it cannot be read."""
 
+import glob
 import os
 import re
 import zipfile
@@ -51,9 +52,14 @@ _UNREADABLE = {
     rb"%PDF-": "a PDF document",
     rb"RIFF.{4}WAVE|fLaC\0|OggS\0|ID3[\x02-\x04]|NIST_1A": "audio; see `import --format speech`",
     rb"(\xef\xbb\xbf)?\s*(\{\s*\"[^\"]*\"\s*:|\[\s*[{\[])": f"JSON; {_AS_TABLE}",
-    rb"(\xef\xbb\xbf)?\s*<(\?xml|(?i:!doctype|html))": f"XML or a web page; {_AS_TABLE}",
+    rb"(\xef\xbb\xbf)?\s*<(\?xml|(?i:!doctype|html|table[ >]))": f"XML or a web page; {_AS_TABLE}",
     rb"%%MatrixMarket": "a Matrix Market file; save it with scipy.sparse.save_npz",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
+}
+_VERSIONED = {
+    "_delta_log": "a Delta",
+    ".hoodie": "a Hudi",
+    "metadata/*.metadata.json": "an Iceberg",
 }
 _CONTROL = re.compile(rb"[\x02-\x08\x0e-\x19]")  # the others may be delimiters or line ends
 _IMAGE = re.compile(r"(?i)\.(png|jpe?g|p[bgpn]m|bmp|gif|tiff?|webp)$")
@@ -77,8 +83,9 @@ def _folder_format(folder: Location) -> str:
     system, root = file_system(folder)
     if any(system.exists(f"{root}/{name}") for name in ("zarr.json", ".zgroup", ".zarray")):
         return "zarr"
-    if system.exists(f"{root}/_delta_log"):
-        raise ValueError("it is a Delta table, which keeps deleted rows; save it as plain Parquet")
+    for mark, kind in _VERSIONED.items():
+        if system.glob(f"{glob.escape(root)}/{mark}"):
+            raise ValueError(f"it is {kind} table, which keeps deleted rows; save it as Parquet")
     if not is_url(folder) and _has_images(folder):
         return "images"
     if not is_url(folder):  # the first parts may be empty

@@ -112,4 +112,8 @@ def _find_vectors(sample: Sample, rest: list[int], vectors: dict[str, int], layo
     if "y" not in vectors and layout.needs_label:
         vectors["y"] = guess_label(sample, rest)
     if (unused := [i for i in rest if i != vectors.get("y")]) and not layout.features:
-        logger.info("the model does not use %s", listed([names.key(index) for index in unused]))
+        keys = listed([names.key(index) for index in unused])
+        if expected.is_model:
+            logger.info("the model does not use %s", keys)
+        else:
+            logger.warning("leaving out %s: the first file has no such feature", keys)

@@ -35,11 +35,16 @@ def arrow_array(values: Any) -> pa.Array:
             return pa.FixedSizeListArray.from_arrays(arrow_array(values.ravel()), values[0].size)
     try:
         array = pa.array(values, from_pandas=values.dtype.kind == "O")
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
         return pa.array(list(map(str, values)))
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
-    return arrow_array(values.astype(str)) if isinstance(array, pa.ExtensionArray) else array
+    # pandas' periods and intervals, also as the categories that `pandas.cut` makes
+    inner = array.dictionary if isinstance(array, pa.DictionaryArray) else array
+    if isinstance(inner, pa.ExtensionArray):
+        words = arrow_array(values.astype(str))
+        return pc.if_else(array.is_valid(), words, None)
+    return array
 
 
 def frame_rows(frame: Any, layout: Layout) -> Rows:

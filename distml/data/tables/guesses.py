@@ -16,9 +16,16 @@ logger = logging.getLogger(__name__)
 # What pandas, Dask and R's packages call an index that had no name.
 _INDEX = re.compile(r"unnamed:0(\.\d+)?|indexlevel\d+|nulldaskindex|row\.?names?|\.\.\.1|level0")
 _ID = re.compile(r"(?i:(.*[\W_])?id|index|idx|no\.?|nr\.?|row|obs|#)|.*[a-z](Id|ID)")
+# These are keys even where some repeat, as a patient's does with each visit.
+_KEY = re.compile(
+    r"(?i:.*[\W_]id|(.*[\W_])?(account|case|code|customer|patient|record|sample|serial|subject)"
+    r"[\W_]?(id|no\.?|nr\.?|number))|.*[a-z](Id|ID)"
+)
 # These may be measurements too. R calls a nameless column X or V1, and Spark _c0.
 _NUMBERING = re.compile(r"(?i:.*(id|index|no\.?|nr\.?|num|number))|X(\.?1)?|V1|_c0")
 _MANY_CLASSES = 20
+# A key with fewer values than this count, or this share of the rows, may be a category.
+_MANY_KEYS, _KEY_SHARE = 30, 0.1
 
 
 def is_saved_index(sample: Sample, index: int) -> bool:
@@ -40,13 +47,17 @@ def names_rows(sample: Sample, index: int) -> bool:
     is_named = _ID.fullmatch(name) is not None
     if is_named and 2 < len(sample) == len(sample.counts(index)):
         return True
+    is_key = kind == "whole" and _KEY.fullmatch(name)
+    if is_key and len(sample.counts(index)) > max(_MANY_KEYS, _KEY_SHARE * len(sample)):
+        return True
     is_named = _NUMBERING.fullmatch(name) is not None
     # Whole numbers that were stored as floats under a name are measurements.
     is_measured = name and pa.types.is_floating(sample.values(index).type)
     if (is_measured and not is_named) or (values := sample.numbers(index)) is None:
         return False
-    counts_up = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
-    if not (index == 0 or is_named or counts_up):
+    is_run = values[-1] - values[0] == len(values) - 1
+    counts_up = is_run and values[0] in (0, 1)
+    if not (index == 0 or is_named or is_run):
         return False
     is_rising = index == 0 and (is_named or not name) and (np.diff(values) > 0).all()
     return is_counter(values) or bool(is_rising and len(values) >= (6 if counts_up else 12))

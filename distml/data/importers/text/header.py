@@ -129,6 +129,9 @@ def _is_header(first: Row, rest: list[Row], layout: Layout) -> bool:
     if _has_known_name(list(words), layout) or (words and is_series):
         logger.info("line %d is taken as the header, although it has numbers", first.line)
         return True
+    if _numbers_columns(pairs):
+        logger.info("line %d is taken as the header, as it numbers the columns", first.line)
+        return True
     is_lone_word = any(len(column) >= 10 * len(set(column)) for column in words.values())
     lacks_corner = not first.cells[0] and any(rest) and all(row.cells[0] for row in rest)
     is_mixed = not all(map(is_number, above_numbers))
@@ -136,6 +139,13 @@ def _is_header(first: Row, rest: list[Row], layout: Layout) -> bool:
         raise _unclear(first)
     logger.info("line %d is taken as data: the table has no header", first.line)
     return False
+
+
+def _numbers_columns(pairs: list[tuple[str, Any]]) -> bool:
+    """Tell pandas' 0, 1, 2, ... by a column in which every number below is spelled as a float."""
+    if len(pairs) < 3 or [cell for cell, _ in pairs] != list(map(str, range(len(pairs)))):
+        return False
+    return any(all("." in cell and is_number(cell) for cell in column) for _, column in pairs)
 
 
 def _are_row_names(rows: list[Row]) -> bool:
