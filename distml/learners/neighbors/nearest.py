@@ -65,7 +65,7 @@ class Searching(TakesSparse):
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """Return a CSR matrix of shape (n_queries, n_samples_fit_), each row's nearest first.
+        """Return a CSR matrix of shape (n_queries, n_rows), each row's nearest first.
 
         It holds ones, or with `mode="distance"` the distances. A dask array gives a lazy one.
         """

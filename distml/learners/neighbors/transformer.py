@@ -35,7 +35,7 @@ class KNeighborsTransformer(
     metric: str = "euclidean"
 
     def transform(self, X: Any) -> Any:
-        """Return a CSR matrix of shape (n_queries, n_samples_fit_), lazily for a dask array."""
+        """Return a CSR matrix of shape (n_queries, n_rows), lazily for a dask array."""
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
     @property
