@@ -1,32 +1,26 @@
-"""Every classifier with its defaults on the same data: error, and seconds to fit and predict."""
+"""Each learner as `distml train` builds it, on the same data: error, seconds to fit and predict."""
 
 import sys
 from pathlib import Path
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
 from timing import data_folder
 
 import distml
+from distml.app.workflow.steps import joined
+from distml.app.workflow.training import learner_steps
+from distml.catalog import ESTIMATORS
 
 sys.path.append(str(Path(__file__).parents[1] / "pipelines"))
 from corpora import read_table
 from lmnn_extensions import measure
 
 LEARNERS = {
-    "knn": distml.KNeighborsClassifier(),
-    "lmnn": distml.LMNNClassifier(),
-    "lmnn --rule energy": distml.LMNNClassifier(rule="energy"),
-    "mmlmnn": distml.MultiMetricLMNN(),
-    "klmnn": make_pipeline(distml.KernelLMNN(), distml.KNeighborsClassifier()),
-    "oasis": distml.OASIS(),
-    "gmm": distml.GMMClassifier(),
-    "lmgmm": distml.LargeMarginGMM(),
-    "megm": make_pipeline(distml.MEGM(), distml.KNeighborsClassifier()),
-    "svm": distml.OneVsAllSVC(),
-    "gasvm": distml.GASVM(),
-}
+    entry.command: joined(learner_steps(name, {}))
+    for name, entry in ESTIMATORS.items()
+    if entry.command not in (None, "auto", "lmhmm")
+} | {"lmnn --rule energy": distml.LMNNClassifier(rule="energy")}
 
 
 def letters():
