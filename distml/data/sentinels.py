@@ -15,7 +15,7 @@ _FRACTIONS = [
     (10**digits - 1) / 10**places for digits in range(2, 8) for places in range(1, digits)
 ]
 _ENDS = [2**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)]
-_SPELLINGS = np.float32([*_NINES, *_FRACTIONS, *_ENDS, 1e20, 1e30])
+_SPELLINGS = np.array([*_NINES, *_FRACTIONS, *_ENDS, 1e20, 1e30], np.float32)
 
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.01
 # The sample is a few runs of rows, so that little of a compressed file is decoded.

@@ -45,6 +45,23 @@ def test_a_column_of_rounding_behind_the_scaler(name):
     assert error(name, rows, distml.StandardScaler()) <= clean_error(name, True) + 0.02
 
 
+@pytest.mark.parametrize("name", LEARNERS)
+def test_constant_columns(name):
+    rows = np.column_stack([X, np.tile([2024, 1e9], (3 * N, 1))])
+    assert error(name, rows) <= clean_error(name, False) + 0.02
+
+
+def test_constant_columns_change_no_similarity_of_oasis():
+    rows = np.column_stack([X, np.full(3 * N, 2024)])
+    plain, padded = (distml.OASIS().fit(Z[:N], Y[:N]) for Z in (X, rows))
+    np.testing.assert_allclose(padded.most_similar(rows[N:]), plain.most_similar(X[N:]), atol=1e-4)
+    scores = [
+        distml.evaluate_retrieval(model, distml.Dataset(Z[N:], Y[N:])).map_at_r
+        for model, Z in ((plain, X), (padded, rows))
+    ]
+    assert scores[1] == pytest.approx(scores[0], abs=1e-3)
+
+
 def test_a_wild_row_does_not_own_the_step_of_oasis_on_raw_rows():
     rows = X.copy()
     rows[5] = 1e9

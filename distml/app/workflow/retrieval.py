@@ -116,8 +116,10 @@ def space_of(model: Any, rows: Rows) -> Space | None:
     if metric not in (None, *METRICS):
         return None
     if is_search and not hasattr(last, "components_"):
-        as_queries = getattr(last, "_embed_queries", None)
-        return Space(checked_rows(through(before, rows)), metric or "euclidean", as_queries)
+        rows, metric = checked_rows(through(before, rows)), metric or "euclidean"
+        if entry_of(last):
+            return Space(last._embed(rows), metric, last._as_queries)
+        return Space(rows, metric)
     mapped = embed(steps, rows)
     return None if mapped is None else Space(checked_rows(mapped), metric or "euclidean")
 

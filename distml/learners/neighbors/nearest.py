@@ -77,7 +77,11 @@ class Searching(TakesSparse):
         return rows
 
     def _embed_queries(self, queries: Rows) -> Rows:
-        return self._embed(queries)
+        return self._as_queries(self._embed(queries))
+
+    def _as_queries(self, points: Rows) -> Rows:
+        """Map embedded rows further, if a query and a searched row differ."""
+        return points
 
     def _distances(self) -> Callable[[Any], Any]:
         """Return the function that makes the distances that users see of squared ones."""

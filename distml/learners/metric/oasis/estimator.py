@@ -10,12 +10,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
+from distml.core.gaps import column_ranges
 from distml.core.labels import encode_groups, encode_labels
 from distml.core.options import check_count, check_number
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.owned import owned
 from distml.data.rows import Rows
+from distml.data.table import Table
 from distml.data.wild import ordinary_rows
 from distml.learners.metric.oasis.step_size import best_budget
 from distml.learners.metric.oasis.triplets import Triplets
@@ -69,6 +71,8 @@ class OASIS(Voting, BaseEstimator):
     ----------
     matrix_ : ndarray of shape (n_features, n_features)
         W, which need be neither symmetric nor positive semidefinite.
+    offset_ : ndarray of shape (n_features,), or None if it is all 0
+        With `normalize`, the values of the constant columns, which are first taken off each row.
     classes_ : ndarray of shape (n_classes,)
     C_ : float
         The step of the last call.
@@ -88,7 +92,7 @@ class OASIS(Voting, BaseEstimator):
     normalize: bool = True
     random_state: Any = 0
 
-    _stored = Stored("matrix_", "C_", "n_iter_", "history_")
+    _stored = Stored("matrix_", "offset_", "C_", "n_iter_", "history_", earlier={"offset_": None})
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Learn W from the identity. X, of shape (n_rows, n_features), is then what is searched."""
@@ -98,7 +102,7 @@ class OASIS(Voting, BaseEstimator):
                 raise ValueError(
                     f"a triplet needs two rows of one class, but all {len(rows)} differ"
                 )
-            self._start(rows.shape[1])
+            self._start(rows)
             self._learn(rows, self.codes_)
             self.rows_ = owned(rows)
             self._choose_voters(self.rows_, encode_groups(groups, len(rows)))
@@ -108,7 +112,7 @@ class OASIS(Voting, BaseEstimator):
         """Go on learning from triplets within one chunk, which must mix classes. It is not kept."""
         if not hasattr(self, "matrix_"):
             with fitting(self, X) as rows:
-                self._start(rows.shape[1])
+                self._start(rows)
         rows = query_rows(self, X)
         with single_blas_thread():
             self._learn(rows, encode_labels(y, len(rows), any_number=True)[1])
@@ -126,15 +130,16 @@ class OASIS(Voting, BaseEstimator):
     def most_similar(self, X: Any, n_neighbors: int | None = None) -> tuple[Any, Any]:
         """Return similarities, falling, and row indices, each of shape (n_queries, n_neighbors)."""
         distances, indices = self.kneighbors(X, n_neighbors)
-        queries = query_rows(self, X).map(
+        queries = self._embed(query_rows(self, X)).map(
             _image_lengths, self.matrix_, self.normalize, tail=(1,), dtype=float
         )
         return (1 - distances**2 / 2) * self._longest() * deliver(queries, X), indices
 
-    def _start(self, n_columns: int) -> None:
-        advice = "reduce them first with PCA (--pca)"
+    def _start(self, rows: Rows) -> None:
+        n_columns, advice = rows.shape[1], "reduce them first with PCA (--pca)"
         require_memory(f"a similarity over {n_columns:,} columns", advice, driver=24 * n_columns**2)
         self.matrix_, self.n_iter_ = np.eye(n_columns), 0
+        self.offset_ = _constant_part(rows) if self.normalize else None
         self.history_: list[dict[str, Any]] = []
 
     def _learn(self, rows: Rows, codes: np.ndarray) -> None:
@@ -146,9 +151,11 @@ class OASIS(Voting, BaseEstimator):
         count = _TRIPLETS_PER_ROW * len(rows) if self.n_triplets is None else self.n_triplets
         check_count("n_triplets", count)
         seed = check_random_state(self.random_state).randint(2**31)
-        rows = rows.map(
-            _for_learning, self.normalize, tail=rows.shape[1:], dtype=np.float32
-        ).cached()
+        rows = (
+            self._embed(rows)
+            .map(_for_learning, self.normalize, tail=rows.shape[1:], dtype=np.float32)
+            .cached()
+        )
         self.C_: float = self._step_size(rows, codes, count, seed)
         state = run_rounds(
             partial(self._advance, rows, Triplets(codes), seed, self.n_iter_ + count),
@@ -198,8 +205,16 @@ class OASIS(Voting, BaseEstimator):
         """How `a' W` is compared with the rows."""
         return "cosine" if self.normalize else "inner_product"
 
-    def _embed_queries(self, queries: Rows) -> Rows:
-        return queries.map(_directions, self.matrix_, tail=queries.shape[1:], dtype=float)
+    def _embed(self, rows: Rows) -> Rows:
+        if self.offset_ is None:
+            return rows
+        return rows.map(np.subtract, self.offset_, tail=rows.shape[1:], dtype=float, rowwise=True)
+
+    def _mapping(self) -> tuple[Any, ...]:
+        return () if self.offset_ is None else (self.offset_,)
+
+    def _as_queries(self, points: Rows) -> Rows:
+        return points.map(_directions, self.matrix_, tail=points.shape[1:], dtype=float)
 
     def _find(self, rows: Rows, queries: Rows | None, k: int) -> Rows:
         if queries is None:
@@ -212,6 +227,13 @@ class OASIS(Voting, BaseEstimator):
 
     def _longest(self) -> float:
         return 1.0 if self.normalize else longest_row(self._training_rows())
+
+
+def _constant_part(rows: Rows) -> np.ndarray | None:
+    """A constant column, such as a year, would be most of every row's length."""
+    below, above = Table(rows).reduce(column_ranges, combine=np.maximum).astype(float)
+    offset = np.where(above == -below, above, 0)
+    return offset if offset.any() and len(rows) > 1 else None
 
 
 def _chords(longest: float, negated_products: Any) -> Any:
