@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import distml
+from distml.learners.metric.lmnn.solvers import SOLVERS, Proposal
 
 
 def nearest_objective(points, y, groups, n_impostors, C):
@@ -74,6 +75,17 @@ def test_many_overlapping_classes_get_enough_impostors_to_learn_from():
     weights = np.diag(model.get_mahalanobis_matrix())
     assert model.n_impostors_ > 20
     assert weights[:6].min() > 1.5 * weights[6:].max()
+
+
+def test_a_fit_ends_at_its_best_when_every_predicted_gain_is_a_small_loss(monkeypatch):
+    def drift(relaxation, _, carry):
+        return Proposal(1.2 * relaxation.centre, 1, np.inf, carry)
+
+    monkeypatch.setitem(SOLVERS, "lbfgs", drift)
+    model = distml.LMNN(max_iter=50).fit(*oracles.blobs(spread=0.5))
+    objectives = [record["objective"] for record in model.history_]
+    assert (model.stop_reason_, len(objectives)) == ("converged", 7)
+    assert model.objective_ <= min(objectives) < objectives[-1] / 1.05
 
 
 def test_near_copies_in_groups_do_not_hide_the_metric():

@@ -133,7 +133,7 @@ class Sweeper:
         n_targets = self.n_targets if self.targets is None else self.targets.shape[1]
         n_hits = HITS_PER_TARGET * n_targets + n_pairs
         (labels, groups), in_fold = self._labels_and_groups, self.folds is not None
-        share = 1 / (labels.max() + 1) if in_fold else 1.0
+        share = 1 / (labels.max() + 1) if in_fold or by_class else 1.0  # that a query meets
         index = index_for(points.cached(), labels, len(anchors), n_hits, share, groups=groups)
         search = _Search(n_targets, self.n_impostors, margin, reach, by_class, in_fold)
         return index, None if self.targets is None else Lookup(self.targets), rows, search

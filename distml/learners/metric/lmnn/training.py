@@ -180,14 +180,15 @@ class Training:
         return Relaxation(self.space, triples, state.proposal, float(objective)), n_pairs
 
     def _has_stalled(self, state: TrainingState) -> bool:
-        """Pushing the nearest impostors off lets others in, so a solver never ceases to predict
-        some decrease. Then the sweeps, which see what was really gained, end the fit.
+        """Tell whether the last sweeps have gained nothing, if the triples are not fixed.
+
+        Pushing the nearest impostors off lets others in, so a solver may never cease to predict a
+        decrease. After a steep rise, a stronger proximal term gets as long again to mend it.
         """
         objectives = [record["objective"] for record in state.history]
-        if self.sweeper.is_fixed or len(objectives) <= _PATIENCE:
-            return False
-        is_sound = objectives[-1] <= state.best_objective * (1 + self.tol)
-        return is_sound and min(objectives[:-_PATIENCE]) <= state.best_objective * (1 + self.tol)
+        level = state.best_objective * (1 + self.tol)
+        earlier = objectives[: -_PATIENCE if objectives[-1] <= level else -2 * _PATIENCE]
+        return not self.sweeper.is_fixed and min(earlier, default=np.inf) <= level
 
     def _judge(self, state: TrainingState, objective: float) -> TrainingState:
         """Weaken the proximal term at a new low, and strengthen it after a rise."""
@@ -211,7 +212,7 @@ class Training:
         # minimum bounds the true one from below, and what it cannot gain, the whole cannot.
         if proposal.predicted_decrease > tol * relaxation.objective:
             return replace(state, proposal=proposal.parameters)
-        if is_sample or self.is_sampled:
+        if (is_sample or self.is_sampled) and relaxation.objective <= state.best_objective:
             lowest = relaxation.objective - proposal.predicted_decrease
             state = replace(state, best=proposal.parameters, best_objective=lowest)
         return self._finish_stage(state, "converged")
