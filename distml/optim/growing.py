@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from distml.core.holdout import hold_out
+from distml.core.holdout import MAX_HELD_OUT_ROWS, hold_out
 from distml.core.options import check_count
 from distml.core.sampling import stratified_sample
 
@@ -86,10 +86,14 @@ def has_gained(before: np.ndarray, after: np.ndarray) -> bool:
 def _split(
     codes: np.ndarray, groups: np.ndarray | None, random: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Few rows are tested, but from a tenth of the groups: those of one group err together."""
+    most = max(MAX_HELD_OUT_ROWS, len(codes) // 10)
     try:
-        return hold_out(codes, groups, _HELD_OUT_SHARE, random)
+        kept, held_out = hold_out(codes, groups, _HELD_OUT_SHARE, random, most)
     except ValueError:  # every group has a class to itself, so only single rows can be spared
-        return hold_out(codes, None, _HELD_OUT_SHARE, random)
+        kept, held_out = hold_out(codes, None, _HELD_OUT_SHARE, random, most)
+    count = min(len(held_out), MAX_HELD_OUT_ROWS)
+    return kept, np.sort(random.choice(held_out, count, replace=False))
 
 
 def _sample(codes: np.ndarray, size: int, random: np.random.RandomState) -> np.ndarray:

@@ -51,6 +51,12 @@ def test_no_group_is_both_fitted_and_held_out():
     assert not set(groups[np.concatenate(samples)]) & set(groups[held[0]])
 
 
+def test_long_groups_are_tested_by_a_few_rows_from_many():
+    groups = np.arange(400_000) // 10_000
+    held_out = grown(400_000, 90, groups)[1][0]
+    assert (len(held_out), len(set(groups[held_out]))) == (10_000, 4)
+
+
 def test_groups_that_are_the_classes_do_not_stop_a_fit():
     assert len(grown(9000, 90, np.arange(9000) % 3)[0]) == 2
 

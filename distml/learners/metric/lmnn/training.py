@@ -148,10 +148,11 @@ class Training:
         return replace(state, history=(*state.history, record), pairs_each=pairs_each)
 
     def _sample(self, n_folds: int) -> Sweeper:
-        if n_folds > 1 and n_folds not in self._samples:
-            folds = (self.order % n_folds).astype(np.int32)
+        """Return the sweeper of a sample of the pairs. Only the current one is held."""
+        if n_folds not in self._samples:
+            folds = (self.order % n_folds).astype(np.int32) if n_folds > 1 else None
             self._samples = {n_folds: replace(self.sweeper, folds=folds)}
-        return self._samples.get(n_folds, self.sweeper)
+        return self._samples[n_folds]
 
     @cached_property
     def _coordinates(self) -> Rows:
@@ -232,7 +233,7 @@ class Training:
     def _confirm(self, state: TrainingState) -> TrainingState:
         """Score the metric over all pairs, keeping none."""
         components = state.best @ self.space.whitening
-        objective = exact_objective(self.sweeper, components, self.C, self.hinge)
+        objective = exact_objective(self._sample(1), components, self.C, self.hinge)
         objective += self.space.penalty(state.best)
         state = self._record(replace(state, n_folds=1), objective, 0)
         return replace(state, best_objective=objective, stop_reason="converged")
