@@ -283,7 +283,10 @@ def test_shards_of_labels_go_with_shards_of_rows(shards, read):
     with pytest.raises(ValueError, match="2 entries, for the 24 rows of the 12 files"):
         read("x_*.npy", label="y_00.npy")
     with pytest.raises(ValueError, match=r"y_01\.npy does not go with .*x_2\.npy"):
-        read("x_2.npy", "x_1.npy", label="y_0[12].npy")
+        read("x_2.npy", "x_3.npy", label="y_0[12].npy")
+    as_a_shell_lists = sorted(range(12), key=str)
+    data = read(*(f"x_{number}.npy" for number in as_a_shell_lists), label="y_*.npy")
+    assert data.y[::2].tolist() == as_a_shell_lists
     with pytest.raises(ValueError, match="12 files of rows, but 10 to go with them"):
         read("x_*.npy", label="y_0*.npy")
 

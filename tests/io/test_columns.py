@@ -62,6 +62,15 @@ def test_in_python_a_column_is_also_an_integer(read):
     assert_array_equal(read("t.npy", label=1).X, X)
 
 
+@pytest.mark.parametrize(
+    ("labels", "is_told"), [(["p", "q", "?"], True), ([1, 2, "NA"], True), (["EU", "NA"], False)]
+)
+def test_a_label_that_looks_like_a_gap_is_pointed_out(read, caplog, labels, is_told):
+    TABLE.assign(label=np.resize(labels, 60)).to_csv("t.csv", index=False)
+    assert labels[-1] in read("t.csv").y
+    assert (f"{labels[-1]!r} is taken as a class" in caplog.text) == is_told
+
+
 def test_whole_measurements_stay_features(read):
     table = pd.DataFrame({"mass": RANDOM.choice(10**5, 60, replace=False), "store_id": [1, 2] * 30})
     table.join(TABLE).sort_values("mass").to_csv("t.csv", index=False)

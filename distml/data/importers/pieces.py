@@ -174,6 +174,7 @@ def _joined(parts: list[Any], *, is_label: bool) -> np.ndarray:
             values = list(map(int, values))
         elif is_label:
             _warn_of_twins(set(values))
+            _warn_of_gaps(set(values))
     distinct = compact(values, count=sum(map(len, parts)))
     vector = np.empty(sum(map(len, parts)), distinct.dtype)
     row = 0
@@ -181,6 +182,15 @@ def _joined(parts: list[Any], *, is_label: bool) -> np.ndarray:
         vector[row : row + len(part)] = distinct[part.codes]
         row, distinct = row + len(part), distinct[len(part.values) :]
     return vector
+
+
+def _warn_of_gaps(labels: set[str]) -> None:
+    """Among words, NA or None may well be a class."""
+    from distml.data.tables.cells import GAPS  # which loads Arrow's functions
+
+    gaps = labels.intersection(GAPS)
+    if gaps and ("?" in gaps or all(map(_INTEGER.fullmatch, labels - gaps))):
+        logger.warning("%r is taken as a class; remove its rows if they have no label", min(gaps))
 
 
 def _warn_of_twins(labels: set[str]) -> None:

@@ -53,19 +53,23 @@ def shard_vectors(
             f"there are {len(shards)} files of rows, but {len(files)} to go with them: "
             f"{listed([file.name for file in files], 5)}"
         )
-    _require_paired(files, shards)
-    pairs = zip(files, counts, shards, strict=True)
+    pairs = zip(_paired(files, shards), counts, shards, strict=True)
     return [_read(file, count, str(shard), layout) for file, count, shard in pairs]
 
 
-def _require_paired(files: list[Path], shards: list[Location]) -> None:
-    """Shards are often equally long, so only their names show a wrong pairing."""
-    for file, shard, ours, theirs in zip(files, shards, _marks(files), _marks(shards), strict=True):
+def _paired(files: list[Path], shards: list[Location]) -> list[Path]:
+    """Return each shard's file. Shards are often equally long, so only their names can tell."""
+    file_marks, shard_marks = _marks(files), _marks(shards)
+    by_marks = dict(zip(map(tuple, file_marks), files, strict=True))
+    if len(by_marks) == len(files) and sorted(file_marks) == sorted(shard_marks):
+        return [by_marks[tuple(marks)] for marks in shard_marks]  # a shell puts 10 before 2
+    for file, shard, ours, theirs in zip(files, shards, file_marks, shard_marks, strict=True):
         if ours != theirs:
             raise ValueError(
                 f"{file} does not go with {shard}; the files of each kind must differ in the same "
-                "words or numbers, and be in the same order"
+                "words or numbers"
             )
+    return files
 
 
 def _marks(paths: list[Location]) -> list[list[str]]:
