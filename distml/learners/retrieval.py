@@ -75,19 +75,26 @@ def retrieval_scores(
     gallery_codes: np.ndarray,
     own_rows: np.ndarray | None = None,
     *,
+    groups: np.ndarray | None = None,
     metric: str = "cosine",
     ks: Sequence[int] = KS,
 ) -> RetrievalScores:
-    """Score queries against a gallery. If they are among its rows, `own_rows` says which."""
-    sizes = np.bincount(gallery_codes, minlength=codes.max() + 1)
-    n_classmates = sizes[codes] - (own_rows is not None)
+    """Score queries against a gallery.
+
+    If they are among its rows, `own_rows` says which, and none finds a row of its own group.
+    """
+    if own_rows is None:
+        own = np.full(len(codes), -1)
+        n_classmates = np.bincount(gallery_codes, minlength=codes.max() + 1)[codes]
+    else:
+        own = own_rows if groups is None else groups[own_rows]
+        n_classmates = count_classmates(gallery_codes, groups)[own_rows]
     if not n_classmates.any():
         raise ValueError(
-            f"none of the {len(codes):,} queries has another row of its class to find; "
-            "is --label the right column?"
+            f"none of the {len(codes):,} queries has another row of its class to find"
+            + ("; is --label the right column?" if groups is None else " outside its own group")
         )
-    own_rows = np.full(len(codes), -1) if own_rows is None else own_rows
-    lazy = _ranked(queries, codes, own_rows, n_classmates, gallery, gallery_codes, metric)
+    lazy = _ranked(queries, codes, own, n_classmates, gallery, gallery_codes, metric, groups)
     rankings = np.concatenate(list(tracked(lazy.blocks(), "retrieve", len(lazy), len)))
     rankings = rankings[n_classmates > 0]
     ranks = rankings["first_rank"]
@@ -102,6 +109,15 @@ def retrieval_scores(
     )
 
 
+def count_classmates(codes: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Return how many rows of each row's class there are, besides itself and its group."""
+    if groups is None:
+        return np.bincount(codes)[codes] - 1
+    pairs = groups.astype(np.int64) * (codes.max() + 1) + codes
+    _, own, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+    return np.bincount(codes)[codes] - counts[own]
+
+
 def average_precisions(
     queries: Rows, gallery: Rows, codes: np.ndarray, groups: np.ndarray, metric: str
 ) -> np.ndarray:
@@ -109,9 +125,7 @@ def average_precisions(
 
     `queries` and `gallery` are the same rows, as a model maps them for either use.
     """
-    pairs = groups.astype(np.int64) * (codes.max() + 1) + codes
-    _, own, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-    n_classmates = np.bincount(codes)[codes] - counts[own]
+    n_classmates = count_classmates(codes, groups)
     if not n_classmates.any():
         raise ValueError("no held-out row has a classmate in another group to find")
     lazy = _ranked(queries, codes, groups, n_classmates, gallery, codes, metric, groups)
@@ -182,18 +196,24 @@ def _first_ranks(
     """Find each query's nearest classmate, and count the rows of other classes before it."""
     nearest = searcher.nearest(points, 1, codes, own_rows)[:, 0]
     radii, ranks = nearest["squared_distance"].copy(), np.ones(len(points), np.int64)
-    for queries, rows, distances in searcher.within(points, radii, codes, same_label=False):
+    for queries, rows, distances in searcher.within(points, radii, codes, own_rows):
         is_before = (distances < radii[queries]) | (rows < nearest["row"][queries])
         ranks += np.bincount(queries[is_before], minlength=len(points))
     return ranks
 
 
 def nearest_others(
-    queries: Rows, gallery: Rows, own_rows: np.ndarray, k: int, metric: str
+    queries: Rows,
+    gallery: Rows,
+    own_rows: np.ndarray,
+    groups: np.ndarray | None,
+    k: int,
+    metric: str,
 ) -> np.ndarray:
-    """Return the k nearest rows of some of a gallery's own rows."""
-    index = index_for(gallery, None, len(queries), HITS_PER_NEIGHBOR * k, metric=metric)
-    return index.map(Table(queries, own_rows), _nearest, k, tail=(k,), dtype=np.int64).to_numpy()
+    """Return the k nearest rows of some of a gallery's own rows, outside their groups."""
+    n_hits, own = HITS_PER_NEIGHBOR * k, own_rows if groups is None else groups[own_rows]
+    index = index_for(gallery, None, len(queries), n_hits, groups=groups, metric=metric)
+    return index.map(Table(queries, own), _nearest, k, tail=(k,), dtype=np.int64).to_numpy()
 
 
 def _nearest(points: np.ndarray, own_rows: np.ndarray, searcher: Searcher, k: int) -> np.ndarray:

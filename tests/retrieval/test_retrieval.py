@@ -30,11 +30,14 @@ DISTANCES = {
 }
 
 
-def by_loop(distances, labels, gallery_labels=None):
-    scores = []
+def by_loop(distances, labels, gallery_labels=None, groups=None):
+    scores, groups = [], np.arange(len(labels)) if groups is None else groups
     for query, label in enumerate(labels):
         order = np.argsort(distances[query], kind="stable")
-        ranked = labels[order[order != query]] if gallery_labels is None else gallery_labels[order]
+        if gallery_labels is None:
+            ranked = labels[order[groups[order] != groups[query]]]
+        else:
+            ranked = gallery_labels[order]
         ranks = [rank for rank, other in enumerate(ranked, 1) if other == label]
         if R := len(ranks):
             precisions = [count / rank for count, rank in enumerate(ranks, 1) if rank <= R]
@@ -59,6 +62,19 @@ def test_each_metric_among_the_rows_and_in_a_gallery(metric, monkeypatch):
         against = evaluate_retrieval(None, Dataset(X[::2], Y[::2]), gallery, metric=metric)
     assert figures(among) == by_loop(DISTANCES[metric](X, X), Y)
     assert figures(against) == by_loop(DISTANCES[metric](X[::2], X[1::2]), Y[::2], Y[1::2])
+
+
+@pytest.mark.parametrize("n_columns", [2, 12])
+def test_a_row_does_not_find_its_own_group_or_sequence(n_columns, tmp_path):
+    groups = np.arange(200) // 5
+    rows = (X + 3 * X[::5][groups])[:, :n_columns]
+    expected = by_loop(DISTANCES["euclidean"](rows, rows), Y, groups=groups)
+    model = distml.NearestNeighbors().fit(rows)
+    for data in (Dataset(rows, Y, groups), Dataset(rows, Y, lengths=np.full(40, 5))):
+        assert figures(scores := evaluate_retrieval(model, data)) == expected
+    assert distml.write_report(tmp_path / "page.html", model, data)["map_at_r"] == scores.map_at_r
+    with pytest.raises(ValueError, match="outside its own group"):
+        evaluate_retrieval(model, Dataset(rows, Y, groups=Y))
 
 
 @given(st.integers(0, 1000), st.integers(3, 90), st.sampled_from([2, 12]))

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
-from distml.app.workflow.retrieval import Space, space_of, titled
+from distml.app.workflow.retrieval import Space, near_copies, space_of, titled
 from distml.app.workflow.steps import is_preparation, steps_of, through
 from distml.catalog import entry_of
 from distml.core.labels import classes_and_codes
@@ -15,7 +15,7 @@ from distml.core.names import as_text
 from distml.data.dataset import Dataset
 from distml.data.inputs import checked_rows
 from distml.data.rows import Rows
-from distml.learners.retrieval import nearest_others, retrieval_scores
+from distml.learners.retrieval import count_classmates, nearest_others, retrieval_scores
 
 # A query costs as much as it has classmates, so large classes get fewer queries.
 _MOST_QUERIES, _FEWEST_QUERIES, _MOST_NEIGHBORS = 5000, 200, 5_000_000
@@ -33,7 +33,8 @@ class Shown(NamedTuple):
 def retrieval_section(model: Any, data: Dataset) -> dict[str, Any] | None:
     """Search for some rows among the others, unless there is no distance or no classmate."""
     classes, codes = classes_and_codes(data.y, len(data.X))
-    n_classmates = np.bincount(codes)[codes] - 1
+    groups = near_copies(data)
+    n_classmates = count_classmates(codes, groups)
     if not n_classmates.any() or (learned := space_of(model, data.X)) is None:
         return None
     spaces = [learned.cached(), Space(_numbers(model, data.X), "cosine").cached()]
@@ -41,14 +42,13 @@ def retrieval_section(model: Any, data: Dataset) -> dict[str, Any] | None:
     count = np.clip(_MOST_NEIGHBORS / n_classmates[eligible].mean(), _FEWEST_QUERIES, _MOST_QUERIES)
     drawn = np.random.default_rng(0).permutation(eligible)[: int(count)]
     queries, shown = np.sort(drawn), np.sort(drawn[:_SHOWN_QUERIES])
-    k, scores, neighbors = min(_SHOWN_NEIGHBORS, len(codes) - 1), [], []
+    n_others = len(codes) - (1 if groups is None else int(np.bincount(groups).max()))
+    k, scores, neighbors = min(_SHOWN_NEIGHBORS, n_others), [], []
     for space in spaces:
-        searched = space.gallery, codes, queries
-        scores.append(
-            retrieval_scores(space.queries(queries), codes[queries], *searched, metric=space.metric)
-        )
+        searched = space.queries(queries), codes[queries], space.gallery, codes, queries
+        scores.append(retrieval_scores(*searched, groups=groups, metric=space.metric))
         neighbors.append(
-            nearest_others(space.queries(shown), space.gallery, shown, k, space.metric)
+            nearest_others(space.queries(shown), space.gallery, shown, groups, k, space.metric)
         )
 
     def describe(rows: np.ndarray, query: int) -> list[Shown]:
@@ -64,6 +64,7 @@ def retrieval_section(model: Any, data: Dataset) -> dict[str, Any] | None:
             (title, share, titled(scores[1])[title]) for title, share in titled(scores[0]).items()
         ],
         "n_rows": len(codes),
+        "has_groups": groups is not None,
         "is_sample": len(queries) < len(eligible),
         "examples": [
             (describe(np.array([query]), query)[0], describe(ours, query), describe(plain, query))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distml.app.workflow.evaluation import respelled
+from distml.app.workflow.parts import inseparable
 from distml.app.workflow.steps import embed, matched, steps_of, through
 from distml.catalog import entry_of
 from distml.core.labels import classes_and_codes
@@ -59,7 +60,8 @@ def evaluate_retrieval(
     data : Dataset
         The queries, with their labels.
     gallery : Dataset, optional
-        The labelled rows to search. By default each row of `data` is searched among the others.
+        The labelled rows to search. By default each row of `data` is searched among the others,
+        but for those of its own group or sequence.
     metric : {"euclidean", "cosine", "inner_product"}, optional
         How mapped rows are compared. By default as the model does, and by cosine if there is none.
     ks : sequence of int
@@ -84,8 +86,9 @@ def evaluate_retrieval(
         others = _rows(model, gallery) if model is not None else _aligned(gallery, data, rows)
         gallery_codes = _codes_among(classes, gallery.y, len(others))
         searched = required_space(model, others).cached().gallery, gallery_codes, None
+    groups = near_copies(data) if gallery is None else None
     scores = retrieval_scores(
-        space.queries(), codes, *searched, metric=metric or space.metric, ks=ks
+        space.queries(), codes, *searched, groups=groups, metric=metric or space.metric, ks=ks
     )
     rows.verify()
     if n_lone := len(rows) - scores.n_queries:
@@ -93,6 +96,11 @@ def evaluate_retrieval(
             "%s queries have no row of their class to find, and are left out", f"{n_lone:,}"
         )
     return scores
+
+
+def near_copies(data: Dataset) -> np.ndarray | None:
+    """Number the sets of rows that must not find each other, if the data names any."""
+    return None if data.groups is None and data.lengths is None else inseparable(data)
 
 
 def titled(scores: RetrievalScores) -> dict[str, float]:
