@@ -117,6 +117,11 @@ def test_near_copies_do_not_retrieve_each_other():
     assert AutoClassifier("knn", scoring="map_at_r").fit(rows, y, groups).results_[0]["score"] < 0.1
 
 
+def test_groups_that_are_the_classes_are_refused():
+    with pytest.raises(ValueError, match="each class is a single row, group or sequence"):
+        AutoClassifier("knn").fit(X, Y, groups=Y)
+
+
 def test_the_hopeless_drop_out_on_a_sample_and_a_failure_is_listed():
     Recorded.fitted_rows.clear()
     broken = distml.KNeighborsClassifier(10**6)

@@ -22,6 +22,7 @@ from distml.app.workflow.parts import inseparable, merged
 from distml.app.workflow.training import Preparation
 from distml.core.names import listed
 from distml.data.dataset import Dataset
+from distml.learners.retrieval import count_classmates
 from distml.optim.checkpoint import Checkpoint
 
 logger = logging.getLogger("distml.progress")
@@ -49,6 +50,11 @@ def bench_for(
     share = min(1 / n_folds, MOST_SCORED_ROWS / len(codes))
     is_by_class = score.is_retrieval and share * np.median(np.bincount(codes)[codes]) < 3
     is_by_class = is_by_class and (classes := merged(units, codes)).max() >= 2 * n_folds
+    if not count_classmates(codes, units).any():
+        raise ValueError(
+            "each class is a single row, group or sequence, so a held-out row has no classmate "
+            "to be found by; are --label and --groups the right columns?"
+        )
     folds = Folds(codes, classes if is_by_class else units, n_folds, seed)
     held_out = [folds.held_out(f, whole_units=is_by_class) for f in range(folds.n_scored)]
     return Bench(data, units, folds, held_out, preparation, score)
