@@ -186,6 +186,20 @@ def test_rows_are_added_under_a_fitted_metric():
     assert np.bincount(model.groups_).tolist() == [2] * 50 + [1] * 100
 
 
+def test_the_size_of_a_vote_follows_the_rows_that_are_added():
+    y = np.arange(300) % 2
+    X = np.random.default_rng(0).normal(size=(300, 3)) + 0.6 * y[:, None]
+    model = distml.KNeighborsClassifier("auto").partial_fit(X[:2], y[:2]).partial_fit(X[2:], y[2:])
+    assert model.n_neighbors_ == distml.KNeighborsClassifier("auto").fit(X, y).n_neighbors_ > 3
+
+
+def test_energies_are_calibrated_though_each_class_is_one_group():
+    y = np.arange(150) % 3
+    X = np.random.default_rng(0).normal(size=(150, 3)) + 6 * np.eye(3)[y]
+    model = distml.LMNNClassifier(rule="energy").fit(X[:90], y[:90], groups=y[:90])
+    assert model.predict_proba(X[90:])[np.arange(60), y[90:]].mean() > 0.9
+
+
 def test_matched_pairs_can_be_labels():
     random = np.random.default_rng(0)
     products, ids = random.normal(size=(10_500, 8)), np.arange(10_500)

@@ -75,6 +75,10 @@ class Voting(Searching, Classifier):
             added = self.groups_.max() + 1 + np.arange(len(codes), dtype=np.int32)
             self.groups_ = np.concatenate([self.groups_, added])
         self._after_adding()
+        # The best size changes slowly with the rows, so it is chosen again only as they double.
+        has_doubled = len(rows).bit_length() > (len(rows) - len(codes)).bit_length()
+        if self.n_neighbors == "auto" and has_doubled:
+            self._choose_voters(self._training_rows(), self.groups_)
         return self
 
     def _usual_count(self) -> int:

@@ -19,7 +19,7 @@ from distml.learners.metric.lmnn.energy import (
     least_energy,
 )
 from distml.learners.metric.lmnn.estimator import LMNN
-from distml.learners.metric.lmnn.targets import Labelled
+from distml.learners.metric.lmnn.targets import Labelled, groups_for_targets
 from distml.learners.neighbors.classifier import Voting
 from distml.learners.neighbors.margins import HITS_PER_TARGET
 from distml.learners.preprocessing.linear import central_row, project
@@ -85,7 +85,8 @@ class LMNNClassifier(Voting, LMNN):
 
     def _sharpness(self, rows: Rows, terms: Energy) -> float:
         """Calibrate on some training rows, each scored without its own group."""
-        probes, found = self._search_probes(rows, self.groups_, SCORING_ROWS)
+        groups = groups_for_targets(self.codes_, self.groups_, 1)  # or its class could not be found
+        probes, found = self._search_probes(rows, groups, SCORING_ROWS)
         return fit_sharpness(energy_scores(found, terms), self.codes_[probes])
 
     def _check_options(self) -> None:
