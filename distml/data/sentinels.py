@@ -1,6 +1,6 @@
 """Numbers such as -9999 that many rows hold in the place of a gap.
 
-They may fill most of a column, so their rows cannot be set aside as those with a wild value are.
+They may fill most of a column, so they are told by their spelling as well as their distance.
 """
 
 import numpy as np

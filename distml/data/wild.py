@@ -25,6 +25,7 @@ from distml.core.gaps import (
 )
 from distml.core.weights import checked_weights
 from distml.data.rows import Rows
+from distml.data.sentinels import find_sentinels
 from distml.data.sparse import columns_of, telling_columns
 from distml.data.table import Table
 
@@ -163,7 +164,39 @@ def find_wild_values(rows: Rows, codes: np.ndarray) -> WildValues:
 
 
 def _wild_values(rows: Rows, codes: np.ndarray) -> WildValues:
-    medians, gaps, spread = _column_gaps(rows)
+    picked = np.random.default_rng(0).choice(len(rows), min(len(rows), _SAMPLE_ROWS), replace=False)
+    sample = np.sort(rows.take(picked).T).astype(np.float64)
+    found = _beyond_gaps(rows, codes, sample)
+    for column, sentinels in find_sentinels(sample.T).items():
+        found = _with_sentinels(found, rows, codes, column, sample[column], sentinels)
+    return found
+
+
+def _with_sentinels(
+    found: WildValues,
+    rows: Rows,
+    codes: np.ndarray,
+    column: int,
+    sample: np.ndarray,
+    sentinels: list[float],
+) -> WildValues:
+    """Add a column's sentinels, which may be too many for a gap, unless a class mostly has them."""
+    median = np.median(sample[~np.isin(sample.astype(np.float32), sentinels)])
+    limit = np.abs(np.array(sentinels) - median).min() / 2
+    if (found.fences.limits[found.fences.columns == column] <= 2 * limit).any():
+        return found
+    values = rows.take_columns([column]).to_numpy()[:, 0]
+    indices = np.flatnonzero(np.abs(values - median) > limit)
+    if _far_classes(codes[indices], np.bincount(codes), is_cluster=False).any():
+        return found
+    others = found.fences.columns != column
+    parts = zip(found.fences, (column, median, limit), strict=True)
+    fences = Fences(*(np.append(part[others], new) for part, new in parts))
+    return WildValues(np.union1d(found.rows, indices), fences)
+
+
+def _beyond_gaps(rows: Rows, codes: np.ndarray, sample: np.ndarray) -> WildValues:
+    medians, gaps, spread = _column_gaps(rows, sample)
     if not gaps:
         return WildValues()
     columns = np.array(list(gaps))
@@ -184,11 +217,12 @@ def _wild_values(rows: Rows, codes: np.ndarray) -> WildValues:
     return WildValues(np.flatnonzero(is_wild), fences)
 
 
-def _column_gaps(rows: Rows) -> tuple[np.ndarray, dict[int, list[Gap]], float]:
-    """Return the medians, the gaps of the columns that have any, and a typical column's reach."""
-    picked = np.random.default_rng(0).choice(len(rows), min(len(rows), _SAMPLE_ROWS), replace=False)
-    sample = np.sort(rows.take(picked).T).astype(np.float64)
-    lows, medians, highs = (sample[:, len(picked) * sixths // 6] for sixths in (1, 3, 5))
+def _column_gaps(rows: Rows, sample: np.ndarray) -> tuple[np.ndarray, dict[int, list[Gap]], float]:
+    """Return the medians, the gaps of the columns that have any, and a typical column's reach.
+
+    `sample` has some sorted values for each column.
+    """
+    lows, medians, highs = (sample[:, sample.shape[1] * sixths // 6] for sixths in (1, 3, 5))
     leaf_rows = max(N_BINS, _LEAF_VALUES // rows.shape[1])
     below, above = Table(rows).reduce(column_ranges, leaf_rows=leaf_rows, combine=np.maximum)
     extents = np.maximum(medians + below, above - medians)

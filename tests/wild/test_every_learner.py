@@ -51,6 +51,13 @@ def test_constant_columns(name):
     assert error(name, rows) <= clean_error(name, False) + 0.02
 
 
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_sentinel_in_a_fifth_of_a_column(name):
+    rows = X.copy()
+    rows[:N:5, 0] = -9999
+    assert error(name, rows) <= clean_error(name, False) + 0.03
+
+
 def test_constant_columns_change_no_similarity_of_oasis():
     rows = np.column_stack([X, np.full(3 * N, 2024)])
     plain, padded = (distml.OASIS().fit(Z[:N], Y[:N]) for Z in (X, rows))
