@@ -31,6 +31,10 @@ def add_learner_flags(parser: argparse.ArgumentParser, group: Any, name: str) ->
                 _add_flag(group, flag, option, default, descriptions.get(option, ""))
 
 
+def takes_weights(name: str) -> bool:
+    return "sample_weight" in inspect.signature(resolve(name).fit).parameters
+
+
 def build_learner(arguments: argparse.Namespace) -> list[Any]:
     """Return the estimators that the flags describe, in the order that they are fitted."""
     given = {

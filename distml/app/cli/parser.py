@@ -60,7 +60,7 @@ def _train(parser: Parser) -> None:
 
 
 def _train_learner(name: str, parser: Parser) -> None:
-    from distml.app.cli.learners import add_learner_flags
+    from distml.app.cli.learners import add_learner_flags, takes_weights
 
     add = parser.add_argument
     add("data", nargs="+", metavar="DATA", help="labelled rows, in one file or several")
@@ -68,6 +68,9 @@ def _train_learner(name: str, parser: Parser) -> None:
     _add_fitting_flags(parser, name)
     text = "keep this share of the rows, such as 0.2, out of training, and score the model on them"
     add("--holdout", type=_share, metavar="SHARE", help=text)
+    if takes_weights(name):
+        text = "the column, dataset or file of the rows' weights, where 2 is a row given twice"
+        add("--weights", metavar="NAME", help=text)
     add("--no-baseline", action="store_true", help="do not also fit the report's baseline")
     group = parser.add_argument_group("the learner")
     _finish(parser, "train:train", learner=name)

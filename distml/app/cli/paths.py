@@ -27,7 +27,7 @@ def data_title(arguments: Namespace) -> str:
 
 def check_paths(arguments: Namespace, *more_data: str) -> None:
     """Raise before any work is done at a missing input, an idle option or an unwritable output."""
-    others = [getattr(arguments, name, None) for name in ("model", "baseline", "label")]
+    others = [getattr(arguments, name, None) for name in ("model", "baseline", "label", "weights")]
     data = locate([*arguments.data, *more_data])
     check_options(data, layout_of(arguments))
     inputs = [*data, *filter(None, others)]

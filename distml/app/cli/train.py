@@ -6,17 +6,19 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from distml.app.cli.compare import table_lines
 from distml.app.cli.evaluate import error_lines
-from distml.app.cli.inputs import labelled_data, reading_notes
+from distml.app.cli.inputs import reading_notes
 from distml.app.cli.learners import build_learner, preparation_of
 from distml.app.cli.messages import Result
 from distml.app.cli.paths import check_paths, data_title, layout_of, require_hdf5_name
 from distml.app.cli.runtime import running
+from distml.app.cli.weights import weighted_data
 from distml.app.comparison.estimator import AutoClassifier
 from distml.app.comparison.table import comparison_of
 from distml.app.model_files import save
@@ -40,19 +42,22 @@ def train(arguments: Namespace) -> Result:
     check_paths(arguments)
     require_hdf5_name(arguments.output)
     layout, learner = layout_of(arguments), build_learner(arguments)
-    with running(arguments), labelled_data(arguments.data, layout) as whole:
+    with running(arguments), weighted_data(arguments, layout) as (whole, layout, weights):
         preparation, whole = preparation_of(arguments).suited_to(whole)
         table, numbers, held_out = _split(whole, arguments)
+        if weights is not None and numbers is not None:
+            weights = weights[numbers]
+        options = {} if weights is None else {"sample_weight": weights}
         if isinstance(learner[0], AutoClassifier):
             model = learner[0]._fit(preparation, table, started)
             before, learner, data = _winner(model, table)
         else:
             with numbered_rows(numbers):
-                before, data = _fit(learner, preparation, table)
+                before, data = _fit(learner, preparation, table, **options)
             model = joined(with_names([*before, *learner], table))
         baseline = None
         if not arguments.no_baseline and (plain := baseline_to_fit(learner)):
-            baseline = _baseline(before, plain, data, table, _deadline(model, started))
+            baseline = _baseline(before, plain, data, table, _deadline(model, started), **options)
         facts = _facts(arguments, data, table, learner) | {"seconds": _since(started)}
         if held_out is not None:
             facts["holdout"] = _scores(model, held_out)
@@ -64,14 +69,16 @@ def train(arguments: Namespace) -> Result:
     return Result(facts | {"model": arguments.output}, list(_lines(facts, arguments.output)))
 
 
-def _fit(learner: list[Any], preparation: Preparation, table: Dataset) -> tuple[list[Any], Dataset]:
+def _fit(
+    learner: list[Any], preparation: Preparation, table: Dataset, **options: Any
+) -> tuple[list[Any], Dataset]:
     """Return the steps before a learner, and the data that it was fitted on."""
     if isinstance(k := getattr(learner[-1], "n_neighbors", 0), int) and k > len(table.X):
         raise ValueError(f"-k is {k}, but there are only {len(table.X)} rows")
     before, data = preparation.fit(table)
     announce_duration(learner, data)
     with named_columns(names_after(before, table)):
-        fit_steps(learner, data.X, data)
+        fit_steps(learner, data.X, data, **options)
     return before, data
 
 
@@ -90,11 +97,16 @@ def _deadline(model: Any, started: float) -> float:
 
 
 def _baseline(
-    before: list[Any], plain: list[Any], data: Dataset, table: Dataset, deadline: float
+    before: list[Any],
+    plain: list[Any],
+    data: Dataset,
+    table: Dataset,
+    deadline: float,
+    **options: Any,
 ) -> Any:
     try:
         with finishing_by(deadline):
-            fit_steps(plain, data.X, data)
+            fit_steps(plain, data.X, data, **options)
     except OutOfTime:
         logger.info("the time limit leaves no room to fit the report's baseline")
         return None
@@ -141,6 +153,8 @@ def _facts(
         "classes": len(learner[-1].classes_),
         "data": data_title(arguments),
     }
+    if weights := getattr(arguments, "weights", None):
+        facts["weights"] = Path(weights).name
     for name in ("objective", "n_iter", "stop_reason"):
         if np.isscalar(value := getattr(learner[0], f"{name}_", None)):
             facts[name] = np.asarray(value).item()

@@ -74,14 +74,16 @@ def _as_table(data: Dataset) -> Any:
     return data.described(foreign.unchecked_rows(data.X))
 
 
-def call(method: Callable[..., Any], rows: Rows, data: Dataset, *arguments: Any) -> Any:
+def call(
+    method: Callable[..., Any], rows: Rows, data: Dataset, *arguments: Any, **options: Any
+) -> Any:
     """Call a method on rows, with the `groups` and `lengths` of the data if it takes them."""
     if data.lengths is None and "lengths" in inspect.signature(method).parameters:
         logger.warning(
             "the data has no `lengths`, so all rows are one sequence; in a table, --sequences "
             "names the column that tells them apart"
         )
-    return method(rows, *arguments, **taken_by(method, data))
+    return method(rows, *arguments, **taken_by(method, data), **options)
 
 
 def taken_by(method: Callable[..., Any], data: Dataset) -> dict[str, np.ndarray]:
@@ -90,12 +92,12 @@ def taken_by(method: Callable[..., Any], data: Dataset) -> dict[str, np.ndarray]
     return {name: getattr(data, name) for name in names if getattr(data, name) is not None}
 
 
-def fit_steps(steps: Sequence[Any], rows: Rows, data: Dataset) -> None:
-    """Fit each step on the output of the one before."""
+def fit_steps(steps: Sequence[Any], rows: Rows, data: Dataset, **options: Any) -> None:
+    """Fit each step on the output of the one before. The last one's `fit` gets the options."""
     for step in steps[:-1]:
         call(step.fit, _input_of(step, rows), data, data.y)
         rows = through([step], rows)
-    call(steps[-1].fit, _input_of(steps[-1], rows), data, data.y)
+    call(steps[-1].fit, _input_of(steps[-1], rows), data, data.y, **options)
 
 
 def through(steps: Sequence[Any], rows: Rows) -> Rows:
