@@ -1,6 +1,6 @@
 """LMNN's extensions beside the errors of Weinberger and Saul (JMLR 10, 2009, table 1).
 
-As there, each method has all the impostors, and targets that stay fixed while it is solved.
+The methods have our defaults. With --paper they have, as there, all the impostors and fixed targets.
 """
 
 import argparse
@@ -14,10 +14,10 @@ from sklearn.model_selection import StratifiedShuffleSplit
 import distml
 
 METHODS = {
-    "LMNN": distml.LMNNClassifier(3, n_impostors=None),
-    "energy rule": distml.LMNNClassifier(3, n_impostors=None, rule="energy"),
+    "LMNN": distml.LMNNClassifier(3),
+    "energy rule": distml.LMNNClassifier(rule="energy"),
     "multi-pass": distml.LMNNClassifier(3, n_target_updates=5),
-    "multiple metrics": distml.MultiMetricLMNN(n_impostors=None, class_rank=None),
+    "multiple metrics": distml.MultiMetricLMNN(),
 }
 PUBLISHED = {
     "mnist": (1.72, 1.37, 1.69, 1.18),
@@ -56,10 +56,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=PUBLISHED)
     parser.add_argument("path", type=Path, help="the folder, or for letters the CSV file")
+    parser.add_argument("--paper", action="store_true", help="learn from the paper's triples")
     arguments = parser.parse_args()
     tables = list(splits(arguments.name, arguments.path))
     print(f"{'':<18}{'error, %':>9}{'published':>11}{'fit, s':>9}{'predict, s':>12}")
     for (name, model), published in zip(METHODS.items(), PUBLISHED[arguments.name], strict=True):
+        model.set_params(n_impostors=None if arguments.paper else "auto")
         measure(model, *(part[:: len(part) // 500] for part in tables[0]))  # loads the kernels
         error, fit, predict = np.mean([measure(model, *table) for table in tables], axis=0)
         print(f"{name:<18}{error:>9.2f}{published:>11.2f}{fit:>9.2f}{predict:>12.2f}", flush=True)
