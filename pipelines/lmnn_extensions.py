@@ -1,6 +1,6 @@
 """LMNN's extensions beside the errors of Weinberger and Saul (JMLR 10, 2009, table 1).
 
-The methods have our defaults. With --paper they have, as there, all the impostors and fixed targets.
+The methods have our defaults. With --paper they keep all the impostors, and fixed targets.
 """
 
 import argparse
