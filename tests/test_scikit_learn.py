@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
@@ -23,12 +24,17 @@ FOLDS = StratifiedKFold(2)
 
 PREDICTING = [name for name in ESTIMATORS if name != "NearestNeighbors"]
 TRANSFORMING = [name for name in ESTIMATORS if hasattr(resolve(name), "transform")]
+TRANSFORMING.remove("KNeighborsTransformer")  # a sparse graph is no frame, as in scikit-learn
 
 
 def classifier(name):
     steps = [("step", resolve(name)())]
     vote = [] if hasattr(steps[0][1], "predict") else [("vote", distml.KNeighborsClassifier())]
     return Pipeline(steps + vote)
+
+
+def dense(result):
+    return result.toarray() if issparse(result) else result
 
 
 def scores_by_hand(model):
@@ -57,7 +63,11 @@ def test_a_fitted_model_survives_pickle_and_a_model_file(name, tmp_path):
     method = next(m for m in ("predict", "transform", "kneighbors") if hasattr(model, m))
     distml.save(model, tmp_path / "model.h5")
     for copy in (pickle.loads(pickle.dumps(model)), distml.load(tmp_path / "model.h5")):
-        assert_array_equal(getattr(copy, method)(X), getattr(model, method)(X))
+        expected = dense(getattr(model, method)(X))
+        assert_array_equal(dense(getattr(copy, method)(X)), expected)
+        if name == "TableEncoder":  # it matches columns by name
+            assert_array_equal(copy.transform(X.iloc[:, ::-1]), expected)
+            continue
         with pytest.raises(ValueError, match="same order"):
             getattr(copy, method)(X.iloc[:, ::-1])
 

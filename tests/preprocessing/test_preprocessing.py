@@ -11,7 +11,6 @@ from sklearn import decomposition, preprocessing
 import distml
 from distml.data.rows import Rows
 from distml.learners.preprocessing.moments import class_moments
-from distml.runtime import partitions
 from distml.runtime.products import products
 
 
@@ -106,7 +105,8 @@ def test_axes_of_wide_rows_are_orthonormal_and_lose_nothing(name):
 )
 def test_products_in_parts_are_the_whole_product(shapes, monkeypatch):
     left, right = map(np.random.default_rng(0).random, shapes)
-    monkeypatch.setattr(partitions, "TASK_FLOPS", 10)
+    monkeypatch.setattr("distml.runtime.products._LEAF_FLOPS", 10)
+    monkeypatch.setattr("distml.runtime.products._FEWEST_ROWS", 2)
     assert_allclose(products(left, right), left @ right)
     assert_allclose(products(left, right, right.mT), left @ right @ right.mT)
 

@@ -28,7 +28,8 @@ def one_column_a_class(n_rows, seed=0):
 @pytest.mark.parametrize("learner", [MEGM(alpha=0), LMNN(n_components=2)])
 def test_fixed_options_give_the_papers_first_algorithm(learner):
     model = GASVM(learner, **FIXED).fit(IRIS, SPECIES)
-    A = learner.fit(IRIS * (1 / IRIS.std(axis=0)), SPECIES).components_ / IRIS.std(axis=0)
+    factors = 1 / distml.StandardScaler().fit(IRIS).scale_  # a loose fit magnifies a last bit
+    A = learner.fit(IRIS * factors, SPECIES).components_ * factors
     assert_allclose(model.get_mahalanobis_matrix(), A.T @ A, rtol=0.05)
     points = IRIS @ model.components_.T
     peer = OneVsRestClassifier(SVC(C=10, gamma=1)).fit(points, SPECIES)
