@@ -7,7 +7,7 @@ import numpy as np
 
 from distml.core.limits import check_shape
 from distml.data.rows import Rows
-from distml.data.sources import InMemory, Stacked
+from distml.data.sources import Stacked
 from distml.runtime.jobs import on_threads
 from distml.runtime.partitions import even_edges
 from distml.runtime.settings import fits
@@ -21,8 +21,10 @@ def owned(rows: Rows, cached: Rows | None = None) -> Rows:
     `cached` is the same rows, if they have been read already.
     """
     if fits(rows.nbytes):
-        array = (rows if cached is None else cached).to_numpy()
-        return Rows.from_array(_copy(array) if isinstance(rows.source, InMemory) else array)
+        # Reading a plain file again is quicker than fetching it from the workers.
+        is_nearer = cached is not None and (cached.is_in_memory or not rows.in_place)
+        array = (cached if cached and is_nearer else rows).to_numpy()
+        return Rows.from_array(_copy(array) if rows.is_in_memory else array)
     if cached is None:
         rows.map(_nothing, tail=(0,), dtype=rows.dtype).to_numpy()  # reading checks them
     return rows

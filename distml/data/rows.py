@@ -106,6 +106,11 @@ class Rows(Deferred):
         return math.prod(self.shape) * self.dtype.itemsize
 
     @property
+    def is_in_memory(self) -> bool:
+        """Whether this process has the rows as one array."""
+        return isinstance(self.source, InMemory)
+
+    @property
     def spans(self) -> list[Span]:
         """The partitions."""
         return even_spans(len(self), partition_count(self.shape))

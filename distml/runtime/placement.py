@@ -30,8 +30,8 @@ from distml.runtime.settings import (
     thread_count,
 )
 
-# The cluster is what the user asked for, so it gets a pass even if it is this much slower.
-_CLUSTER_ALLOWANCE = 1.1
+# The cluster is what the user asked for, so it gets a long pass even if it is a little slower.
+_CLUSTER_ALLOWANCE, _LONG_PASS_SECONDS = 1.1, 2.0
 
 # The most that the driver takes over from the workers, so that its memory has a bound.
 _MOST_FETCHED_BYTES = 4 * SMALL_BYTES
@@ -184,7 +184,8 @@ def _is_cheaper_there(
         inputs.bytes_to_send + (0 if inputs.there else work.n_bytes)
     ) / costs.BYTES_PER_SECOND
     there = sending + costs.pass_seconds(seconds, n_threads, costs.CLUSTER_TASK_SECONDS)
-    return there + costs.CLUSTER_PASS_SECONDS < _CLUSTER_ALLOWANCE * here
+    allowance = _CLUSTER_ALLOWANCE if here > _LONG_PASS_SECONDS else 1
+    return there + costs.CLUSTER_PASS_SECONDS < allowance * here
 
 
 def _plan_here(work: Pass, seconds: float | None, n_threads: int) -> Plan:

@@ -90,6 +90,7 @@ class Voting(Searching, Classifier):
         if not isinstance(self.n_neighbors, str):
             self.n_neighbors_ = self.n_neighbors
             return
+        rows = self.rows_ if self.rows_.is_in_memory else rows  # where later queries will search
         probes, found = self._search_probes(rows, groups, VOTE_SIZES[-1])
         self.n_neighbors_ = best_vote_size(
             found, self.codes_, self.codes_[probes], self._weighing()
