@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pyarrow import feather
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -131,3 +132,11 @@ def test_the_bins_of_pandas_cut_are_categories():
     bins = pd.cut(TABLE["age"], [0, 35, 45, 99])
     encoded = distml.TableEncoder().fit_transform(bins.to_frame())
     assert_array_equal(encoded, pd.get_dummies(bins, dummy_na=True))
+
+
+def test_categories_that_have_no_spelling_are_refused_by_name(tmp_path):
+    bins = pa.array([{"left": 0, "right": 2}, {"left": 2, "right": 4}])
+    bands = pa.DictionaryArray.from_arrays([0, 1, 0], bins)
+    feather.write_feather(pa.table({"x": [0.5, 2.5, 1.1], "band": bands}), tmp_path / "t.arrow")
+    with pytest.raises(ValueError, match=r"'band'.*categories must be words or numbers"):
+        distml.import_data(tmp_path / "t.arrow", tmp_path / "t.h5", needs_label=False)

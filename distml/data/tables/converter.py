@@ -107,7 +107,11 @@ class Converter:
             self.codings[index] = Coding("category", (*known, *new.to_pylist()))
 
     def _words(self, column: pa.Array) -> pa.Array:
-        words = cells.words(column, self.spelling.gaps)
+        try:
+            words = cells.words(column, self.spelling.gaps)
+        except pa.ArrowNotImplementedError:  # such as the intervals that pandas.cut makes
+            kind = getattr(column.type, "value_type", column.type)
+            raise BadCell(0, f"categories must be words or numbers, not {kind}") from None
         return pc.utf8_slice_codeunits(words, 0, _LONGEST_CATEGORY)
 
     def matrix(self, batch: pa.RecordBatch) -> np.ndarray:
