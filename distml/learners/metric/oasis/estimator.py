@@ -102,10 +102,11 @@ class OASIS(Voting, BaseEstimator):
                 raise ValueError(
                     f"a triplet needs two rows of one class, but all {len(rows)} differ"
                 )
-            self._start(rows)
-            self._learn(rows, self.codes_)
-            self.rows_ = owned(rows)
-            self._choose_voters(self.rows_, encode_groups(groups, len(rows)))
+            cached = rows.cached()
+            self._start(cached)
+            self._learn(cached, self.codes_)
+            self.rows_ = owned(rows, cached)
+            self._choose_voters(cached, encode_groups(groups, len(rows)))
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
