@@ -103,4 +103,6 @@ with distml.open_cluster(**{cluster!r}) as client:
 def leftovers():
     """Private folders and half-written files."""
     folders = [path for path in Path().glob("distml-*") if not path.suffix]
-    return [*folders, *Path().rglob("*.partial")]
+    # Unlike rglob, os.walk goes on when a folder is removed under it.
+    files = [name for *_, names in os.walk(".") for name in names]
+    return folders + [name for name in files if name.endswith(".partial")]
