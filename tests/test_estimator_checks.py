@@ -11,8 +11,6 @@ REPEATED_ROW_CHECKS = [f"check_sample_weight_equivalence_on_{k}_data" for k in (
 def excused(estimator):
     if type(estimator).__name__ in ("OneVsAllSVC", "GASVM"):  # as scikit-learn's SVC is
         return dict.fromkeys(REPEATED_ROW_CHECKS, "solved to tol, and calibrated on other folds")
-    if type(estimator).__name__ == "LargeMarginGMM":
-        return dict.fromkeys(REPEATED_ROW_CHECKS, "calibrated on other held-out rows")
     if type(estimator).__name__ != "LargeMarginHMM":
         return {}
     return dict.fromkeys(ROW_ORDER_CHECKS, "a sequence's rows are decoded together")

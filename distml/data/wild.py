@@ -24,6 +24,7 @@ from distml.core.gaps import (
     tail_gaps,
 )
 from distml.core.weights import checked_weights
+from distml.data.distinct import Distinct
 from distml.data.rows import Rows
 from distml.data.sentinels import find_sentinels
 from distml.data.sparse import columns_of, telling_columns
@@ -74,7 +75,7 @@ class WildValues(NamedTuple):
 class Ordinary(NamedTuple):
     """The rows to learn from, their codes, and what was found. Every class is still there.
 
-    `weights` are positive. Rows of weight 0 are left out too, and are not among those `set_aside`.
+    `weights` and `origins` are as in `Distinct`. `set_aside` numbers the rows as they were given.
     """
 
     rows: Rows
@@ -82,11 +83,11 @@ class Ordinary(NamedTuple):
     set_aside: np.ndarray
     fences: Fences
     weights: np.ndarray | None = None
-    weightless: np.ndarray = np.empty(0, np.intp)
+    origins: np.ndarray | None = None
 
-    @property
-    def left_out(self) -> np.ndarray:
-        return np.union1d(self.set_aside, self.weightless).astype(np.intp)
+    @classmethod
+    def all_of(cls, data: Distinct) -> "Ordinary":
+        return cls(data.rows, data.codes, *WildValues(), data.weights, data.origins)
 
     def weighted(self, sample_weight: Any, classes: np.ndarray) -> "Ordinary":
         """Take the user's weights, which are for the original rows, or None."""
@@ -99,14 +100,14 @@ class Ordinary(NamedTuple):
             raise ValueError(f"every row of class {name!r} has weight 0; leave that class out")
         kept = np.flatnonzero(weights)
         rows = self.rows if len(kept) == len(weights) else self.rows.select(kept)
-        found = self.set_aside, self.fences
-        return Ordinary(rows, self.codes[kept], *found, weights[kept], np.flatnonzero(given == 0))
+        origins = self.of(np.arange(len(given)))[kept]
+        return Ordinary(rows, self.codes[kept], self.set_aside, self.fences, weights[kept], origins)
 
     def of(self, values: Any) -> Any:
-        """Keep the entries of these rows, given one for each original row, or None."""
-        if values is None or not len(self.left_out):
+        """Pick the entries of these rows, given one for each original row, or None."""
+        if values is None or self.origins is None:
             return values
-        return np.delete(np.asarray(values), self.left_out, axis=0)
+        return np.asarray(values)[self.origins]
 
 
 def screened() -> AbstractContextManager[None]:
@@ -139,18 +140,28 @@ def ordinary_rows(rows: Rows, codes: np.ndarray, name: str) -> Ordinary:
     A class that would lose most of its rows keeps them, with medians for the wild values. Clean
     rows and codes are returned themselves.
     """
+    return without_wild_rows(Distinct(rows, codes), name)
+
+
+def without_wild_rows(data: Distinct, name: str) -> Ordinary:
+    """The same for rows that may have been merged, and have weights."""
+    rows, codes, weights, origins, _ = data
     wild, fences = WildValues() if _is_screened.get() else find_wild_values(rows, codes)
     if not len(wild):
-        return Ordinary(rows, codes, wild, fences)
-    sizes = np.bincount(codes)
+        return Ordinary(rows, codes, wild, fences, weights, origins)
+    sizes, shape = np.bincount(codes), (data.n_given, rows.shape[1])
     stays = (2 * np.bincount(codes[wild], minlength=len(sizes)) > sizes)[codes[wild]]
-    for verb, indices in ("sets aside", wild[~stays]), ("uses medians in", wild[stays]):
+    set_aside, imputed = data.as_given(wild[~stays]), data.as_given(wild[stays])
+    for verb, indices in ("sets aside", set_aside), ("uses medians in", imputed):
         if len(indices):
-            warn_caller(f"{name} {verb} {_described(indices, fences.columns, rows.shape)}")
+            warn_caller(f"{name} {verb} {_described(indices, fences.columns, shape)}")
     if not stays.all():
         kept = np.delete(np.arange(len(rows), dtype=np.int32), wild[~stays])
         rows, codes = rows.select(kept), codes[kept]
-    return Ordinary(fences.impute(rows) if stays.any() else rows, codes, wild[~stays], fences)
+        weights = None if weights is None else weights[kept]
+        origins = kept if origins is None else origins[kept]
+    rows = fences.impute(rows) if stays.any() else rows
+    return Ordinary(rows, codes, set_aside, fences, weights, origins)
 
 
 def find_wild_values(rows: Rows, codes: np.ndarray) -> WildValues:

@@ -125,7 +125,7 @@ def test_labels_come_back_through_a_model_file(model, names, tmp_path):
 
 def test_hopeless_rows_are_refused_with_the_cause(model, overlapping):
     X, y = overlapping()
-    with pytest.raises(ValueError, match="all 300 rows of X are the same"):
+    with pytest.raises(ValueError, match="all the rows of X are the same"):
         model.fit(np.ones_like(X), y)
     with pytest.raises(ValueError, match="300 rows have 1 class"):
         model.fit(X, np.zeros(300))

@@ -167,7 +167,8 @@ class KernelMachines(Classifier, BaseEstimator):
         _predictors.pop(self, None)
         _sharpness.pop(self, None)
         self._metrics, self._fences = list(metrics), tuple(data.fences)
-        self.support_, self.set_aside_ = _original_numbers(support, data.left_out), data.set_aside
+        self.support_ = support if data.origins is None else data.origins[support]
+        self.set_aside_ = data.set_aside
         self.support_vectors_, self.dual_coef_, self.intercept_ = vectors, weights, intercepts
 
     def _seed(self) -> int:
@@ -177,8 +178,3 @@ class KernelMachines(Classifier, BaseEstimator):
 def weights_of(data: Ordinary) -> np.ndarray:
     """Return each row's weight. Where all are 1, they take no memory."""
     return np.broadcast_to(1.0, len(data.codes)) if data.weights is None else data.weights
-
-
-def _original_numbers(indices: np.ndarray, left_out: np.ndarray) -> np.ndarray:
-    """Number some of the rows that were kept as the user does."""
-    return indices + np.searchsorted(left_out - np.arange(len(left_out)), indices, side="right")

@@ -11,6 +11,7 @@ from distml.core.labels import accuracy, encode_groups, encode_labels
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.rows import Rows
+from distml.data.wild import ordinary_rows
 from distml.learners.gaussian.hmm.sequences import require_room, sequence_edges
 from distml.learners.gaussian.hmm.training_set import SequenceSet
 from distml.learners.gaussian.hmm.viterbi import best_paths, decode, max_marginals, plausible_radius
@@ -97,7 +98,8 @@ class LargeMarginHMM(MarginModel):
             require_model_room(len(classes), self.n_components, rows.shape[1])
             edges, groups = sequence_edges(lengths, len(rows)), encode_groups(groups, len(rows))
             require_room(edges, rows.shape[1] + 4 * len(classes) * self.n_components)
-            kept = self._ordinary(rows.cached(), codes)
+            kept = ordinary_rows(rows.cached(), codes, type(self).__name__)
+            self._keep_wild_values(kept)
             edges = np.unique(edges - np.searchsorted(kept.set_aside, edges))
             data = SequenceSet.of(kept.rows, kept.codes, likelihood, edges=edges)
             self._fit_matrices(data, kept.of(groups))

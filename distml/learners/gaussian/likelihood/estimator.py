@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from distml.core.labels import encode_labels
 from distml.core.options import check_count, check_number
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.rows import Rows
+from distml.data.training_rows import training_rows
 from distml.learners.gaussian.likelihood.damping import choose_damping
 from distml.learners.gaussian.likelihood.em import Likelihood, fit_mixtures
 from distml.learners.gaussian.likelihood.gaussians import (
@@ -83,9 +83,10 @@ class GMMClassifier(QuadraticClassifier):
         check_number("tol", self.tol, zero_allowed=True)
         check_number("prior_rows", self.prior_rows, zero_allowed=True, also=["auto"])
         with fitting(self, X) as rows:
-            classes, codes = encode_labels(y, len(rows))
+            name = type(self).__name__
+            classes, kept, _ = training_rows(rows.cached(), y, sample_weight, None, name)
             require_model_room(len(classes), self.n_components, rows.shape[1])
-            kept = self._ordinary(rows.cached(), codes).weighted(sample_weight, classes)
+            self._keep_wild_values(kept)
             weights = Weights.of(kept, self.class_weight, classes)
             estimate = self._fit_gaussians if self.n_components == 1 else self._fit_mixtures
             counts, self.means_, self.covariances_ = estimate(kept.rows, kept.codes, weights)

@@ -34,7 +34,7 @@ def measure(rows: Rows, codes: np.ndarray, weights: np.ndarray | None) -> Measur
     classes = class_moments(rows, codes, weights=weights)
     mean, between, pooled, variances = analysis_of_variance(classes)
     if not (varies := varying_columns(rows, mean, variances)).any():
-        raise ValueError(f"all {len(rows)} rows of X are the same, so no class can be told apart")
+        raise ValueError("all the rows of X are the same, so no class can be told apart")
     shear = None
     if len(rows) > varies.sum():
         root, columns = total_root(between, pooled, np.flatnonzero(varies), _FAINT_VARIANCE)

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 from distml.core.calibration import probabilities
-from distml.core.labels import encode_groups, encode_labels
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, fitting, query_rows
+from distml.data.training_rows import training_rows
 from distml.learners.gaussian.likelihood.gaussians import require_model_room
 from distml.learners.gaussian.margin.base import MarginModel
 from distml.learners.gaussian.margin.training_set import TrainingSet
@@ -93,10 +93,10 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
         """
         likelihood = self._checked_likelihood()
         with fitting(self, X) as rows:
-            classes, codes = encode_labels(y, len(rows))
+            name = type(self).__name__
+            classes, kept, groups = training_rows(rows.cached(), y, sample_weight, groups, name)
             require_model_room(len(classes), self.n_components, rows.shape[1])
-            groups = encode_groups(groups, len(rows))
-            kept = self._ordinary(rows.cached(), codes).weighted(sample_weight, classes)
+            self._keep_wild_values(kept)
             data = TrainingSet.of(
                 kept.rows,
                 kept.codes,
@@ -104,7 +104,7 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
                 weights=Weights.of(kept, self.class_weight, classes),
                 weighs_outliers=self.outlier_weights,
             )
-            self._fit_matrices(data, kept.of(groups))
+            self._fit_matrices(data, groups)
             self.classes_ = classes
         return self
 

@@ -13,7 +13,7 @@ from distml.core.labels import Classifier
 from distml.core.stored import Stored
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
-from distml.data.wild import Fences, Ordinary, ordinary_rows
+from distml.data.wild import Fences, Ordinary
 from distml.learners.gaussian.scores.all_pairs import Scorer
 from distml.learners.gaussian.scores.coordinates import Coordinates
 
@@ -81,11 +81,9 @@ class QuadraticModel(Classifier, BaseEstimator):
         earlier={"set_aside_": np.empty(0, np.intp), "fences": ()},
     )
 
-    def _ordinary(self, rows: Rows, codes: np.ndarray) -> Ordinary:
-        """Set aside the rows with wild values, and remember those values for later rows."""
-        ordinary = ordinary_rows(rows, codes, type(self).__name__)
-        self.set_aside_, self._fences = ordinary.set_aside, tuple(ordinary.fences)
-        return ordinary
+    def _keep_wild_values(self, data: Ordinary) -> None:
+        """Remember the rows that were set aside, and their wild values for later rows."""
+        self.set_aside_, self._fences = data.set_aside, tuple(data.fences)
 
     def _imputed(self, rows: Rows) -> Rows:
         """Take a value like the wild ones of training as missing, and put the median there."""
