@@ -5,12 +5,9 @@ from distml.catalog import ESTIMATORS, resolve
 ROW_ORDER_CHECKS = ("check_methods_sample_order_invariance", "check_methods_subset_invariance")
 QUICKER = {"AutoClassifier": {"learners": "gmm,knn", "n_folds": 2}}
 CHECKED = [resolve(name)(**QUICKER.get(name, {})) for name in ESTIMATORS]
-REPEATED_ROW_CHECKS = [f"check_sample_weight_equivalence_on_{k}_data" for k in ("dense", "sparse")]
 
 
 def excused(estimator):
-    if type(estimator).__name__ in ("OneVsAllSVC", "GASVM"):  # as scikit-learn's SVC is
-        return dict.fromkeys(REPEATED_ROW_CHECKS, "solved to tol, and calibrated on other folds")
     if type(estimator).__name__ != "LargeMarginHMM":
         return {}
     return dict.fromkeys(ROW_ORDER_CHECKS, "a sequence's rows are decoded together")

@@ -1,144 +1,155 @@
-"""Labelled rows in one form, whether a row was given twice or with a weight of 2.
+"""One form for training rows, however they are listed: weighted or repeated, and in any order.
 
-Copies of a row are merged into one that has their total weight. A learner then sees the same
-arrays either way, so its samples, starts and hold-outs are the same too, and no row is held out
-while a copy of it is learned from. Rows that are all different cost one pass, and stay as they are.
+Rows with the same values, label and group are merged into one, which has their total weight. Then
+they are ordered by their content. So no sample or hold-out depends on the listing, and no copy of
+a held-out row is trained on.
 """
 
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from distml.data.rows import Rows
 from distml.data.table import Table
-from distml.kernels.jit import inner_kernel, kernel
+from distml.data.wild import Fences
+from distml.kernels.jit import kernel
 
-# Sorting brings the rows to the driver.
-_MOST_SORTED_VALUES = 2**24
-
-# A common row is cut into parts of at least this weight, and at least this share of all the weight.
-_LEAST_PART_WEIGHT, _LEAST_PART_SHARE = 4, 1 / 2048
-_SAMPLE_ROWS, _FEW_VALUES = 2048, 8
+# Up to so many values, the rows themselves are sorted, and every listing gives the same bits.
+MOST_SORTED_VALUES, _MOST_SORTED_WITH_WEIGHTS = 2**22, 2**24
 
 
 class Distinct(NamedTuple):
-    """Rows, their codes and their positive `weights`, which are None where all are 1.
+    """The rows to learn from, with their codes among `classes`, positive weights and groups.
 
-    Unless the rows are just those that were given, `origins` has each one's number among those.
-    `first_copies` then has, for each given row, the number of the one that stands for it, or -1.
+    `order` lists them by their content, so draws are made from it. `numbers` are their places among
+    the user's rows. `weights` is None if all are 1. A class that has no weight is not in `classes`.
     """
 
     rows: Rows
     codes: np.ndarray
-    weights: np.ndarray | None = None
-    origins: np.ndarray | None = None
-    first_copies: np.ndarray | None = None
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+    order: np.ndarray
+    numbers: np.ndarray
+    classes: np.ndarray
+    set_aside: np.ndarray = np.empty(0, np.intp)
+    fences: Fences = Fences()
 
     @property
-    def n_given(self) -> int:
-        return len(self.rows if self.first_copies is None else self.first_copies)
+    def row_weights(self) -> np.ndarray:
+        """Each row's weight. Where all are 1, they take no memory."""
+        return np.broadcast_to(1.0, len(self.codes)) if self.weights is None else self.weights
 
-    def as_given(self, indices: np.ndarray) -> np.ndarray:
-        """Return the increasing numbers of all the given rows that some of these stand for."""
-        if self.origins is None or self.first_copies is None:
-            return indices
-        return np.flatnonzero(np.isin(self.first_copies, self.origins[indices]))
+    @property
+    def had_wild_values(self) -> bool:
+        return bool(len(self.set_aside) or len(self.fences.columns))
 
 
 def distinct_rows(
-    rows: Rows, codes: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None
-) -> Distinct:
-    """Merge rows of the same values, code and group, and leave out those of weight 0.
+    rows: Rows,
+    codes: np.ndarray,
+    classes: np.ndarray,
+    weights: np.ndarray | None,
+    groups: np.ndarray | None,
+    ordered: bool,
+) -> tuple[Distinct, np.ndarray]:
+    """Return the merged rows, and each given row's place among them, or -1 if it has no weight.
 
-    If any then counts more than once they are sorted, as copies may come in any order.
+    Unless `ordered`, the rows stay as they are listed if none counts more than once.
     """
-    groups = codes if groups is None else groups
-    table = Table(rows, codes, groups)
-    hashes = table.map(_hashes, tail=(), dtype=np.uint64, rowwise=True).to_numpy()
-    if weights is None and not len(_repeated(hashes)):
-        return Distinct(rows, codes)
-    first_copies = _first_copies(hashes, np.ones(len(rows), bool) if weights is None else weights)
-    totals = np.bincount(first_copies + 1, weights, len(rows) + 1)[1:]
-    origins = np.flatnonzero(totals)
-    merged = rows if len(origins) == len(rows) else rows.select(origins)
-    if totals.max() > 1 and len(origins) * rows.shape[1] <= _MOST_SORTED_VALUES:
-        values = merged.to_numpy()
-        order = _sorted_order(values, codes[origins], groups[origins])
-        parts = _count_parts(values, order, totals[origins[order]])
-        totals = totals.astype(np.float64)
-        totals[origins[order]] /= parts
-        order = order.repeat(parts)
-        merged, origins = (
-            replace(Rows.from_array(values[order]), guards=rows.guards),
-            origins[order],
-        )
-    totals = totals[origins].astype(np.float64)
-    kept_weights = None if (totals == 1).all() else totals
-    return Distinct(merged, codes[origins], kept_weights, origins, first_copies)
+    kept = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+    present, codes = _renumbered(codes, kept)
+    groups = None if groups is None else _renumbered(groups, kept)[1]
+    labels = [codes] if groups is None else [codes, groups]
+    hashes = Table(rows, *labels).map(_hashes, tail=(), dtype=np.uint64, rowwise=True).to_numpy()
+    if not ordered and weights is None and _starts_a_run(np.sort(hashes)).all():
+        counting = np.arange(len(rows), dtype=np.int32)
+        return Distinct(rows, codes, None, groups, counting, counting, classes), counting
+    places, numbers, totals = _merged(hashes, weights, kept)
+    has_copies = totals is not None and totals.max() > 1
+    most = _MOST_SORTED_WITH_WEIGHTS if has_copies else ordered * MOST_SORTED_VALUES
+    is_sorted = len(numbers) * rows.shape[1] <= most
+    rows, by_hash = _sorted(rows, numbers, labels) if is_sorted else _as_listed(rows, numbers)
+    order = np.empty(len(numbers), np.int32)
+    order[by_hash] = counting = np.arange(len(numbers), dtype=np.int32)
+    places[kept], numbers = order[places[kept]], numbers[by_hash]
+    weights, groups = (
+        None if values is None else values[own]
+        for values, own in ((totals, by_hash), (groups, numbers))
+    )
+    order = counting if is_sorted else order
+    return Distinct(rows, codes[numbers], weights, groups, order, numbers, classes[present]), places
 
 
-def _repeated(hashes: np.ndarray) -> np.ndarray:
-    ordered = np.sort(hashes)
-    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+def _renumbered(codes: np.ndarray, kept: slice | np.ndarray) -> tuple[Any, np.ndarray]:
+    """Return which codes the kept rows have, and every row's code among those."""
+    if isinstance(kept, slice):
+        return kept, codes
+    is_present = np.bincount(codes[kept], minlength=codes.max() + 1) > 0
+    return is_present, (np.cumsum(is_present) - 1).astype(codes.dtype)[codes]
 
 
-def _first_copies(hashes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Number each row's first copy that has any weight. Rows without weight get -1."""
-    firsts = np.arange(len(hashes), dtype=np.int32)
-    if len(repeated := _repeated(hashes)):
-        is_repeated = repeated[repeated[:-1].searchsorted(hashes)] == hashes
-        copies = np.flatnonzero(is_repeated & (weights > 0))
-        _, places, kinds = np.unique(hashes[copies], return_index=True, return_inverse=True)
-        firsts[copies] = copies[places][kinds]
-    firsts[weights == 0] = -1
-    return firsts
+def _starts_a_run(values: np.ndarray) -> np.ndarray:
+    return np.append(True, values[1:] != values[:-1])
 
 
-def _sorted_order(values: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Sort by the first column, then the second, and so on, which their units do not change."""
-    order, size = np.lexsort((groups, codes)), values.itemsize
-    bits = values.view(f"i{size}").take(order, axis=0)
-    bits ^= (bits >> (8 * size - 1)) | np.iinfo(bits.dtype).min  # its bytes now sort as the float
-    words = bits.astype(f">i{size}", order="C").view(f"S{size * values.shape[1]}")
-    return order[words[:, 0].argsort(kind="stable")]
+def _merged(
+    hashes: np.ndarray, weights: np.ndarray | None, kept: slice | np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Return each row's rank by hash, and for each rank its first row and its total weight."""
+    by_hash = np.arange(len(hashes), dtype=np.int32)[kept][hashes[kept].argsort()]
+    is_new, ranks = _starts_a_run(hashes[by_hash]), np.full(len(hashes), -1, np.int32)
+    ranks[by_hash] = np.cumsum(is_new, dtype=np.int32) - 1
+    if weights is None and is_new.all():
+        return ranks, by_hash, None
+    totals = np.bincount(ranks[kept], None if weights is None else weights[kept])
+    firsts = np.minimum.reduceat(by_hash, np.flatnonzero(is_new))
+    return ranks, firsts, None if (totals == 1).all() else totals.astype(np.float64)
 
 
-def _count_parts(values: np.ndarray, order: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Say how many rows each is to be listed as, in sorted order.
-
-    Where every column has few values, rows repeat by chance and will do so in new data too. A
-    common one must then be on both sides of a hold-out, and show in a sample as often as it occurs.
-    """
-    parts = weights // max(_LEAST_PART_WEIGHT, _LEAST_PART_SHARE * weights.sum())
-    if parts.max() > 1:
-        sample = np.sort(values[order[:: 1 + len(order) // _SAMPLE_ROWS]], axis=0)
-        n_values = 1 + np.count_nonzero(sample[1:] != sample[:-1], axis=0)
-        if n_values.max() <= max(_FEW_VALUES, len(sample) ** 0.5):
-            return np.maximum(parts, 1).astype(np.intp)
-    return np.ones(len(order), np.intp)
+def _as_listed(rows: Rows, numbers: np.ndarray) -> tuple[Rows, np.ndarray]:
+    """Pick some rows lazily, and return where each is among `numbers`."""
+    places = np.full(len(rows), -1, np.int32)
+    places[numbers] = np.arange(len(numbers), dtype=np.int32)
+    if len(numbers) == len(rows):
+        return rows, places
+    return rows.select(np.flatnonzero(places >= 0)), places[places >= 0]
 
 
-def _hashes(block: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Give each row 64 bits. Two of a million different rows share them in 1 of 37 million fits."""
-    hashes = (groups.astype(np.uint64) << np.uint64(32)) | codes.astype(np.uint64)
-    _add_values(block.view(f"u{block.itemsize}"), hashes)
+def _sorted(rows: Rows, numbers: np.ndarray, labels: list[np.ndarray]) -> tuple[Rows, np.ndarray]:
+    """The same, sorted by their values. Unlike an order by hash, that is the same in any units."""
+    values = rows.take(numbers)
+    places = _sort_keys(values, [own[numbers] for own in labels]).argsort()
+    return Rows.from_array(values[places]), places
+
+
+def _sort_keys(values: np.ndarray, labels: list[np.ndarray]) -> np.ndarray:
+    """Return bytes for each row that compare as its values do, in turn, and then as its labels."""
+    size = values.itemsize
+    bits = (values + 0.0).view(f"i{size}")  # which makes -0 into 0
+    keys = np.empty((len(values), values.shape[1] + len(labels)), f">i{size}")
+    keys[:, : values.shape[1]] = bits ^ (bits >> 8 * size - 1 | np.iinfo(bits.dtype).min)
+    keys[:, values.shape[1] :] = np.transpose(labels)
+    return keys.view(f"V{size * keys.shape[1]}")[:, 0]
+
+
+def _hashes(block: np.ndarray, *labels: np.ndarray) -> np.ndarray:
+    """Two different rows have the same hash one time in 2^64."""
+    hashes = np.zeros(len(block), np.uint64)
+    for values in np.transpose(labels).astype(np.float64, order="C"), np.ascontiguousarray(block):
+        _stir(values, hashes)
     return hashes
 
 
 @kernel
-def _add_values(words: np.ndarray, hashes: np.ndarray) -> None:
-    for row in range(len(words)):
-        total, offset = _mixed(hashes[row]), np.uint64(0)
-        for column in range(words.shape[1]):
-            offset += np.uint64(0x9E3779B97F4A7C15)
-            total += _mixed(np.uint64(words[row, column]) + offset)
+def _stir(values: np.ndarray, hashes: np.ndarray) -> None:
+    """Add up SplitMix64's mix of each value and its column, which can use vector lanes."""
+    for row in range(len(values)):
+        total = np.uint64(0)
+        for column in range(values.shape[1]):
+            bits = np.float64(values[row, column] + 0.0).view(np.uint64) ^ hashes[row]
+            bits += np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+            total += bits ^ bits >> np.uint64(31)
         hashes[row] = total
-
-
-@inner_kernel
-def _mixed(word: np.uint64) -> np.uint64:
-    """SplitMix64's finaliser: each bit of the result depends on every bit of the word."""
-    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return word ^ (word >> np.uint64(31))

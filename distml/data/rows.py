@@ -153,7 +153,7 @@ class Rows(Deferred):
         return mapped([self], edges, function, arguments, (tail, dtype), rowwise)
 
     def select(self, indices: np.ndarray) -> "Rows":
-        """Lazily pick the rows at some increasing indices, reading only the blocks with any."""
+        """Lazily pick the rows at some sorted indices, reading only the blocks with any."""
         if isinstance(self.source, InMemory):
             return replace(Rows.from_array(self.source.array[indices]), guards=self.guards)
         if hasattr(self.source, "select"):  # sparse rows stay sparse

@@ -68,14 +68,14 @@ class Stacked(NamedTuple):
 
 
 class Picked(NamedTuple):
-    """The rows of another source at some increasing indices, which lie within one of its blocks."""
+    """The rows of another source at some sorted indices, which lie within one of its blocks."""
 
     source: Source
     indices: np.ndarray
 
     def span(self, start: int, stop: int) -> Part:
         first, last = int(self.indices[start]), int(self.indices[stop - 1]) + 1
-        if last - first == stop - start:
+        if last - first == stop - start and np.diff(self.indices[start:stop]).all():
             return self.source.span(first, last)
         places = (self.indices[start:stop] - first).astype(np.min_scalar_type(last - first))
         return Call(np.take, self.source.span(first, last), places, 0)

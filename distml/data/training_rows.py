@@ -1,37 +1,88 @@
-"""What a classifier that takes weights learns from."""
+"""What a classifier that takes weights learns from: distinct rows, without the wild ones."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from distml.core.labels import encode_groups, encode_labels
 from distml.core.weights import checked_weights
-from distml.data.distinct import distinct_rows
+from distml.data.distinct import MOST_SORTED_VALUES, Distinct, distinct_rows
 from distml.data.rows import Rows
-from distml.data.wild import Ordinary, without_wild_rows
+from distml.data.wild import WildValues, find_wild_values, rows_to_set_aside
+
+# Repeats are taken for chance if columns have so few values, or this share of rows has two labels.
+_FEW_LEVELS, _CONFLICTING_SHARE, _ENOUGH_COPIES = 16, 0.1, 4000
 
 
 def training_rows(
-    rows: Rows, y: Any, sample_weight: Any, groups: Any, name: str, *, screen: bool = True
-) -> tuple[np.ndarray, Ordinary, np.ndarray | None]:
-    """Return the classes, the distinct and ordinary rows, and the codes of their groups.
+    rows: Rows, y: Any, sample_weight: Any, groups: Any, name: str | None, *, ordered: bool = False
+) -> Distinct:
+    """Merge equal rows. One of weight 0 is as if it had not been given, and so is a class of them.
 
-    A row of weight 0 is as if it had not been given, and so is a class or a group of such rows.
-    `name` is the learner's, for the warning about wild values, which only `screen` looks for.
+    `name` is the learner's, for the warning about wild values. With None they are not looked for.
+    `ordered` puts the rows in order even if each counts once.
     """
     classes, codes = encode_labels(y, len(rows))
     groups, weights = encode_groups(groups, len(rows)), checked_weights(sample_weight, len(rows))
-    data = distinct_rows(rows, codes, weights, groups)
-    if weights is not None:
-        is_present = np.bincount(data.codes, minlength=len(classes)) > 0
-        classes, data = classes[is_present], data._replace(codes=_renumbered(data.codes))
-        if len(classes) < 2:
-            raise ValueError(f"only one class, {classes.tolist()[0]!r}, has any sample_weight")
-    ordinary = without_wild_rows(data, name) if screen else Ordinary.all_of(data)
-    return classes, ordinary, None if groups is None else _renumbered(ordinary.of(groups))
+    data, places = distinct_rows(rows, codes, classes, weights, groups, ordered)
+    if len(data.classes) < 2:
+        raise ValueError(f"only one class, {data.classes.tolist()[0]!r}, has any sample_weight")
+    wild, fences = _wild_values(data) if name else WildValues()
+    if name and len(wild):
+        found = WildValues(np.flatnonzero(np.isin(places, wild, kind="table")), fences)
+        set_aside = rows_to_set_aside(found, codes, weights, rows.shape, name)
+        weights = np.ones(len(rows)) if weights is None else weights
+        weights[set_aside] = 0
+        rows = fences.impute(rows) if len(set_aside) < len(found.rows) else rows
+        data = distinct_rows(rows, codes, classes, weights, groups, ordered)[0]
+        data = data._replace(set_aside=set_aside, fences=fences)
+    return _with_chance_repeats(data)
 
 
-def _renumbered(codes: np.ndarray) -> np.ndarray:
-    """Close the gaps that absent codes leave."""
-    is_present = np.bincount(codes) > 0
-    return codes if is_present.all() else (is_present.cumsum() - 1).astype(codes.dtype)[codes]
+def _wild_values(data: Distinct) -> WildValues:
+    """Look among copies of the rows, as a value is not wild if much of the weight has it."""
+    if data.weights is None:
+        return find_wild_values(data.rows, data.codes)
+    room = max(len(data.rows), MOST_SORTED_VALUES // 8 // data.rows.shape[1])
+    listed = _copies(data.weights / data.weights.min(), room)
+    rows = data.rows.select(listed) if len(listed) > len(data.rows) else data.rows
+    wild, fences = find_wild_values(rows, data.codes[listed])
+    return WildValues(np.unique(listed[wild]), fences)
+
+
+def _copies(counts: np.ndarray, room: int) -> np.ndarray:
+    """List each row at least once, and about `counts` times, or fewer if there is no `room`."""
+    counts = np.maximum(np.round(counts * min(1, room / counts.sum())), 1)
+    return np.repeat(np.arange(len(counts), dtype=np.int32), counts.astype(np.intp))
+
+
+def _with_chance_repeats(data: Distinct) -> Distinct:
+    """Split the rows of a table with few possible rows into copies again.
+
+    New rows will repeat those too, so a hold-out of whole rows would ask for too much.
+    """
+    room = MOST_SORTED_VALUES // data.rows.shape[1]
+    if data.weights is None or data.weights.max() <= 1 or len(data.rows) > room:
+        return data
+    if not _repeats_by_chance(data):
+        return data
+    listed = _copies(data.weights, min(room, max(_ENOUGH_COPIES, 2 * len(data.rows))))
+    return data._replace(
+        rows=data.rows.select(listed),
+        codes=data.codes[listed],
+        weights=(data.weights / np.bincount(listed))[listed],
+        groups=None if data.groups is None else data.groups[listed],
+        order=np.arange(len(listed), dtype=np.int32),
+        numbers=data.numbers[listed],
+    )
+
+
+def _repeats_by_chance(data: Distinct) -> bool:
+    values = data.rows.to_numpy()
+    conflicts = (values[1:] == values[:-1]).all(axis=1) & (np.diff(data.codes) != 0)
+    if 2 * conflicts.sum() > _CONFLICTING_SHARE * len(values):
+        return True
+    sample = np.sort(values[:: 1 + len(values) // 256], axis=0)
+    levels = 1 + np.count_nonzero(np.diff(sample, axis=0), axis=0)
+    return levels.max() <= _FEW_LEVELS and math.prod(levels.tolist()) <= data.row_weights.sum()

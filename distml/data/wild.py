@@ -23,8 +23,6 @@ from distml.core.gaps import (
     distance_counts,
     tail_gaps,
 )
-from distml.core.weights import checked_weights
-from distml.data.distinct import Distinct
 from distml.data.rows import Rows
 from distml.data.sentinels import find_sentinels
 from distml.data.sparse import columns_of, telling_columns
@@ -73,41 +71,18 @@ class WildValues(NamedTuple):
 
 
 class Ordinary(NamedTuple):
-    """The rows to learn from, their codes, and what was found. Every class is still there.
-
-    `weights` and `origins` are as in `Distinct`. `set_aside` numbers the rows as they were given.
-    """
+    """The rows to learn from, their codes, and what was found. Every class is still there."""
 
     rows: Rows
     codes: np.ndarray
     set_aside: np.ndarray
     fences: Fences
-    weights: np.ndarray | None = None
-    origins: np.ndarray | None = None
-
-    @classmethod
-    def all_of(cls, data: Distinct) -> "Ordinary":
-        return cls(data.rows, data.codes, *WildValues(), data.weights, data.origins)
-
-    def weighted(self, sample_weight: Any, classes: np.ndarray) -> "Ordinary":
-        """Take the user's weights, which are for the original rows, or None."""
-        given = checked_weights(sample_weight, len(self.codes) + len(self.set_aside))
-        if given is None:
-            return self
-        weights = self.of(given)
-        if not (totals := np.bincount(self.codes, weights)).all():
-            name = classes.tolist()[totals.argmin()]
-            raise ValueError(f"every row of class {name!r} has weight 0; leave that class out")
-        kept = np.flatnonzero(weights)
-        rows = self.rows if len(kept) == len(weights) else self.rows.select(kept)
-        origins = self.of(np.arange(len(given)))[kept]
-        return Ordinary(rows, self.codes[kept], self.set_aside, self.fences, weights[kept], origins)
 
     def of(self, values: Any) -> Any:
-        """Pick the entries of these rows, given one for each original row, or None."""
-        if values is None or self.origins is None:
+        """Keep the entries of these rows, given one for each original row, or None."""
+        if values is None or not len(self.set_aside):
             return values
-        return np.asarray(values)[self.origins]
+        return np.delete(np.asarray(values), self.set_aside, axis=0)
 
 
 def screened() -> AbstractContextManager[None]:
@@ -140,33 +115,36 @@ def ordinary_rows(rows: Rows, codes: np.ndarray, name: str) -> Ordinary:
     A class that would lose most of its rows keeps them, with medians for the wild values. Clean
     rows and codes are returned themselves.
     """
-    return without_wild_rows(Distinct(rows, codes), name)
-
-
-def without_wild_rows(data: Distinct, name: str) -> Ordinary:
-    """The same for rows that may have been merged, and have weights."""
-    rows, codes, weights, origins, _ = data
-    wild, fences = WildValues() if _is_screened.get() else find_wild_values(rows, codes)
+    wild, fences = found = find_wild_values(rows, codes)
     if not len(wild):
-        return Ordinary(rows, codes, wild, fences, weights, origins)
-    sizes, shape = np.bincount(codes), (data.n_given, rows.shape[1])
-    stays = (2 * np.bincount(codes[wild], minlength=len(sizes)) > sizes)[codes[wild]]
-    set_aside, imputed = data.as_given(wild[~stays]), data.as_given(wild[stays])
-    for verb, indices in ("sets aside", set_aside), ("uses medians in", imputed):
-        if len(indices):
-            warn_caller(f"{name} {verb} {_described(indices, fences.columns, shape)}")
-    if not stays.all():
-        kept = np.delete(np.arange(len(rows), dtype=np.int32), wild[~stays])
+        return Ordinary(rows, codes, wild, fences)
+    if len(set_aside := rows_to_set_aside(found, codes, None, rows.shape, name)):
+        kept = np.delete(np.arange(len(rows), dtype=np.int32), set_aside)
         rows, codes = rows.select(kept), codes[kept]
-        weights = None if weights is None else weights[kept]
-        origins = kept if origins is None else origins[kept]
-    rows = fences.impute(rows) if stays.any() else rows
-    return Ordinary(rows, codes, set_aside, fences, weights, origins)
+    rows = fences.impute(rows) if len(set_aside) < len(wild) else rows
+    return Ordinary(rows, codes, set_aside, fences)
+
+
+def rows_to_set_aside(
+    found: WildValues,
+    codes: np.ndarray,
+    weights: np.ndarray | None,
+    shape: tuple[int, ...],
+    name: str,
+) -> np.ndarray:
+    """Warn of some wild rows, and return those without which their class keeps most weight."""
+    wild, sizes = found.rows, np.bincount(codes, weights)
+    lost = np.bincount(codes[wild], None if weights is None else weights[wild], len(sizes))
+    stays = (2 * lost > sizes)[codes[wild]]
+    for verb, indices in ("sets aside", wild[~stays]), ("uses medians in", wild[stays]):
+        if len(indices):
+            warn_caller(f"{name} {verb} {_described(indices, found.fences.columns, shape)}")
+    return wild[~stays]
 
 
 def find_wild_values(rows: Rows, codes: np.ndarray) -> WildValues:
     """Find the wild values, and say nothing."""
-    if len(rows) < _FEWEST_ROWS:
+    if len(rows) < _FEWEST_ROWS or _is_screened.get():
         return WildValues()
     if (telling := telling_columns(rows)) is None:
         return _wild_values(rows, codes)

@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from distml import GASVM, MEGM
 from distml.data.rows import Rows
+from distml.data.training_rows import training_rows
 from distml.learners.svm import choice
 from distml.learners.svm.samples import Sampler
 from distml.learners.svm.trials import smoothed_errors
@@ -29,9 +30,8 @@ def small_sizes(monkeypatch):
 def numbered(codes, groups=None):
     """A sampler of rows that hold their own numbers."""
     rows = Rows.from_array(np.arange(len(codes), dtype=float)[:, None])
-    return Sampler(
-        rows, codes, np.ones(len(codes)), groups, 2 * np.eye(codes.max() + 1) - 1, seed=0
-    )
+    data = training_rows(rows, codes, None, groups, None)
+    return Sampler(data, 2 * np.eye(codes.max() + 1) - 1, seed=0)
 
 
 def overlapping(n_rows, seed=0):
@@ -86,6 +86,7 @@ def test_smoothed_error_looks_at_the_lead_over_the_best_rival_in_any_unit():
 def test_twins_in_a_group_do_not_make_the_kernel_narrow():
     X, y, _ = overlapping(80)
     X, y, groups = np.repeat(X, 5, axis=0), np.repeat(y, 5), np.arange(400) // 5
+    X += np.random.default_rng(0).normal(size=X.shape) / 1000
     model = GASVM(MEGM(max_iter=0), scaling="none")
     leaked = min(trial["error"] for trial in model.fit(X, y).trials_)
     assert min(trial["error"] for trial in model.fit(X, y, groups=groups).trials_) > leaked + 0.2

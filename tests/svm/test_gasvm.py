@@ -27,13 +27,14 @@ def one_column_a_class(n_rows, seed=0):
 
 @pytest.mark.parametrize("learner", [MEGM(alpha=0), LMNN(n_components=2)])
 def test_fixed_options_give_the_papers_first_algorithm(learner):
-    model = GASVM(learner, **FIXED).fit(IRIS, SPECIES)
-    factors = 1 / distml.StandardScaler().fit(IRIS).scale_  # a loose fit magnifies a last bit
-    A = learner.fit(IRIS * factors, SPECIES).components_ * factors
+    X, firsts = np.unique(IRIS, axis=0, return_index=True)
+    model = GASVM(learner, **FIXED).fit(X, y := SPECIES[firsts])
+    factors = 1 / X.std(axis=0).astype("f4").astype("f8")  # a loose fit magnifies a last bit
+    A = learner.fit(X * factors, y).components_ * factors
     assert_allclose(model.get_mahalanobis_matrix(), A.T @ A, rtol=0.05)
-    points = IRIS @ model.components_.T
-    peer = OneVsRestClassifier(SVC(C=10, gamma=1)).fit(points, SPECIES)
-    assert_allclose(model.decision_function(IRIS), peer.decision_function(points), atol=0.01)
+    points = X @ model.components_.T
+    peer = OneVsRestClassifier(SVC(C=10, gamma=1)).fit(points, y)
+    assert_allclose(model.decision_function(X), peer.decision_function(points), atol=0.01)
     assert model.trials_ == []
     assert model.history_[-1]["objective"] == pytest.approx(learner.history_[-1]["objective"], 0.05)
 

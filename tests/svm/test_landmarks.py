@@ -67,6 +67,12 @@ def test_batches_of_sorted_rows_come_close_even_after_steps_diverge(step_size, m
     assert abs(excess(OneVsAllSVC(1, n_landmarks=25).fit(X, y), X, y)) < 0.01
 
 
+def test_a_row_with_a_third_of_the_weight_upsets_no_batch():
+    X, y = blobs(13_000, flip_y=0.2)
+    weights = np.r_[6000, np.ones(12_999)]
+    assert abs(excess(OneVsAllSVC(1, n_landmarks=25).fit(X, y, weights), X, y, weights)) < 0.01
+
+
 def test_few_or_identical_rows_are_their_own_landmarks():
     X, y = np.repeat([[0.0, 0], [1, 1]], 20, axis=0), np.repeat(["a", "b"], 20)
     for n_landmarks in (10, 100):

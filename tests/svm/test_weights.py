@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.svm import SVC
 
 import distml
 from distml.core.calibration import fit_sharpness
+from distml.data import distinct
 
 
 def overlapping(n_rows, n_classes=3, seed=0):
@@ -16,19 +18,63 @@ def overlapping(n_rows, n_classes=3, seed=0):
     return X, y, softmax(X @ centres.T, axis=1)
 
 
-@pytest.mark.parametrize("class_weight", [None, "balanced"])
-@pytest.mark.parametrize("n_landmarks", [None, 1000])
-def test_whole_weights_are_repeated_rows(class_weight, n_landmarks):
+def weighted_and_repeated(model, X, y):
+    """Fit on whole weights, some of them 0, and on as many copies of each row, shuffled."""
+    random = np.random.default_rng(1)
+    counts = random.integers(4, size=len(y))
+    copies = random.permutation(np.repeat(np.arange(len(y)), counts))
+    return clone(model).fit(X, y, sample_weight=counts), clone(model).fit(X[copies], y[copies])
+
+
+MODELS = {
+    "exact": distml.OneVsAllSVC(class_weight="balanced"),
+    "scale": distml.OneVsAllSVC(gamma="scale", class_weight={1: 3.0}),
+    "landmarks": distml.OneVsAllSVC(n_landmarks=20),
+    "gasvm": distml.GASVM(),
+    "per class": distml.GASVM(distml.MEGM(), per_class=True, C=3, max_metric_rows=60),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("is_large", [False, True])
+def test_whole_weights_are_repeated_rows(name, is_large, monkeypatch):
+    if is_large:
+        monkeypatch.setattr(distinct, "_MOST_SORTED_WITH_WEIGHTS", 0)
     X, y, _ = overlapping(150)
-    counts = np.random.default_rng(1).integers(4, size=len(y))
-    options = {"C": 1.0, "class_weight": class_weight, "n_landmarks": n_landmarks, "tol": 1e-6}
-    weighted = distml.OneVsAllSVC(**options).fit(X, y, sample_weight=counts)
-    repeated = distml.OneVsAllSVC(**options).fit(X.repeat(counts, axis=0), y.repeat(counts))
-    tolerance = 1e-4 if n_landmarks is None else 0.03
-    assert_allclose(weighted.decision_function(X), repeated.decision_function(X), atol=tolerance)
-    if n_landmarks is None:
+    weighted, repeated = weighted_and_repeated(MODELS[name], X, y)
+    for method in ("decision_function", "predict_proba"):
+        found, expected = (getattr(model, method)(X) for model in (weighted, repeated))
+        assert_allclose(found, expected, atol=5e-3 if is_large else 1e-10)
+    if len(weighted.support_):
         assert_array_equal(weighted.support_vectors_, X[weighted.support_])
-        assert counts[weighted.support_].all()
+
+
+def test_copies_do_not_straddle_the_hold_outs():
+    X, y, _ = overlapping(80)
+    model = distml.GASVM(distml.MEGM(max_iter=0), scaling="none")
+    once, often = (model.fit(X.repeat(n, axis=0), y.repeat(n)).trials_ for n in (1, 5))
+    assert min(t["error"] for t in often) > min(t["error"] for t in once) - 0.05
+
+
+def test_a_table_of_few_possible_rows_is_learned_from_its_repeats():
+    X = np.random.default_rng(0).integers(2, size=(300, 3))
+    model = distml.GASVM().fit(X, y := X.sum(axis=1) % 2)
+    assert model.predict_proba(X)[np.arange(len(y)), y].min() > 0.95
+    assert len(model.support_) == 8
+
+
+def test_a_row_with_much_of_the_weight_is_not_wild():
+    X, y, _ = overlapping(200)
+    X[:80], y[:80] = -500, np.arange(80) % 3
+    assert not len(distml.OneVsAllSVC().fit(X, y).set_aside_)
+
+
+def test_a_class_of_no_weight_is_left_out():
+    X, y, _ = overlapping(60)
+    model = distml.OneVsAllSVC().fit(X, y, y != 1)
+    expected = distml.OneVsAllSVC().fit(X[y != 1], y[y != 1])
+    assert_array_equal(model.classes_, [0, 2])
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X))
 
 
 def test_weights_are_those_of_libsvm():
@@ -52,7 +98,7 @@ def test_gasvm_follows_the_heavy_rows():
         (np.r_[np.ones(29), -1], "-1 at row 29"),
         (np.r_[np.nan, np.ones(29)], "nan at row 0"),
         (np.ones(7), "30 rows"),
-        (np.arange(30) % 3, "class 0 has weight 0"),
+        (np.arange(30) % 3 == 1, "only one class, 1, has"),
     ],
 )
 def test_bad_weights_are_named(weights, message):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distml.core.weights import class_weights
-from distml.data.wild import Ordinary
+from distml.data.distinct import Distinct
 
 
 class Weights(NamedTuple):
@@ -19,7 +19,7 @@ class Weights(NamedTuple):
     classes: np.ndarray | None = None
 
     @classmethod
-    def of(cls, data: Ordinary, class_weight: Any, classes: np.ndarray) -> "Weights":
+    def of(cls, data: Distinct, class_weight: Any, classes: np.ndarray) -> "Weights":
         if data.weights is None and class_weight is None:
             return cls()
         totals = np.bincount(data.codes, data.weights)

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distml.core.sampling import stratified_sample
-from distml.data.rows import Rows
+from distml.data.distinct import Distinct
 from distml.learners.metric.megm.estimator import MEGM
-from distml.learners.svm.metrics import Learned, Recipe, groups_of
+from distml.learners.svm.metrics import Learned, Recipe, metric_sample
 from distml.learners.svm.pools import Settings
 from distml.learners.svm.samples import Sampler
 from distml.learners.svm.trials import Candidate, Hyperparameters, Trial, Validation
@@ -52,10 +51,7 @@ class Choice(NamedTuple):
 class Chooser:
     """The training rows, and the options as the user gave them. `tried` gathers every trial."""
 
-    rows: Rows
-    codes: np.ndarray
-    weights: np.ndarray
-    groups: np.ndarray | None
+    data: Distinct
     bounds: np.ndarray
     learner: Any
     per_class: bool
@@ -69,7 +65,7 @@ class Chooser:
 
     def choose(self, scalings: list[Recipe]) -> Choice:
         """Choose among some scalings, and all else that is open."""
-        sampler = Sampler(self.rows, self.codes, self.weights, self.groups, self.bounds, self.seed)
+        sampler = Sampler(self.data, self.bounds, self.seed)
         if sampler.n_rows > _EXACT_ROWS:
             return self._choose_for_many_rows(sampler, scalings)
         first = Validation(sampler.folded(_FIRST_ROWS), self.settings)
@@ -126,7 +122,7 @@ class Chooser:
         """The first gains most from more rows."""
         if self.learner is not None:
             return [self.learner]
-        if self.rows.shape[1] > MOST_LEARNED_COLUMNS:
+        if self.data.rows.shape[1] > MOST_LEARNED_COLUMNS:
             return []
         return [MEGM(), MEGM(diagonal=True, alpha=0.0, sparsity=1.0)]
 
@@ -139,13 +135,8 @@ class Chooser:
         """
         if self.per_class:
             return best
-        random, winner = np.random.RandomState(self.seed), best.candidate.recipe
-        picked = training[stratified_sample(self.codes[training], self.metric_rows, random)]
-        given = (
-            self.rows.select(picked).cached(),
-            self.codes[picked],
-            groups_of(self.groups, picked),
-        )
+        winner = best.candidate.recipe
+        given = metric_sample(self.data, training, self.metric_rows, self.seed)
         richest = [start._replace(learner=learner) for learner in self._learners()[:1]]
         recipes = {(one.scaling, repr(one.learner)): one for one in (winner, *richest)}.values()
         candidates = [Candidate(recipe, [[recipe.learn(*given)]]) for recipe in recipes]
@@ -171,7 +162,7 @@ class Chooser:
 
     def _exact_if_better(self, exact: Validation, best: Trial, first: Hyperparameters) -> Trial:
         """Where exact SVMs can be afforded, take them if they do clearly better."""
-        if self.n_landmarks != "auto" or best.error * len(self.rows) ** 2 > _MOST_EXACT_PAIRS:
+        if self.n_landmarks != "auto" or best.error * len(self.data.rows) ** 2 > _MOST_EXACT_PAIRS:
             return best
         grid = list(dict.fromkeys([best.hyperparameters, first]))
         rival = _best(self._try(exact, [best.candidate], grid))
@@ -184,13 +175,13 @@ class Chooser:
         if self.n_landmarks != "auto":
             return self.n_landmarks is not None
         has_enough = len(self.bounds) * _FEWEST_CLASS_LANDMARKS <= _MOST_LANDMARKS
-        return has_enough and best.error * len(self.rows) > _MOST_LANDMARKS
+        return has_enough and best.error * len(self.data.rows) > _MOST_LANDMARKS
 
     def _final_landmarks(self) -> int:
         if not isinstance(self.n_landmarks, str | None):
             return self.n_landmarks
         count = max(
-            len(self.rows) // _ROWS_PER_LANDMARK, _FEWEST_CLASS_LANDMARKS * len(self.bounds)
+            len(self.data.rows) // _ROWS_PER_LANDMARK, _FEWEST_CLASS_LANDMARKS * len(self.bounds)
         )
         return self._for_each_basis(int(np.clip(count, _TRIAL_LANDMARKS, _MOST_LANDMARKS)))
 

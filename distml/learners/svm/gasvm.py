@@ -7,17 +7,22 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from distml.core.labels import encode_groups, encode_labels
 from distml.core.options import check_choice, check_count, check_number
-from distml.core.sampling import stratified_sample
 from distml.core.stored import Stored
+from distml.data.distinct import Distinct
 from distml.data.inputs import fitting
-from distml.data.wild import Ordinary, ordinary_rows
+from distml.data.training_rows import training_rows
 from distml.kernels.dense import as_matrix, typical_squared_distance
 from distml.learners.preprocessing.scaler import StandardScaler
 from distml.learners.svm.choice import MOST_LEARNED_COLUMNS, Choice, Chooser
-from distml.learners.svm.machines import KernelMachines, weights_of
-from distml.learners.svm.metrics import Learned, Recipe, class_maps, groups_of, not_a_linear_metric
+from distml.learners.svm.machines import KernelMachines
+from distml.learners.svm.metrics import (
+    Learned,
+    Recipe,
+    class_maps,
+    metric_sample,
+    not_a_linear_metric,
+)
 from distml.learners.svm.trials import Trial
 
 # By default a metric is learned from half of the rows, within these limits. Each class's own
@@ -125,7 +130,7 @@ class GASVM(KernelMachines):
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
-            Multiplies each row's cost, in the trials too. The metric ignores the weights.
+            Multiplies each row's cost, in the trials too, so a weight of 2 is that row given twice.
         groups : array-like of shape (n_samples,), optional
             Rows that belong together, such as one speaker's, are held out together.
 
@@ -136,17 +141,17 @@ class GASVM(KernelMachines):
         self._check_options()
         seed = self._seed()
         with fitting(self, X) as rows:
-            self.classes_, codes = encode_labels(y, len(rows))
-            data = ordinary_rows(rows.cached(), codes, type(self).__name__)
-            data = data.weighted(sample_weight, self.classes_)
-            bounds, scaler = self._unit_bounds(data), StandardScaler().fit(data.rows)
-            groups = data.of(encode_groups(groups, len(rows)))
-            choice = self._choose(data, groups, bounds, scaler.scale_, seed)
-            maps, histories = zip(*self._learn_maps(choice, data, groups, seed), strict=True)
+            name = type(self).__name__
+            data = training_rows(rows.cached(), y, sample_weight, groups, name, ordered=True)
+            self.classes_ = data.classes
+            scaler = StandardScaler().fit(data.rows, sample_weight=data.weights)
+            bounds = self._unit_bounds(data)
+            choice = self._choose(data, bounds, _rounded(scaler.scale_), seed)
+            maps, histories = zip(*self._learn_maps(choice, data, seed), strict=True)
             recipe, _, point, n_landmarks, sample = choice
             gammas = [point.gamma_for(typical_squared_distance(sample, A)) for A in maps]
             metrics = [gamma**0.5 * A for gamma, A in zip(gammas, maps, strict=True)]
-            self._fit_machines(data, point.C * bounds, metrics, n_landmarks, seed, groups)
+            self._fit_machines(data, point.C * bounds, metrics, n_landmarks, seed)
         self.scaling_, self.metric_learner_ = recipe.scaling, recipe.learner
         self.C_, self.n_landmarks_ = point.C, n_landmarks
         self.gamma_, self.history_ = self._by_machine(gammas), histories[0]
@@ -171,18 +176,10 @@ class GASVM(KernelMachines):
         return components.mT @ components
 
     def _choose(
-        self,
-        data: Ordinary,
-        groups: np.ndarray | None,
-        bounds: np.ndarray,
-        deviations: np.ndarray,
-        seed: int,
+        self, data: Distinct, bounds: np.ndarray, deviations: np.ndarray, seed: int
     ) -> Choice:
         chooser = Chooser(
-            rows=data.rows,
-            codes=data.codes,
-            weights=weights_of(data),
-            groups=groups,
+            data=data,
             bounds=bounds,
             learner=None if self.metric_learner is None else clone(self.metric_learner),
             per_class=self._has_many_metrics(),
@@ -198,19 +195,14 @@ class GASVM(KernelMachines):
         self.trials_ = [_described(trial) for trial in chooser.tried]
         return choice
 
-    def _learn_maps(
-        self, choice: Choice, data: Ordinary, groups: np.ndarray | None, seed: int
-    ) -> list[Learned]:
+    def _learn_maps(self, choice: Choice, data: Distinct, seed: int) -> list[Learned]:
         """Return one map for all the machines, or one each."""
         recipe, max_rows = choice.recipe, self._metric_rows(len(data.rows))
         if choice.learned is not None or recipe.learner is None:
             return [choice.learned or (recipe.factors, [])]
         if self._has_many_metrics():
-            return class_maps(recipe, data.rows, data.codes, groups, max_rows, seed)
-        picked = stratified_sample(data.codes, max_rows, np.random.RandomState(seed))
-        return [
-            recipe.learn(data.rows.select(picked), data.codes[picked], groups_of(groups, picked))
-        ]
+            return class_maps(recipe, data, max_rows, seed)
+        return [recipe.learn(*metric_sample(data, data.order, max_rows, seed))]
 
     def _has_many_metrics(self) -> bool:
         return self.per_class and len(self.classes_) > 2
@@ -233,6 +225,12 @@ class GASVM(KernelMachines):
         check_count("n_landmarks", self.n_landmarks, also=["auto", None])
         if self.metric_learner is not None and not hasattr(self.metric_learner, "transform"):
             raise not_a_linear_metric(self.metric_learner)
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """Drop the last bits, which depend on the order of a sum, and which a descent would magnify."""
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(fractions.astype(np.float32), exponents, dtype=np.float64)
 
 
 def _relevance(A: np.ndarray, variances: np.ndarray) -> np.ndarray:

@@ -13,9 +13,10 @@ from distml.core.labels import Classifier
 from distml.core.options import check_number
 from distml.core.stored import Stored
 from distml.core.weights import class_weights
+from distml.data.distinct import Distinct
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
-from distml.data.wild import Fences, Ordinary
+from distml.data.wild import Fences
 from distml.kernels.dense import Metric, queries_per_call
 from distml.learners.svm.landmarks.descent import train_on_landmarks
 from distml.learners.svm.outputs import Predictor, decision_values, winners
@@ -123,7 +124,7 @@ class KernelMachines(Classifier, BaseEstimator):
         check_number("cache_size", self.cache_size)
         return Settings(float(self.tol), max(1, int(self.cache_size * 2**20)))
 
-    def _unit_bounds(self, data: Ordinary) -> np.ndarray:
+    def _unit_bounds(self, data: Distinct) -> np.ndarray:
         """Return the bounds at C = 1, with a row for each machine and a column for each class."""
         is_own = np.eye(len(self.classes_), dtype=bool)[int(len(self.classes_) == 2) :]
         totals = np.bincount(data.codes, data.weights)
@@ -134,47 +135,44 @@ class KernelMachines(Classifier, BaseEstimator):
 
     def _fit_machines(
         self,
-        data: Ordinary,
+        data: Distinct,
         bounds: np.ndarray,
         metrics: Sequence[Metric],
         n_landmarks: int | None,
         seed: int,
-        groups: np.ndarray | None = None,
     ) -> None:
         """Train with the kernels `exp(-|A a - A b|^2)`, given one A for all or one a machine."""
-        rows, codes, settings = data.rows, data.codes, self._settings()
-        row_weights, self._support = weights_of(data), ()
-        if n_landmarks is None:
-            support, _, weights, intercepts = joined(
-                train(rows, codes, row_weights, bounds, [*metrics], settings)
-            )
-            vectors = rows.take(support)
-            self._support = tuple(Support.of(support, rows, codes, row_weights, groups, bounds))
-        else:
-            bases = [
-                train_on_landmarks(
-                    rows, codes, row_weights, own, metric, n_landmarks, settings.tol, seed
-                )
-                for own, metric in zip(np.split(bounds, len(metrics)), metrics, strict=True)
-            ]
-            landmarks, blocks, offsets = zip(*bases, strict=True)
-            vectors, weights, intercepts = (
-                np.vstack(landmarks),
-                block_diag(*blocks),
-                np.hstack(offsets),
-            )
-            support = np.empty(0, np.intp)
         _predictors.pop(self, None)
         _sharpness.pop(self, None)
         self._metrics, self._fences = list(metrics), tuple(data.fences)
-        self.support_ = support if data.origins is None else data.origins[support]
         self.set_aside_ = data.set_aside
-        self.support_vectors_, self.dual_coef_, self.intercept_ = vectors, weights, intercepts
+        if n_landmarks is None:
+            self._fit_exactly(data, bounds)
+        else:
+            self._fit_on_landmarks(data, bounds, n_landmarks, seed)
+
+    def _fit_exactly(self, data: Distinct, bounds: np.ndarray) -> None:
+        labels = data.codes, data.row_weights
+        machines = train(data.rows, *labels, bounds, self._metrics, self._settings())
+        support, _, weights, self.intercept_ = joined(machines)
+        # Copies of one of the user's rows share its vector.
+        self.support_, firsts, places = np.unique(
+            data.numbers[support].astype(np.intp), return_index=True, return_inverse=True
+        )
+        self.support_vectors_ = data.rows.take(support[firsts])
+        self.dual_coef_ = np.array([np.bincount(places, own) for own in weights])
+        self._support = tuple(Support.of(data, support, places, bounds))
+
+    def _fit_on_landmarks(self, data: Distinct, bounds: np.ndarray, count: int, seed: int) -> None:
+        labels, tol = (data.codes, data.row_weights, data.order), self._settings().tol
+        bases = [
+            train_on_landmarks(data.rows, *labels, own, metric, count, tol, seed)
+            for own, metric in zip(np.split(bounds, len(self._metrics)), self._metrics, strict=True)
+        ]
+        landmarks, blocks, intercepts = zip(*bases, strict=True)
+        self.support_, self._support = np.empty(0, np.intp), ()
+        self.support_vectors_, self.dual_coef_ = np.vstack(landmarks), block_diag(*blocks)
+        self.intercept_ = np.hstack(intercepts)
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
-
-
-def weights_of(data: Ordinary) -> np.ndarray:
-    """Return each row's weight. Where all are 1, they take no memory."""
-    return np.broadcast_to(1.0, len(data.codes)) if data.weights is None else data.weights

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from distml.core.labels import encode_labels
 from distml.core.options import check_count, check_number
 from distml.core.stored import Stored
+from distml.data.distinct import Distinct
 from distml.data.inputs import fitting
-from distml.data.rows import Rows
-from distml.data.wild import Fences, Ordinary, ordinary_rows
+from distml.data.training_rows import training_rows
 from distml.learners.preprocessing.moments import moments
 from distml.learners.preprocessing.squeezed import restoring_factors
 from distml.learners.svm.machines import KernelMachines
@@ -47,7 +46,7 @@ class OneVsAllSVC(KernelMachines):
     classes_ : ndarray of shape (n_classes,)
     gamma_ : float
     support_ : ndarray of shape (n_support,)
-        The training rows that any class uses, each once. Empty with landmarks.
+        The training rows that any class uses; of equal rows, the first. Empty with landmarks.
     support_vectors_ : ndarray of shape (n_support, n_features)
         Those rows, or the landmarks.
     dual_coef_ : ndarray of shape (n_machines, n_support)
@@ -86,22 +85,18 @@ class OneVsAllSVC(KernelMachines):
         check_number("gamma", self.gamma, also=["variance", "scale", "auto"])
         check_count("n_landmarks", self.n_landmarks, also=[None])
         with fitting(self, X) as rows:
-            self.classes_, codes = encode_labels(y, len(rows))
-            data = self._training_rows(rows := rows.cached(), codes)
-            factors = restoring_factors(rows, data.rows)
-            data = data.weighted(sample_weight, self.classes_)
+            rows, name = rows.cached(), type(self).__name__ if self.gamma == "variance" else None
+            data, factors = training_rows(rows, y, sample_weight, None, name, ordered=True), None
+            if data.had_wild_values:
+                factors = restoring_factors(rows, data.rows, (sample_weight, data.weights))
+            self.classes_ = data.classes
             self.gamma_ = self._gamma(data) if factors is None else 1 / len(factors)
             metric = self.gamma_**0.5 * (1.0 if factors is None else factors)
             bounds = self.C * self._unit_bounds(data)
             self._fit_machines(data, bounds, [metric], self.n_landmarks, self._seed())
         return self
 
-    def _training_rows(self, rows: Rows, codes: np.ndarray) -> Ordinary:
-        if self.gamma == "variance":
-            return ordinary_rows(rows, codes, type(self).__name__)
-        return Ordinary(rows, codes, np.empty(0, np.intp), Fences())
-
-    def _gamma(self, data: Ordinary) -> float:
+    def _gamma(self, data: Distinct) -> float:
         rows = data.rows
         if not isinstance(self.gamma, str):
             return float(self.gamma)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distml.core.calibration import fit_sharpness, probabilities
+from distml.data.distinct import Distinct
 from distml.data.rows import Rows
 from distml.kernels.dense import Metric
 from distml.learners.svm.outputs import Predictor, by_class, decision_values
@@ -28,41 +29,43 @@ _LEAST_SHARE = 1e-4
 class Support(NamedTuple):
     """What calibrating needs: the machines' bounds, and a few `others` than the support vectors.
 
-    `codes` and `weights` are for the support vectors and then for those, which stand for all the
-    others. `folds` are the support vectors'.
+    `places` are those of the support vectors in the model, by their content. `codes` and `weights`
+    are for them and then for the others, which stand for all the rest. `folds` are the support
+    vectors'.
     """
 
     bounds: np.ndarray
     others: np.ndarray
+    places: np.ndarray
     codes: np.ndarray
     weights: np.ndarray
     folds: np.ndarray
 
     @classmethod
     def of(
-        cls,
-        indices: np.ndarray,
-        rows: Rows,
-        codes: np.ndarray,
-        weights: np.ndarray,
-        groups: np.ndarray | None,
-        bounds: np.ndarray,
+        cls, data: Distinct, support: np.ndarray, places: np.ndarray, bounds: np.ndarray
     ) -> "Support":
-        """Given the support vectors' indices among the training rows. A group lies in one fold."""
-        random, members = np.random.default_rng(0), np.arange(len(indices))
-        if groups is not None and np.ptp(groups[indices]):
-            members = np.unique(groups[indices], return_inverse=True)[1]
-        folds = (random.permutation(members.max() + 1) % _FOLDS).astype(np.int8)[members]
-        drawn = random.choice(len(rows), min(len(rows), _SAMPLED_ROWS), replace=False)
-        others = np.setdiff1d(drawn, indices)
-        stands_for = (len(rows) - len(indices)) / max(len(others), 1)
-        own_weights = np.append(weights[indices], stands_for * weights[others])
-        return cls(bounds, rows.take(others), codes[np.append(indices, others)], own_weights, folds)
+        """Given the support vectors' indices among the rows. A group lies in one fold."""
+        random, n_rows = np.random.default_rng(0), len(data.codes)
+        members = np.flatnonzero(np.isin(data.order, support, kind="table"))
+        own = data.order[members]
+        if data.groups is not None and np.ptp(data.groups[own]):
+            members, n_members = data.groups[own], data.groups.max() + 1
+        else:  # by all the rows, so that one support vector more or less moves no other
+            n_members = n_rows
+        folds = (random.permutation(n_members) % _FOLDS).astype(np.int8)[members]
+        drawn = data.order[random.choice(n_rows, min(n_rows, _SAMPLED_ROWS), replace=False)]
+        others = drawn[~np.isin(drawn, support)]
+        stands_for = (n_rows - len(support)) / max(len(others), 1)
+        weights = np.append(data.row_weights[own], stands_for * data.row_weights[others])
+        codes, places = data.codes[np.append(own, others)], places[support.searchsorted(own)]
+        return cls(bounds, data.rows.take(others), places, codes, weights, folds)
 
     def sharpness(
         self, vectors: np.ndarray, predictor: Predictor, metrics: list[Metric], settings: Settings
     ) -> float:
         """Train without each fold in turn, and calibrate on what the machines then make of it."""
+        vectors = vectors[self.places]
         scores, held_out, codes = [], np.empty(0, np.intp), self.codes[: len(vectors)]
         for fold in range(_FOLDS):
             stays = self.folds != fold

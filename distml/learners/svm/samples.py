@@ -6,7 +6,7 @@ import numpy as np
 
 from distml.core.holdout import hold_out
 from distml.core.sampling import stratified_sample, turns
-from distml.data.rows import Rows
+from distml.data.distinct import Distinct
 from distml.learners.svm.metrics import groups_of
 
 _MOST_CLASSES, _FOLDS, _HELD_OUT_SHARE = 50, 4, 0.2
@@ -31,26 +31,20 @@ class Sample(NamedTuple):
 
 
 class Sampler:
-    """Draws from the largest classes, which bounds the cost of a trial."""
+    """Draws from the largest classes, which bounds the cost of a trial.
 
-    def __init__(
-        self,
-        rows: Rows,
-        codes: np.ndarray,
-        weights: np.ndarray,
-        groups: np.ndarray | None,
-        bounds: np.ndarray,
-        seed: int,
-    ) -> None:
-        self._rows, self._codes, self._groups, self._bounds = rows, codes, groups, bounds
-        self._weights = weights
-        self._random, counts = np.random.RandomState(seed), np.bincount(codes)
+    Indices of rows are kept in the order of their content, on which alone a draw then depends.
+    """
+
+    def __init__(self, data: Distinct, bounds: np.ndarray, seed: int) -> None:
+        self._data, self._codes, self._groups, self._bounds = data, data.codes, data.groups, bounds
+        self._random, counts = np.random.RandomState(seed), np.bincount(data.codes)
         self._classes = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
         self.n_rows = int(counts[self._classes].sum())
 
     def folded(self, size: int) -> Sample:
         """Return about `size` rows for cross-validation. Every class trains in every fold."""
-        picked = self.draw(np.arange(len(self._codes)), size)
+        picked = self.draw(self._data.order, size)
         codes = np.searchsorted(self._classes, self._codes[picked])
         if self._groups is not None:
             members = np.unique(self._groups[picked], return_inverse=True)[1]
@@ -61,11 +55,13 @@ class Sampler:
 
     def split(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices of all the rows to train on, and of those held out."""
-        options = _HELD_OUT_SHARE, self._random, len(self._codes)
+        order = self._data.order
+        codes, options = self._codes[order], (_HELD_OUT_SHARE, self._random, len(order))
         try:
-            return hold_out(self._codes, self._groups, *options)
+            training, held_out = hold_out(codes, groups_of(self._groups, order), *options)
         except ValueError:  # every group has a class to itself, so only single rows can be spared
-            return hold_out(self._codes, None, *options)
+            training, held_out = hold_out(codes, None, *options)
+        return order[training], order[held_out]
 
     def draw(self, indices: np.ndarray, size: int) -> np.ndarray:
         """Pick about `size` of some rows."""
@@ -81,9 +77,9 @@ class Sampler:
         bounds = self._bounds if len(self._bounds) == 1 else self._bounds[self._classes]
         codes = np.searchsorted(self._classes, self._codes[picked]).astype(np.int32)
         return Sample(
-            self._rows.take(picked),
+            self._data.rows.take(picked),
             codes,
-            self._weights[picked],
+            self._data.row_weights[picked],
             groups_of(self._groups, picked),
             folds,
             bounds[:, self._classes],

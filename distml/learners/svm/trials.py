@@ -196,8 +196,9 @@ def _held_out_outputs(
     training, labels = rows[~held], (codes[~held], row_weights[~held])
     metric = A * width.gamma_for(typical_squared_distance(training, A)) ** 0.5
     if n_landmarks:
+        listed = Rows.from_array(training), *labels, np.arange(len(training))
         vectors, weights, intercepts = train_on_landmarks(
-            Rows.from_array(training), *labels, bounds, metric, n_landmarks, _LANDMARK_TOL, seed=0
+            *listed, bounds, metric, n_landmarks, _LANDMARK_TOL, seed=0
         )
     else:
         problem = Problem(bounds, metric, settings._replace(tol=max(settings.tol, _EXACT_TOL)))

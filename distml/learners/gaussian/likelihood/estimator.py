@@ -83,8 +83,8 @@ class GMMClassifier(QuadraticClassifier):
         check_number("tol", self.tol, zero_allowed=True)
         check_number("prior_rows", self.prior_rows, zero_allowed=True, also=["auto"])
         with fitting(self, X) as rows:
-            name = type(self).__name__
-            classes, kept, _ = training_rows(rows.cached(), y, sample_weight, None, name)
+            kept = training_rows(rows.cached(), y, sample_weight, None, type(self).__name__)
+            classes = kept.classes
             require_model_room(len(classes), self.n_components, rows.shape[1])
             self._keep_wild_values(kept)
             weights = Weights.of(kept, self.class_weight, classes)

@@ -94,7 +94,8 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
         likelihood = self._checked_likelihood()
         with fitting(self, X) as rows:
             name = type(self).__name__
-            classes, kept, groups = training_rows(rows.cached(), y, sample_weight, groups, name)
+            kept = training_rows(rows.cached(), y, sample_weight, groups, name)
+            classes, groups = kept.classes, kept.groups
             require_model_room(len(classes), self.n_components, rows.shape[1])
             self._keep_wild_values(kept)
             data = TrainingSet.of(

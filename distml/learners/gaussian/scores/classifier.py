@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from distml.core.labels import Classifier
 from distml.core.stored import Stored
+from distml.data.distinct import Distinct
 from distml.data.inputs import deliver, query_rows
 from distml.data.rows import Rows
 from distml.data.wild import Fences, Ordinary
@@ -81,7 +82,7 @@ class QuadraticModel(Classifier, BaseEstimator):
         earlier={"set_aside_": np.empty(0, np.intp), "fences": ()},
     )
 
-    def _keep_wild_values(self, data: Ordinary) -> None:
+    def _keep_wild_values(self, data: Ordinary | Distinct) -> None:
         """Remember the rows that were set aside, and their wild values for later rows."""
         self.set_aside_, self._fences = data.set_aside, tuple(data.fences)
 

@@ -12,20 +12,21 @@ _ROWS_PER_CENTRE, _LLOYD_STEPS, _STRIP_ROWS = 16, 4, 512
 
 
 def landmarks_of(
-    rows: Rows, codes: np.ndarray, metric: Metric, count: int, random: Random
+    rows: Rows, codes: np.ndarray, order: np.ndarray, metric: Metric, count: int, random: Random
 ) -> np.ndarray:
-    """Return `count` landmarks, or all the rows if they are no more.
+    """Return `count` landmarks, or all the rows if they are no more. Draws follow `order`.
 
     A class's share goes by the root of its size, so that a rare one is not left without any.
     """
     if len(rows) <= count:
-        return np.array(rows.to_numpy())
+        return rows.take(order)
+    codes = codes[order]
     ranks = turns(codes, random).astype(np.float32) + 0.5
     ranks /= np.sqrt(np.bincount(codes), dtype=np.float32)[codes]
     size = min(len(rows), _ROWS_PER_CENTRE * count)
     picked = np.argpartition(ranks, size - 1)[:size]
     picked = picked[np.lexsort((picked, ranks[picked]))]
-    sample, labels = rows.take(picked), codes[picked]
+    sample, labels = rows.take(order[picked]), codes[picked]
     quotas = zip(*np.unique(labels[:count], return_counts=True), strict=True)
     jobs = [(sample[labels == label], quota, metric) for label, quota in quotas]
     return np.concatenate(side_by_side(_k_means, jobs))

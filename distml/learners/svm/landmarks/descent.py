@@ -14,7 +14,7 @@ from distml.data.rows import Rows
 from distml.data.table import Table
 from distml.kernels.dense import Metric, kernel_between
 from distml.learners.svm.landmarks.centres import landmarks_of
-from distml.learners.svm.landmarks.hinge import Basis, loss_and_gradient
+from distml.learners.svm.landmarks.hinge import EVERY_BATCH, Basis, loss_and_gradient
 from distml.learners.svm.landmarks.preconditioner import SAMPLE_ROWS_PER_LANDMARK, Preconditioner
 from distml.optim.rounds import RoundState, run_rounds
 from distml.runtime.capacity import require_memory
@@ -22,6 +22,9 @@ from distml.runtime.products import products
 
 # Steps are stable if a batch has a few rows for each weight. A round uses every batch.
 _ROWS_PER_LANDMARK, _FEWEST_BATCH_ROWS, _STEPS_PER_ROUND = 2, 4096, 32
+
+# A row with this many times the mean weight would upset the one batch or sample that had it.
+_HEAVY = 32
 
 _STEP_SIZE, _MOMENTUM = 0.25, 0.9
 
@@ -54,13 +57,17 @@ def train_on_landmarks(
     rows: Rows,
     codes: np.ndarray,
     row_weights: np.ndarray,
+    order: np.ndarray,
     bounds: np.ndarray,
     metric: Metric,
     n_landmarks: int,
     tol: float,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the landmarks, weights of shape (n_machines, n_landmarks), and the intercepts."""
+    """Return the landmarks, weights of shape (n_machines, n_landmarks), and the intercepts.
+
+    Rows are drawn from the list `order`, so where they are stored changes only roundings.
+    """
     count = min(n_landmarks, len(rows))
     require_memory(
         f"a basis of {count:,} landmarks",
@@ -70,10 +77,10 @@ def train_on_landmarks(
     )
     # A lone machine knows only two sides.
     labels = codes if len(bounds) > 1 else (bounds[0] > 0).astype(np.int32)[codes]
-    landmarks = landmarks_of(rows, labels, metric, n_landmarks, np.random.default_rng(seed))
+    landmarks = landmarks_of(rows, labels, order, metric, n_landmarks, np.random.default_rng(seed))
     usual = row_weights.mean()
     costs, bounds = np.divide(row_weights, usual, dtype=np.float32), usual * bounds
-    descent = _Descent(rows, codes, costs, bounds, Basis.of(landmarks, metric), tol, seed)
+    descent = _Descent(rows, codes, costs, order, bounds, Basis.of(landmarks, metric), tol, seed)
     identity = (rows, codes, costs, bounds, landmarks, metric, tol, seed)
     state = run_rounds(
         descent.advance, descent.start(), name="SVM-landmarks", identity=identity, tol=descent.tol
@@ -89,20 +96,18 @@ class _Descent:
         rows: Rows,
         codes: np.ndarray,
         row_costs: np.ndarray,
+        order: np.ndarray,
         bounds: np.ndarray,
         basis: Basis,
         tol: float,
         seed: int,
     ) -> None:
         self._random, self._basis = np.random.default_rng(seed), basis
-        self._rows, self._codes = rows, codes
+        self._rows, self._codes, self._costs, self._order = rows, codes, row_costs, order
         batch_rows = max(_ROWS_PER_LANDMARK * len(basis.points.norms), _FEWEST_BATCH_ROWS)
         self._n_batches = int(np.clip(len(rows) // batch_rows, 1, _STEPS_PER_ROUND))
-        batches = ((turns(codes, self._random) + codes) % self._n_batches).astype(np.int8)
-        self._table, self._batch_rows = (
-            Table(rows, codes, row_costs, batches),
-            len(rows) / self._n_batches,
-        )
+        self._table = Table(rows, codes, *self._batches())
+        self._batch_rows = len(rows) / self._n_batches
         costs = np.abs(bounds).max(axis=1, keepdims=True)
         self._bounds, self._scales = bounds / costs, 2 * len(rows) * costs
         self._among = kernel_between(basis.points, basis.points)
@@ -110,10 +115,18 @@ class _Descent:
         self._leaf_rows = min(leaf_rows, _MOST_LEAF_VALUES // rows.shape[1])
         self.tol = max(tol * (_BATCH_TOLERANCE if self._n_batches > 1 else 1), _LEAST_TOL)
 
+    def _batches(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's cost in a batch, and its batch. All of them share a heavy row."""
+        codes, batches = self._codes[self._order], np.empty(len(self._codes), np.int8)
+        batches[self._order] = (turns(codes, self._random) + codes) % self._n_batches
+        is_heavy = self._costs > _HEAVY
+        batches[is_heavy] = EVERY_BATCH
+        return np.where(is_heavy, self._costs / self._n_batches, self._costs), batches
+
     def start(self) -> _State:
         """Start with no weights, and intercepts that put the dearer side on the margin."""
         weights = np.zeros((len(self._bounds), len(self._among) + 1))
-        weights[:, -1] = np.sign(self._bounds @ np.bincount(self._codes))
+        weights[:, -1] = np.sign(self._bounds @ np.bincount(self._codes, self._costs))
         return _resting(weights, self._objective(weights), _STEP_SIZE)
 
     def advance(self, last: _State) -> _State:
@@ -169,8 +182,15 @@ class _Descent:
     @cached_property
     def _preconditioner(self) -> Preconditioner:
         size = max(SAMPLE_ROWS_PER_LANDMARK * len(self._among), _FEWEST_BATCH_ROWS)
-        sample = self._rows.select(stratified_sample(self._codes, size, self._random)).cached()
-        return Preconditioner.of(sample, self._basis, self._among / float(self._scales.min()))
+        drawn = self._order[stratified_sample(self._codes[self._order], size, self._random)]
+        picked = np.union1d(drawn, np.flatnonzero(self._costs > _HEAVY))
+        costs = self._costs[picked]
+        shares = costs / np.where(costs > _HEAVY, len(self._rows), len(drawn)).astype(costs.dtype)
+        sample, penalty = (
+            self._rows.select(picked).cached(),
+            self._among / float(self._scales.min()),
+        )
+        return Preconditioner.of(sample, shares / shares.sum(), self._basis, penalty)
 
 
 def _add(left: tuple[np.ndarray, ...], right: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:

@@ -13,6 +13,8 @@ _TOLERANCE = 1e-4
 
 _STRIP_ROWS = 128
 
+EVERY_BATCH = -1
+
 
 class Basis(NamedTuple):
     """The landmarks' points, in float32 if that is precise enough."""
@@ -53,7 +55,7 @@ def loss_and_gradient(
     `weights` and the gradient have a row for each machine, which ends with the intercept.
     C_i is the bound of the row's class times its entry of `costs`.
     """
-    chosen = np.flatnonzero(batches == batch)
+    chosen = np.flatnonzero((batches == batch) | (batches == EVERY_BATCH))
     losses, gradient, codes = np.zeros(len(weights)), np.zeros_like(weights), codes[chosen]
     for strip, tile in basis.tiles(block[chosen]):
         outputs = tile @ weights[:, :-1].T + weights[:, -1]

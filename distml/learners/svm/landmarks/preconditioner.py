@@ -28,12 +28,14 @@ class Preconditioner(NamedTuple):
     inverse: np.ndarray
 
     @classmethod
-    def of(cls, sample: Rows, basis: Basis, penalty: np.ndarray) -> "Preconditioner":
-        """`penalty` is the Hessian of the term in K."""
-        table, leaf_rows = Table(sample), max(256, len(penalty) // 4)
-        means = table.reduce(_sums, basis, leaf_rows=leaf_rows) / len(sample)
-        scatter = table.reduce(_scatter, basis, means, leaf_rows=leaf_rows, combine=np.add)
-        return cls(means, _inverse(scatter / len(sample) + penalty))
+    def of(
+        cls, sample: Rows, shares: np.ndarray, basis: Basis, penalty: np.ndarray
+    ) -> "Preconditioner":
+        """The rows' `shares` add up to 1, and `penalty` is the Hessian of the term in K."""
+        table, leaf_rows = Table(sample, shares), max(256, len(penalty) // 4)
+        means = table.reduce(_means, basis, leaf_rows=leaf_rows)
+        covariance = table.reduce(_covariance, basis, means, leaf_rows=leaf_rows, combine=np.add)
+        return cls(means, _inverse(covariance + penalty))
 
     def times(self, gradient: np.ndarray) -> np.ndarray:
         """Turn each machine's gradient into its step. The last column is for the intercepts."""
@@ -42,13 +44,16 @@ class Preconditioner(NamedTuple):
         return np.column_stack([steps, gradient[:, -1] - steps @ self.means])
 
 
-def _sums(block: np.ndarray, basis: Basis) -> np.ndarray:
-    return basis.kernel(block).sum(axis=0, dtype=np.float64)
+def _means(block: np.ndarray, shares: np.ndarray, basis: Basis) -> np.ndarray:
+    return (shares @ basis.kernel(block)).astype(np.float64)
 
 
-def _scatter(block: np.ndarray, basis: Basis, means: np.ndarray) -> np.ndarray:
+def _covariance(
+    block: np.ndarray, shares: np.ndarray, basis: Basis, means: np.ndarray
+) -> np.ndarray:
     values = basis.kernel(block)
     values -= means.astype(values.dtype)
+    values *= np.sqrt(shares)[:, None]
     return values.T @ values
 
 
