@@ -114,7 +114,11 @@ def test_the_sharpness_is_that_of_the_true_posteriors():
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
     "model",
-    [distml.OneVsAllSVC(), distml.OneVsAllSVC(1.0, n_landmarks=30), distml.GASVM(per_class=True)],
+    [
+        distml.OneVsAllSVC(),
+        distml.OneVsAllSVC(1.0, n_landmarks=30),
+        distml.GASVM(per_class=True, C=1),
+    ],
     ids=["exact", "landmarks", "per class"],
 )
 def test_probabilities_are_near_the_truth_and_survive_saving(model, n_classes, tmp_path):

@@ -164,7 +164,9 @@ class Chooser:
         """Where exact SVMs can be afforded, take them if they do clearly better."""
         if self.n_landmarks != "auto" or best.error * len(self.data.rows) ** 2 > _MOST_EXACT_PAIRS:
             return best
-        grid = list(dict.fromkeys([best.hyperparameters, first]))
+        # Fine detail may only begin to show on these rows, and under a narrower kernel still.
+        narrower = self._neighbors(first)[: self.gamma == "auto"]
+        grid = list(dict.fromkeys([best.hyperparameters, first, *narrower]))
         rival = _best(self._try(exact, [best.candidate], grid))
         same_rows = exact._replace(n_landmarks=best.n_landmarks)
         if not rival.beats(*self._try(same_rows, [best.candidate], grid[:1])):
