@@ -67,7 +67,8 @@ def test_every_learner_trains_evaluates_and_reports_as_the_library_does(run, win
 def test_a_report_on_the_training_rows_says_so(run):
     run("train knn train.csv -o m.h5")
     for name in ("train", "test"):
-        run(f"report m.h5 {name}.csv -o r.html")
+        notices = run(f"report m.h5 {name}.csv -o r.html").err
+        assert ("too optimistic" in notices) == (name == "train")
         assert ("was trained on" in Path("r.html").read_text("utf-8")) == (name == "train")
 
 

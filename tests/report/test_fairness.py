@@ -1,5 +1,7 @@
 """The report neither flatters a model nor lists what means nothing."""
 
+import re
+
 import numpy as np
 import pytest
 from sklearn.svm import SVC
@@ -55,3 +57,24 @@ def test_the_baseline_is_the_best_vote_also_among_near_copies(tmp_path, copies):
     assert facts["baseline_error"] == distml.evaluate(best, test).error
     assert facts["baseline_error"] < distml.evaluate(three, test).error - 0.03
     assert f"a vote of {best.n_neighbors_}" in (tmp_path / "page.html").read_text()
+
+
+def test_what_tells_nothing_is_left_out(tmp_path):
+    X, y = two_blobs(0, n_classes=3, gap=20)
+    X = np.pad(X, [(0, 0), (0, 1000)])  # too wide for GASVM to learn a metric
+    model = distml.GASVM(scaling="none").fit(X, y)
+    y[0] = 1
+    distml.write_report(tmp_path / "page.html", model, distml.Dataset(X, y))
+    page = (tmp_path / "page.html").read_text()
+    assert re.findall(r'"number">(\d+) of', page) == ["1"]  # the hardest classes
+    assert "After the metric" not in page
+    assert "After, by the classes" in page
+
+
+def test_a_column_of_no_weight_is_not_listed(tmp_path):
+    X, y = two_blobs(0)
+    X[:, 2] = 1
+    distml.write_report(
+        tmp_path / "page.html", distml.LMNNClassifier().fit(X, y), distml.Dataset(X, y)
+    )
+    assert re.findall(r"<th>column (\d)<", (tmp_path / "page.html").read_text()) == ["1", "2"]

@@ -113,4 +113,8 @@ def feature_bars(found: Relevance) -> list[tuple[str, float, float]]:
     """Return the name, the weight and the length in percent of the heaviest columns."""
     heaviest = np.argsort(-found.weights, kind="stable")[:LISTED_FEATURES]
     scale = 100 / (found.weights.max() or 1.0)
-    return [(found.names[i], found.weights[i], found.weights[i] * scale) for i in heaviest]
+    return [
+        (found.names[i], found.weights[i], found.weights[i] * scale)
+        for i in heaviest
+        if found.weights[i]
+    ]

@@ -85,7 +85,8 @@ def views(model: Any, sample: np.ndarray) -> dict[str, np.ndarray]:
     if before.dtype.kind not in "biuf":  # the classifier itself takes text
         return {}
     spaces = {"Before": before}
-    if (after := embed(steps[n_prepared:], before)) is not None:
+    has_metric = getattr(steps[-1], "metric_learner_", True) is not None  # GASVM may learn none
+    if has_metric and (after := embed(steps[n_prepared:], before)) is not None:
         spaces["After the metric"] = after
     elif hasattr(steps[-1], "decision_function"):
         scores = apply(model, "decision_function", Dataset(Rows.from_array(sample))).to_numpy()

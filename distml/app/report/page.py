@@ -1,5 +1,6 @@
 """Put the report together."""
 
+import logging
 from typing import Any
 
 from distml.app.comparison.table import comparison_of
@@ -20,6 +21,8 @@ from distml.app.workflow.steps import (
 from distml.data.dataset import Dataset
 from distml.data.paths import PathLike
 from distml.data.rows import Rows
+
+logger = logging.getLogger(__name__)
 
 _LISTED = 10
 _MAIN_FIGURES = "error", "interval", "balanced_error", "macro_f1"
@@ -78,7 +81,10 @@ def write_report(
             training |= {"held-out rows": n_rows, "held-out error": error}
     content |= {"versions": training.pop("versions", {}), "training": training, "title": title}
     content |= {"retrieval": retrieval, "comparison": comparison and comparison_section(comparison)}
-    write_page(path, "page.html", content)
+    n_rows = training.get("rows", 0) + training.get("held-out rows", 0)
+    if is_seen := training.get("data") == title and n_rows == len(data.X):
+        logger.warning("these look like the training rows, so the report is too optimistic")
+    write_page(path, "page.html", content | {"is_seen": is_seen})
     return facts
 
 
@@ -122,7 +128,7 @@ def _errors(
         "errors": charts.error_bars(compared),
         "matrix": charts.matrix(result.classes, confusion),
         "mistakes": result.commonest_mistakes(_LISTED),
-        "hardest": hardest[:_LISTED],
+        "hardest": [item for item in hardest[:_LISTED] if item[1]["wrong"]],
     }
 
 
@@ -133,7 +139,7 @@ def _insides(model: Any, rows: Rows, result: Evaluation) -> dict[str, Any]:
     objectives = [float(record["objective"]) for record in rounds]
     relevance = findings.relevance(model, sample)
     return {
-        "curve": objectives and charts.curve(objectives),
+        "curve": len(objectives) > 1 and charts.curve(objectives),
         "costs": sorted({float(record["C"]) for record in rounds if "C" in record}),
         "is_blended": bool(getattr(steps_of(model)[-1], "blend_", 0)),
         "views": {
