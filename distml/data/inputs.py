@@ -36,7 +36,8 @@ _CHECKED_VALUES = 2**18
 def fitting(estimator: BaseEstimator, X: Any) -> Iterator[Rows]:
     """Yield the rows to fit on, with BLAS on one thread, and raise if their file changes."""
     rows = as_rows(X, estimator)
-    validate_data(estimator, X if _is_pandas(X) else rows, skip_check_array=True)
+    is_as_given = _is_pandas(X) and not _has_lists(X)
+    validate_data(estimator, X if is_as_given else rows, skip_check_array=True)
     if rows.names is not None:
         estimator.feature_names_in_ = np.array(rows.names, object)
         rows = replace(rows, names=None)  # the estimators inside this one go by position
@@ -50,6 +51,9 @@ def query_rows(estimator: BaseEstimator, X: Any) -> Rows:
     check_is_fitted(estimator)
     if _needs_no_conversion(estimator, X):
         return Rows.from_array(finite_floats(X, 0))
+    if _has_lists(X):
+        names = tuple(getattr(estimator, "feature_names_in_", ())) or None
+        return _spread_lists(X, Expected(estimator.n_features_in_, names))
     if _is_pandas(X):  # scikit-learn's contract is that its columns are in the fitted order
         validate_data(estimator, X, skip_check_array=True, reset=False)
         return replace(as_rows(X, estimator), names=None)
@@ -103,6 +107,8 @@ def as_rows(X: Any, estimator: BaseEstimator | None = None) -> Rows:
     """Turn any input into rows of finite float32 or float64. Lazy rows are checked as read."""
     if isinstance(X, Rows):  # passed on by our own code, which has checked it
         return X
+    if _has_lists(X):
+        return _spread_lists(X)
     if (rows := lazy_rows(_frame_values(X) if hasattr(X, "to_dask_array") else X)) is not None:
         rows = checked_rows(rows)
     else:
@@ -115,6 +121,30 @@ def frame_names(X: Any) -> tuple[str, ...] | None:
     """Return the names of a data frame's columns, unless they are only numbered."""
     names = tuple(getattr(X, "column_names", getattr(X, "columns", ())))  # Arrow's, or the others'
     return tuple(map(str, names)) if names and all(isinstance(n, str) for n in names) else None
+
+
+def refuse_lazy_frame(X: Any) -> None:
+    """Collecting one unasked could fill the memory."""
+    if _is_frame(X, "polars", "LazyFrame"):
+        raise ValueError("X is a polars LazyFrame; pass X.collect(), or open its file by read_data")
+
+
+def _has_lists(X: Any) -> bool:
+    """Tell a frame with a column of lists, as embeddings are stored."""
+    refuse_lazy_frame(X)
+    if _is_pandas(X):
+        boxed = [i for i, kind in enumerate(X.dtypes) if kind.kind == "O"] if len(X) else []
+        return any(isinstance(X.iat[0, i], list | np.ndarray) for i in boxed)
+    if _is_frame(X, "polars", "DataFrame"):
+        return any(kind.is_nested() for kind in X.dtypes)
+    return _is_frame(X, "pyarrow", "Table") and any(kind.num_fields for kind in X.schema.types)
+
+
+def _spread_lists(frame: Any, expected: Expected | None = None) -> Rows:
+    """Give each element of the lists a column, named as when the frame is read from a file."""
+    from distml.data.tables.frames import frame_rows
+
+    return replace(checked_rows(frame_rows(frame, Layout(expected=expected))), schema=None)
 
 
 def _frame_values(frame: Any) -> Any:
@@ -195,4 +225,9 @@ def _float_type(dtype: np.dtype) -> np.dtype:
 
 
 def _is_pandas(X: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+    return _is_frame(X, "pandas", "DataFrame")
+
+
+def _is_frame(X: Any, library: str, kind: str) -> bool:
+    """No object is of a library that has not been imported."""
+    return isinstance(X, getattr(sys.modules.get(library), kind, ()))

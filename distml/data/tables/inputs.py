@@ -11,7 +11,7 @@ from distml.core.masks import nan_filled
 from distml.core.names import meaning_of
 from distml.data.columns import kept_columns
 from distml.data.hdf5.rows import lazy_rows
-from distml.data.inputs import as_rows
+from distml.data.inputs import as_rows, refuse_lazy_frame
 from distml.data.layout import Expected, Layout
 from distml.data.rows import Rows
 from distml.data.schema import UNLISTED, Coding, Schema
@@ -20,6 +20,7 @@ from distml.data.tables.frames import frame_rows
 
 def table_rows(X: Any, layout: Layout) -> Rows:
     """Return a frame, an array or a file's rows with a schema. NaN and infinity are let through."""
+    refuse_lazy_frame(X)
     if hasattr(X, "columns"):
         return frame_rows(X, layout)
     if issparse(X):
