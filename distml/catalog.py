@@ -38,9 +38,11 @@ ESTIMATORS = {
         "learners.metric.lmnn.classifier", "lmnn", "large-margin nearest neighbours"
     ),
     "MultiMetricLMNN": Entry(
-        "learners.metric.lmnn.multi_metric", "mmlmnn", "LMNN with one metric a class"
+        "learners.metric.lmnn.multi_metric", "mmlmnn", "LMNN with a metric for each class"
     ),
-    "KernelLMNN": Entry("learners.metric.lmnn.kernel", "klmnn", "LMNN in a kernel's feature space"),
+    "KernelLMNN": Entry(
+        "learners.metric.lmnn.kernel", "klmnn", "non-linear LMNN, through a kernel"
+    ),
     "OASIS": Entry(
         "learners.metric.oasis.estimator", "oasis", "a bilinear similarity, learned online"
     ),
@@ -70,12 +72,12 @@ ESTIMATORS = {
         "learners.metric.nca.estimator", "nca", "a map of embeddings for search and retrieval"
     ),
     "OneVsAllSVC": Entry(
-        "learners.svm.one_vs_all", "svm", "one RBF SVM a class", title="Plain SVM"
+        "learners.svm.one_vs_all", "svm", "an RBF SVM for each class", title="Plain SVM"
     ),
     "GASVM": Entry(
         "learners.svm.gasvm",
         "gasvm",
-        "one RBF SVM a class, under a learned metric",
+        "SVMs that learn their metric and tune themselves",
         baseline="OneVsAllSVC",
     ),
     "AutoClassifier": Entry(

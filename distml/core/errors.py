@@ -11,7 +11,7 @@ _is_muted = ContextVar("is_muted", default=False)
 
 
 class ClusterError(RuntimeError):
-    """The cluster, not the input, is why the work could not be done."""
+    """The work failed because of the cluster, and not because of its input."""
 
 
 def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:

@@ -22,7 +22,8 @@ def add_learner_flags(parser: argparse.ArgumentParser, group: Any, name: str) ->
     taken = {*_NO_FLAG, *_SHARED_FLAGS * (name == "AutoClassifier")}
     for estimator in learner_steps(name, {}):
         descriptions = _descriptions(type(estimator))
-        for option, default in estimator.get_params(deep=False).items():
+        for option in inspect.signature(type(estimator)).parameters:  # the main options first
+            default = getattr(estimator, option)
             if option not in taken:
                 taken.add(option)
                 flag = f"--{option.replace('_', '-')}"

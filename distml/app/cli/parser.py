@@ -98,13 +98,13 @@ def _add_fitting_flags(parser: Parser, name: str) -> None:
         "--pca",
         type=literal,
         metavar="N",
-        help="first keep N principal components, or a share of the variance such as 0.95, "
+        help="keep N principal components, or a share of the variance such as 0.95, "
         "which is the default above 500 columns; 0 keeps the columns as they are",
     )
     parser.set_defaults(normalize=False)
     if name != "OASIS":  # which does so itself, under the same flag
-        add("--normalize", action="store_true", help="after those, give each row length 1")
-    add("--seed", type=int, default=0, metavar="S", help="of every random choice (default: 0)")
+        add("--normalize", action="store_true", help="scale each row to length 1, after any PCA")
+    add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
 
 
 def _share(text: str) -> float:
@@ -120,10 +120,12 @@ def _evaluate(parser: Parser) -> None:
     add("data", nargs="+", metavar="DATA", help="labelled test rows").required = False
     add = parser.add_argument_group("retrieval").add_argument
     add("--retrieval", action="store_true", help="score how well rows of a class find each other")
-    add("--gallery", action="append", metavar="DATA", help="search these rows, not the queries")
+    add(
+        "--gallery", action="append", metavar="DATA", help="search among these rows instead of DATA"
+    )
     add("--gallery-label", metavar="NAME", help="the gallery's labels (default: as --label)")
-    add("--metric", choices=_METRICS, help="default: the model's, or cosine if there is none")
-    add("--recall-at", type=_counts, metavar="K,K", help="default: 1,5,10,100")
+    add("--metric", choices=_METRICS, help="the distance (default: the model's, or else cosine)")
+    add("--recall-at", type=_counts, metavar="K,K", help="the k of Recall@k (default: 1,5,10,100)")
     _finish(parser, "evaluate:evaluate")
 
 
@@ -136,9 +138,13 @@ def _counts(text: str) -> list[int]:
 def _report(parser: Parser) -> None:
     _model_and_data(parser, "labelled test rows")
     parser.add_argument("-o", "--output", required=True, metavar="PAGE", help="the page to write")
-    parser.add_argument("--baseline", metavar="MODEL", help="compare with this model instead")
     parser.add_argument(
-        "--retrieval", action="store_true", help="show only retrieval, as for new classes"
+        "--baseline", metavar="MODEL", help="compare with this model instead of the usual baseline"
+    )
+    parser.add_argument(
+        "--retrieval",
+        action="store_true",
+        help="show only retrieval scores, as for classes not seen in training",
     )
     _finish(parser, "evaluate:report")
 
@@ -146,7 +152,7 @@ def _report(parser: Parser) -> None:
 def _predict(parser: Parser) -> None:
     _model_and_data(parser, "the rows to label")
     _table_output(parser)
-    parser.add_argument("--probabilities", action="store_true", help="add one for each class")
+    parser.add_argument("--probabilities", action="store_true", help="add each class's probability")
     _finish(parser, "apply:predict")
 
 
@@ -165,7 +171,7 @@ def _neighbors(parser: Parser) -> None:
     add("-k", "--n-neighbors", type=int, metavar="K", help="how many (default: the model's)")
     add = parser.add_argument_group("searching a data file").add_argument
     add("--query-features", metavar="NAME", help="the queries' own --features, if that differs")
-    add("--metric", choices=_METRICS, help="of the search (default: euclidean)")
+    add("--metric", choices=_METRICS, help="the distance to search by (default: euclidean)")
     add("--normalize", action="store_true", help="first scale each row to length 1")
     _finish(parser, "apply:neighbors")
 
@@ -193,7 +199,9 @@ def _import(parser: Parser) -> None:
     add = parser.add_argument_group("--format speech").add_argument
     add("--test-every", type=int, metavar="N", help="test on every Nth utterance (default: 10)")
     add("--speaker", choices=("folder", "file"), help="what tells speakers apart (default: folder)")
-    add("--channel", type=int, metavar="N", help="of recordings that have several")
+    add(
+        "--channel", type=int, metavar="N", help="the channel to read, from 0, if there are several"
+    )
     _finish(parser, "importing:import_files", formats=(*FORMATS, *CORPORA))
 
 
@@ -229,34 +237,39 @@ def _finish(
 def _add_layout_flags(parser: Parser, formats: tuple[str, ...]) -> None:
     add = parser.add_argument_group("reading data (a column is a name, or a number from 1)")
     flag = add.add_argument
-    flag("--format", choices=formats, metavar="NAME", help=f"one of {', '.join(formats)}")
+    text = f"one of {', '.join(formats)} (default: detected from the file)"
+    flag("--format", choices=formats, metavar="NAME", help=text)
     flag(
         "--features",
         metavar="NAME",
         help="the columns to use, as in a,b,c; the dataset or group of arrays; a folder of images",
     )
     flag("--label", metavar="NAME", help="the column, dataset or file of labels")
-    flag("--groups", metavar="NAME", help="the column or dataset of groups, such as speakers")
+    text = "the column or dataset of groups, such as patients, whose rows are held out together"
+    flag("--groups", metavar="NAME", help=text)
     flag("--id", metavar="NAME", help="a column that names the rows, copied to the output")
     flag("--sequences", metavar="NAME", help="a column that changes where a new sequence starts")
     flag("--drop", action="append", metavar="COLUMNS", help="leave out these, as in a,b,c")
     flag("--categories", action="append", metavar="COLUMNS", help="take these as categories")
     flag(
-        "--missing", action="append", metavar="WORDS", help="further marks of a gap, as in n.d.,-99"
+        "--missing",
+        action="append",
+        metavar="WORDS",
+        help="more words that mean missing, as in n.d.,-99",
     )
-    flag("--date-format", metavar="FORMAT", help="of dates that could mean two days: %%d/%%m/%%Y")
-    flag("--delimiter", metavar="CHAR", help="between cells: a character, tab or space")
+    flag("--date-format", metavar="FORMAT", help="how dates are written, such as %%d/%%m/%%Y")
+    flag("--delimiter", metavar="CHAR", help="what separates cells: a character, tab or space")
     flag("--decimal", choices=".,", metavar="CHAR", help="the decimal mark: . or ,")
     flag("--skip-rows", type=int, metavar="N", help="lines above the header or the first row")
     flag("--header", action=argparse.BooleanOptionalAction, help="the first row names the columns")
-    flag("--encoding", metavar="NAME", help="of a text file, such as cp1252 (default: utf-8)")
+    flag("--encoding", metavar="NAME", help="the text encoding, such as cp1252 (default: utf-8)")
     flag("--resize", metavar="WxH", help="scale images to this size")
     flag("--gray", action="store_const", const=True, help="read images without colour")
 
 
 _COMMANDS: dict[str, tuple[str, str, Callable[[Parser], None]]] = {
     "compare": (
-        "find the best learner for labelled rows",
+        "find the best learner for labelled rows, by cross-validation",
         "compare train.csv --label species --time-limit 10m",
         _compare,
     ),
@@ -269,7 +282,7 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[Parser], None]]] = {
     ),
     "predict": ("label new rows", "predict model.h5 new.csv -o labels.csv", _predict),
     "transform": (
-        "map rows to where the learned metric is Euclidean",
+        "write rows in the coordinates of the learned metric",
         "transform model.h5 test.csv -o mapped.h5",
         _transform,
     ),

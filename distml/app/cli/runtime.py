@@ -31,7 +31,9 @@ def add_flags(parser: ArgumentParser) -> None:
     place = group.add_mutually_exclusive_group().add_argument
     place("--threads", type=int, metavar="N", help="threads of this process (default: all cores)")
     place("--workers", type=int, metavar="N", help="start N single-threaded local processes")
-    place("--cluster", dest="jobs", metavar="YAML", help="submit the worker jobs that it describes")
+    place(
+        "--cluster", dest="jobs", metavar="YAML", help="submit worker jobs, as this file describes"
+    )
     place("--allocation", action="store_true", help="start workers on this SLURM job's tasks")
     place(
         "--scheduler", metavar="ADDRESS", help="use a running Dask cluster, or its scheduler file"
@@ -42,7 +44,11 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--memory-limit", metavar="SIZE", help="memory of each of the --workers, such as 2GB")
     add("--memory-budget", metavar="SIZE", help="memory that one process may fill with caches")
     add("--partition-rows", type=int, metavar="N", help="rows in one block of work")
-    add("--placement", choices=["auto", "workers"], help="workers: send even short passes to them")
+    add(
+        "--placement",
+        choices=["auto", "workers"],
+        help="auto runs short passes in this process, and workers sends all to the workers",
+    )
     add("--scratch-dir", metavar="FOLDER", help="folder for temporary data that all workers see")
     add(
         "--checkpoint",

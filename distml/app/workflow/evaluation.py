@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Predictions set against the truth.
+    """A model's predictions and the true labels, with the scores that follow from them.
 
     Attributes
     ----------
@@ -131,7 +131,7 @@ class Evaluation:
 
 
 def evaluate(model: Any, data: Dataset) -> Evaluation:
-    """Predict labelled rows, and set the result against their labels.
+    """Predict the labels of some test rows, and compare them with the true ones.
 
     Parameters
     ----------

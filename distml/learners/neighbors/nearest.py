@@ -145,7 +145,7 @@ class Unlabelled(Searching):
 
 @dataclass(eq=False, repr=False)
 class NearestNeighbors(Unlabelled, BaseEstimator):
-    """Exact neighbours, in order of (float64 distance, row).
+    """Find each query's nearest rows exactly. Of equally distant rows, the earlier comes first.
 
     The model copies its rows if they fit the memory budget. Otherwise it refers to their source,
     and raises if that is a file and has changed.

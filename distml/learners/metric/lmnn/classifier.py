@@ -43,7 +43,7 @@ class LMNNClassifier(Voting, LMNN):
         A vote of the `n_neighbors` nearest rows, taken again without the farthest while it is
         tied. Or the label that adds least to the LMNN loss.
     energy_margin : float
-        The margin in that loss. The paper's is 1, but 0 errs less on held-out rows.
+        The margin of the energy rule. The paper's is 1, but 0 is usually more accurate.
     """
 
     n_neighbors: int | str = "auto"

@@ -32,7 +32,10 @@ EARLIER = {"n_impostors": None, "max_samples": None, "n_impostors_": None, "set_
 
 @dataclass(eq=False, repr=False)
 class LMNN(LinearMetric, BaseEstimator):
-    """Learn a linear map L under which each row's targets are nearer than any other class.
+    """Large-margin nearest neighbours: learn a distance for k-nearest-neighbour classification.
+
+    It finds a linear map L after which each row's targets, its nearest rows of the same class, are
+    nearer than any row of another class. A row that breaks this is an impostor.
 
     With `D(a, b) = |L (a - b)|^2`, it minimises, over each row i, target j and impostor l,
     `sum D(i, j) + C sum hinge(1 + D(i, j) - D(i, l)) + alpha |L / s - init|^2`, where `s init` is
@@ -49,9 +52,9 @@ class LMNN(LinearMetric, BaseEstimator):
     C : float
         Weight of pushing other classes away, against pulling targets in.
     alpha : float
-        Pull towards the starting metric, which stops overfitting. 0 is the paper's objective.
+        Penalty for leaving the starting metric, against overfitting. 0 is the paper's objective.
     n_components : int or None
-        Rows of L. None keeps as many as there are columns.
+        The dimension of the transformed rows. None keeps as many as there are columns.
     n_impostors : int, None or "auto"
         How many of each row's nearest rows of other classes can be impostors. None is all of them.
         "auto" is 20, doubled up to 320 while so few would let the metric collapse.

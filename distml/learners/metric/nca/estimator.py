@@ -41,16 +41,16 @@ class NCA(Embedding, BaseEstimator):
     Parameters
     ----------
     n_components : int or None
-        Columns of the result. None keeps them all. Few only serve the classes that were seen.
+        Columns of the result. None keeps them all, which is best for classes not seen in training.
     loss : {"contrastive", "nca"}
         "contrastive" ranks all of a row's classmates high, which suits retrieval. "nca" is content
         with some, which suits a vote.
     metric : {"cosine", "euclidean"}
         How mapped rows are compared.
     alpha : float
-        Pull towards the starting map. Less suits the classes in training, and more suits others.
+        Penalty for leaving the starting map. Less suits the training classes, and more new ones.
     temperature : float
-        The softmax is of the cosine over this. For Euclidean distance it sets the starting scale.
+        Divides the cosines in the softmax. For Euclidean distance it sets the starting scale.
     batch_size : int, "auto" or None
         Rows are compared within fixed batches of at most this many. None compares all pairs.
         "auto" is 1,024, or None if alpha is 0.
