@@ -1,4 +1,4 @@
-"""Run parts: on the active client, else on threads, and inside a task one after another."""
+"""Run parts: on the active client, else on threads, and inside a task on what is left for it."""
 
 import asyncio
 import logging
@@ -21,6 +21,7 @@ from distml.runtime.graph import Graph
 from distml.runtime.parts import Part
 from distml.runtime.roster import POLL_SECONDS, roster_of
 from distml.runtime.settings import active_client, configured_client, inside_task, scheduler_watched
+from distml.runtime.teams import current_team
 
 logger = logging.getLogger("distml.progress")
 
@@ -47,10 +48,17 @@ def compute_here(parts: Sequence[Part], name: str = "") -> list[Any]:
 
 def shares_memory() -> bool:
     """Tell whether tasks that run here can write into the caller's arrays."""
-    return _local_scheduler() in (dask.local.get_sync, dask.threaded.get)
+    return has_threads() or _local_scheduler() is dask.local.get_sync
+
+
+def has_threads() -> bool:
+    """Tell whether tasks that run here go to threads."""
+    return current_team() is not None or _local_scheduler() is dask.threaded.get
 
 
 def _local_scheduler() -> Any:
+    if team := current_team():
+        return team.get
     if inside_task():
         return dask.local.get_sync
     # Without a configured one, Dask would import distributed to look for a client.

@@ -2,29 +2,41 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from dask.sizeof import sizeof
 
 from distml.runtime import costs
+from distml.runtime.compute import has_threads
 from distml.runtime.partitions import even_spans
 from distml.runtime.parts import Call, Deferred, Stream, as_part
 from distml.runtime.passes import collect
 from distml.runtime.placement import Pass
 from distml.runtime.settings import active_client, fits, setting, thread_count
+from distml.runtime.teams import Team
 
 Item = TypeVar("Item")
+
+# About this share of its threads is kept busy by a team of uneven jobs.
+_BALANCE = 0.95
 
 
 def side_by_side(function: Callable[..., Any], jobs: Iterable[Sequence[Any]]) -> list[Any]:
     """Return `function(*job)` for each job. `Rows` among the arguments arrive as arrays.
 
-    Whatever a job does runs on its one thread.
+    On a worker a job has one thread. Here it may also use those that no other job needs.
     """
-    jobs = list(jobs)
-    return _values(_as_pass(function, jobs, size_of(jobs[0]))) if jobs else []
+    if not (jobs := list(jobs)):
+        return []
+    name, size = name_of(function), size_of(jobs[0])
+    if not _can_form_teams():
+        return _values(_as_pass(name, function, jobs, size))
+    with closing(Team(thread_count(), len(jobs))) as team:
+        return _values(_as_pass(name, partial(team.run, function), jobs, size))
 
 
 def on_threads(function: Callable[..., Any], jobs: Iterable[Sequence[Any]], size: int) -> list[Any]:
@@ -32,7 +44,7 @@ def on_threads(function: Callable[..., Any], jobs: Iterable[Sequence[Any]], size
 
     `size` is any number that grows with the work, by which the times of past calls are found.
     """
-    work = _as_pass(function, list(jobs), size)
+    work = _as_pass(name_of(function), function, list(jobs), size)
     return _values(replace(work, guess=None, stays_here=True))
 
 
@@ -52,7 +64,8 @@ def is_best_side_by_side(shape: tuple[int, int], shares: Sequence[float]) -> boo
     loads = [0.0] * (n_threads := thread_count())
     for share in sorted(shares, reverse=True):
         heapq.heapreplace(loads, loads[0] + share)
-    is_sooner = sum(shares) / max(loads) >= costs.fit_speed_up(shape[0], n_threads)
+    speed_up = _BALANCE * n_threads if _can_form_teams() else sum(shares) / max(loads)
+    is_sooner = len(shares) > 1 and speed_up >= costs.fit_speed_up(shape[0], n_threads)
     return n_threads > 1 and is_sooner and fits(8 * shape[0] * shape[1] * len(shares))
 
 
@@ -76,10 +89,14 @@ def rows_per_job(wanted: int) -> int:
     return min(wanted, int(setting("partition-rows", wanted)))
 
 
-def _as_pass(function: Callable[..., Any], jobs: list[Sequence[Any]], size: int) -> Pass:
+def _can_form_teams() -> bool:
+    return not active_client() and has_threads()
+
+
+def _as_pass(name: str, function: Callable[..., Any], jobs: list[Sequence[Any]], size: int) -> Pass:
     calls = [Call(function, *map(as_part, job)) for job in jobs]
     return Pass(
-        name_of(function),
+        name,
         (len(jobs), int(size).bit_length()),
         len(jobs),
         lambda first, last: Call(list, Stream(calls[first:last])),

@@ -16,6 +16,7 @@ from dask.utils import parse_bytes
 
 from distml.core.errors import ClusterError
 from distml.runtime.forks import inherited_clients
+from distml.runtime.teams import current_team
 
 # Fits on any machine that can import NumPy, which spares small jobs the import of distributed.
 SMALL_BYTES = 2**26
@@ -95,6 +96,8 @@ def workers_of(client: Any) -> dict[str, Any]:
 
 def local_thread_count() -> int:
     """Count the tasks that can run at once in this process. Results must never depend on it."""
+    if team := current_team():
+        return team.share()
     return 1 if inside_task() else dask.config.get("num_workers", None) or CPU_COUNT
 
 

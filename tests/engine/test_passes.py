@@ -1,4 +1,7 @@
+import contextlib
 import threading
+import time
+from concurrent.futures import CancelledError
 from itertools import pairwise
 
 import dask
@@ -17,6 +20,7 @@ from distml.runtime import costs, placement
 from distml.runtime.jobs import on_threads, side_by_side
 from distml.runtime.partitions import PARTITION_VALUES, leaf_count, partition_count
 from distml.runtime.products import products
+from distml.runtime.settings import thread_count
 
 
 @pytest.fixture
@@ -144,11 +148,67 @@ def test_jobs_keep_their_order_and_get_rows_as_arrays(everywhere):
         assert_array_equal(results, -X[:9])
 
 
-def test_work_inside_a_job_stays_on_its_thread():
-    def threads_used():
-        return {threading.get_ident(), *on_threads(threading.get_ident, [()] * 8, size=1)}
+def threads_used(count=1):
+    """Return the threads of a pass whose tasks only end if `count` of them run at once."""
+    meeting = threading.Barrier(count, timeout=20)
 
-    assert [len(used) for used in side_by_side(threads_used, [(), ()])] == [1, 1]
+    def task():
+        meeting.wait()
+        return threading.get_ident()
+
+    return set(on_threads(task, [()] * 2, size=1))
+
+
+@pytest.fixture
+def a_task_a_job(monkeypatch):
+    monkeypatch.setattr(placement, "_task_count", lambda work, *_: work.n_leaves)
+
+
+@pytest.mark.usefixtures("a_task_a_job")
+def test_a_job_stays_on_its_thread_while_there_are_jobs_for_all():
+    both_busy = threading.Barrier(2, timeout=20)
+
+    def job():
+        used = threads_used()
+        both_busy.wait()
+        return used == {threading.get_ident()}
+
+    with dask.config.set(num_workers=2):
+        assert side_by_side(job, [(), ()]) == [True, True]
+    with dask.config.set(scheduler="sync", num_workers=16):
+        assert side_by_side(threads_used, [(), ()]) == [{threading.get_ident()}] * 2
+
+
+@pytest.mark.usefixtures("a_task_a_job")
+def test_the_last_job_takes_the_threads_of_those_that_have_ended():
+    def job(is_long):
+        while is_long and thread_count() == 1:
+            time.sleep(0.001)
+        return is_long and len(threads_used(2))
+
+    with dask.config.set(num_workers=2):
+        assert side_by_side(job, [(True,), (False,)]) == [2, False]
+
+
+@pytest.mark.usefixtures("a_task_a_job")
+def test_a_job_stops_at_its_next_pass_once_another_has_failed():
+    has_started, has_stopped = threading.Event(), threading.Event()
+
+    def job(fails):
+        if fails:
+            has_started.wait(20)
+            raise ValueError("no good")
+        has_started.set()
+        with contextlib.suppress(CancelledError):
+            for _ in range(20_000):
+                threads_used()
+                time.sleep(0.001)
+            return
+        has_stopped.set()
+
+    with dask.config.set(num_workers=2), pytest.raises(ValueError, match="no good"):
+        side_by_side(job, [(True,), (False,)])
+    assert has_stopped.wait(20)
 
 
 @pytest.mark.parametrize("shapes", [[(1200, 300), (300, 200)], [(90, 90), (40, 90, 90), (90, 70)]])
