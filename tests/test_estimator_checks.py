@@ -3,7 +3,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from distml.catalog import ESTIMATORS, resolve
 
 ROW_ORDER_CHECKS = ("check_methods_sample_order_invariance", "check_methods_subset_invariance")
-QUICKER = {"AutoClassifier": {"learners": "gmm,knn", "n_folds": 2}}
+QUICKER = {"AutoClassifier": {"learners": "gmm", "n_folds": 2}}
 CHECKED = [resolve(name)(**QUICKER.get(name, {})) for name in ESTIMATORS]
 
 

@@ -23,7 +23,7 @@ Y = pd.Series(IRIS.target_names[IRIS.target[::2]], X.index, dtype="category")
 FOLDS = StratifiedKFold(2)
 
 PREDICTING = [name for name in ESTIMATORS if name != "NearestNeighbors"]
-TRANSFORMING = [name for name in ESTIMATORS if hasattr(resolve(name), "transform")]
+TRANSFORMING = [name for name in ESTIMATORS if hasattr(resolve(name)(), "transform")]
 TRANSFORMING.remove("KNeighborsTransformer")  # a sparse graph is no frame, as in scikit-learn
 
 

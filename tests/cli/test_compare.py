@@ -45,5 +45,16 @@ def test_every_command_takes_the_model_as_it_does_the_winners_own(run, wine, lea
     assert distml.load("auto.h5").results_ == without_times(found["learners"])
 
 
+def test_both_commands_take_weights(run, wine):
+    table, weights = wine[0], np.arange(len(wine[0])) % 3
+    table.assign(trust=weights).to_csv("train.csv", index=False)
+    expected = distml.AutoClassifier("lmgmm")
+    expected.fit(table.drop(columns="grape"), table.grape, sample_weight=weights)
+    flags = "train.csv --label grape --weights trust --learners lmgmm --json"
+    compared, trained = run(f"compare {flags}").json, run(f"train auto {flags} -o auto.h5").json
+    for found in (compared, trained["comparison"]):
+        assert without_times(found["learners"]) == expected.results_
+
+
 def test_a_page_needs_its_ending_before_any_work(run):
     assert "end it in .html" in run("compare train.csv -o model.h5").err

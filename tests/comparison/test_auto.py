@@ -7,9 +7,10 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_wine
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -71,6 +72,48 @@ def test_the_table_is_scikit_learns_cross_validation(scoring, score):
         assert low < by_name(model)[name]["score"] == pytest.approx(score(Y, predicted))
         assert score(Y, predicted) < high
     assert_array_equal(model.predict(X + 1), make_pipeline(*steps).fit(X, Y).predict(X + 1))
+
+
+@pytest.mark.parametrize(
+    ("scoring", "score"),
+    [("accuracy", accuracy_score), ("balanced_accuracy", balanced_accuracy_score)],
+)
+def test_weights_count_in_the_fits_and_in_the_scores(scoring, score):
+    rows, weights = X[:, :2], np.random.default_rng(0).integers(1, 9, len(Y))
+    model = AutoClassifier("gmm", scoring=scoring).fit(rows, Y, sample_weight=weights)
+    given = {"cv": PredefinedSplit(FOLDS), "params": {"sample_weight": weights}}
+    predicted = cross_val_predict(distml.GMMClassifier(), rows, Y, **given)
+    assert by_name(model)["gmm"]["score"] == pytest.approx(
+        1 - score(Y, predicted, sample_weight=weights)
+    )
+    repeated = distml.GMMClassifier().fit(rows.repeat(weights, axis=0), Y.repeat(weights))
+    model.set_params(learners={"gmm": distml.GMMClassifier()}).fit(rows, Y, sample_weight=weights)
+    assert_allclose(model.predict_proba(rows), repeated.predict_proba(rows), atol=1e-6)
+
+
+def test_rows_of_no_weight_are_left_out_and_so_are_learners_that_take_none():
+    is_kept = np.arange(len(Y)) % 4 > 0
+    model = AutoClassifier().fit(X, np.where(is_kept, Y, 9), sample_weight=is_kept)
+    alone = AutoClassifier().fit(X[is_kept], Y[is_kept], sample_weight=1)
+    assert model.results_ == alone.results_
+    assert set(by_name(model)) == {"gasvm", "lmgmm", "gmm"}
+    assert_array_equal(model.sample_indices_, np.flatnonzero(is_kept))
+    with pytest.raises(ValueError, match="lmnn takes no weights"):
+        AutoClassifier("gmm,lmnn").fit(X, Y, sample_weight=is_kept)
+
+
+def test_the_winner_at_retrieval_maps_rows_as_it_does_alone():
+    model = AutoClassifier("nca", scoring="map_at_r").fit(X, Y)
+    alone = make_pipeline(distml.StandardScaler(), distml.NCA()).fit(X, Y)
+    assert_array_equal(model.transform(X), alone.transform(X))
+    assert not hasattr(AutoClassifier(), "transform")
+
+
+def test_a_name_in_the_table_picks_that_form_alone():
+    model = AutoClassifier("knn --standardize, gmm", refit=False).fit(X, Y)
+    assert set(by_name(model)) == {"knn --standardize", "gmm"}
+    with pytest.raises(NotFittedError, match="refit=False"):
+        model.predict(X)
 
 
 def test_map_at_r_is_that_of_each_fold_among_itself():
@@ -230,6 +273,24 @@ def test_a_time_limit_stops_a_fit_and_still_gives_a_model(monkeypatch):
         None,
     )
     assert model.score(*blobs(500, seed=1)) > 0.9
+
+
+def test_a_learner_with_time_for_all_the_rows_beats_a_slightly_better_one_without(monkeypatch):
+    clock, fit = [time.time()], distml.LMNNClassifier.fit
+
+    def slow_fit(self, *arguments, **options):
+        fit(self, *arguments, **options)
+        clock[0] += 300
+        return self
+
+    for name in ("time", "perf_counter"):
+        monkeypatch.setattr(time, name, lambda: clock[0])
+    monkeypatch.setattr(distml.LMNNClassifier, "fit", slow_fit)
+    with dask.config.set(num_workers=1):
+        learners = {"lmnn": distml.LMNNClassifier(), "gmm": distml.GMMClassifier()}
+        model = AutoClassifier(learners, time_limit=500, drop_early=False).fit(*blobs(4000))
+    assert (model.winner_, model.sample_indices_) == ("gmm", None)
+    assert by_name(model)["lmnn"]["status"] == "out of time"
 
 
 @pytest.mark.parametrize(

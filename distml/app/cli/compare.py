@@ -4,11 +4,11 @@ import time
 from argparse import Namespace
 from typing import Any
 
-from distml.app.cli.inputs import labelled_data
 from distml.app.cli.learners import build_learner, preparation_of
 from distml.app.cli.messages import Result, aligned
 from distml.app.cli.paths import check_paths, data_title, layout_of, require_page_name
 from distml.app.cli.runtime import running
+from distml.app.cli.weights import weighted_data
 from distml.app.comparison import table
 
 
@@ -18,8 +18,8 @@ def compare(arguments: Namespace) -> Result:
     if arguments.output:
         require_page_name(arguments.output)
     auto = build_learner(arguments)[0].set_params(refit=False)
-    with running(arguments), labelled_data(arguments.data, layout_of(arguments)) as data:
-        auto._fit(*preparation_of(arguments).suited_to(data), started)
+    with running(arguments), weighted_data(arguments, layout_of(arguments)) as (data, _, weights):
+        auto._fit(*preparation_of(arguments).suited_to(data), started, weights)
     facts = table.comparison_of(auto) | {
         "data": data_title(arguments),
         "rows": len(data.X),

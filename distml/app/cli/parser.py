@@ -60,7 +60,7 @@ def _train(parser: Parser) -> None:
 
 
 def _train_learner(name: str, parser: Parser) -> None:
-    from distml.app.cli.learners import add_learner_flags, takes_weights
+    from distml.app.cli.learners import add_learner_flags
 
     add = parser.add_argument
     add("data", nargs="+", metavar="DATA", help="labelled rows, in one file or several")
@@ -68,9 +68,6 @@ def _train_learner(name: str, parser: Parser) -> None:
     _add_fitting_flags(parser, name)
     text = "keep this share of the rows, such as 0.2, out of training, and score the model on them"
     add("--holdout", type=_share, metavar="SHARE", help=text)
-    if takes_weights(name):
-        text = "the column, dataset or file of the rows' weights, where 2 is a row given twice"
-        add("--weights", metavar="NAME", help=text)
     add("--no-baseline", action="store_true", help="do not also fit the report's baseline")
     group = parser.add_argument_group("the learner")
     _finish(parser, "train:train", learner=name)
@@ -90,7 +87,7 @@ def _compare(parser: Parser) -> None:
 
 
 def _add_fitting_flags(parser: Parser, name: str) -> None:
-    from distml.app.cli.learners import literal
+    from distml.app.cli.learners import literal, takes_weights
 
     add = parser.add_argument
     add("--standardize", action="store_true", help="give each column mean 0 and variance 1")
@@ -104,6 +101,9 @@ def _add_fitting_flags(parser: Parser, name: str) -> None:
     parser.set_defaults(normalize=False)
     if name != "OASIS":  # which does so itself, under the same flag
         add("--normalize", action="store_true", help="scale each row to length 1, after any PCA")
+    if takes_weights(name):
+        text = "the column, dataset or file of the rows' weights, where 2 is a row given twice"
+        add("--weights", metavar="NAME", help=text)
     add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
 
 

@@ -49,8 +49,10 @@ def train(arguments: Namespace) -> Result:
             weights = weights[numbers]
         options = {} if weights is None else {"sample_weight": weights}
         if isinstance(learner[0], AutoClassifier):
-            model = learner[0]._fit(preparation, table, started)
+            model = learner[0]._fit(preparation, table, started, weights)
             before, learner, data = _winner(model, table)
+            if weights is not None and model.sample_indices_ is not None:
+                options["sample_weight"] = weights[model.sample_indices_]
         else:
             with numbered_rows(numbers):
                 before, data = _fit(learner, preparation, table, **options)

@@ -1,11 +1,11 @@
 """The learners that suit the shape of some data, each named as `distml train` would fit it."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from distml.app.comparison.scores import Score
 from distml.app.workflow.steps import steps_of
@@ -18,7 +18,8 @@ _COMMANDS = {entry.command: name for name, entry in ESTIMATORS.items() if entry.
 
 # Rough times of a fit, where the slowest take 1. Quick learners cost little to keep in the race.
 _QUICK = 0.05
-_COSTS = {"knn": _QUICK, "gmm": _QUICK, "svm": 0.1, "lmgmm": 0.2, "lmnn": 0.3, "nca": 0.2}
+_COSTS = {"knn": _QUICK, "gmm": _QUICK, "svm": 0.1, "lmgmm": 0.2, "nca": 0.2}
+_COSTS |= {"lmnn": 0.3, "klmnn": 0.4}
 
 # From here on, columns are mostly an embedding's or pixels, which share one unit.
 _WIDE_COLUMNS = 100
@@ -44,7 +45,11 @@ class Candidate(NamedTuple):
 
     @property
     def is_sequential(self) -> bool:
-        return "lengths" in inspect.signature(self.steps[-1].fit).parameters
+        return has_fit_parameter(self.steps[-1], "lengths")
+
+    @property
+    def takes_weights(self) -> bool:
+        return has_fit_parameter(self.steps[-1], "sample_weight")
 
     @property
     def is_quick(self) -> bool:
@@ -81,13 +86,26 @@ class Shape(NamedTuple):
         return not (self.is_scaled or self.is_wide)
 
 
-def candidates_for(learners: Any, shape: Shape, score: Score, seed: int) -> list[Candidate]:
+def candidates_for(
+    learners: Any, shape: Shape, score: Score, seed: int, *, is_weighted: bool
+) -> list[Candidate]:
     """Return the candidates that the `learners` option stands for, the favourite first."""
+    candidates = _chosen(learners, shape, score, seed)
+    if not is_weighted:
+        return candidates
+    able = [candidate for candidate in candidates if candidate.takes_weights]
+    if not able or (learners != "auto" and len(able) < len(candidates)):
+        name = next(candidate.name for candidate in candidates if not candidate.takes_weights)
+        raise ValueError(f"{name} takes no weights; the GMMs and the SVMs do")
+    return able
+
+
+def _chosen(learners: Any, shape: Shape, score: Score, seed: int) -> list[Candidate]:
     usual = list(_retrievers(shape) if score.is_retrieval else _classifiers(shape))
-    if isinstance(learners, str):
-        learners = None if learners == "auto" else [name.strip() for name in learners.split(",")]
-    if learners is None:
+    if learners == "auto":
         return [_seeded(candidate, seed) for candidate in usual]
+    if isinstance(learners, str):
+        learners = [name.strip() for name in learners.split(",")]
     if isinstance(learners, Mapping):
         chosen = [Candidate(str(name), steps_of(clone(one))) for name, one in learners.items()]
     elif isinstance(learners, list | tuple) and all(isinstance(name, str) for name in learners):
@@ -104,7 +122,7 @@ def _classifiers(shape: Shape) -> Iterator[Candidate]:
     if shape.n_sequences and shape.n_rows > 2 * shape.n_sequences:
         fewest = _FEWEST_SEQUENCES * shape.n_rows // shape.n_sequences
         yield _candidate("lmhmm")._replace(fewest_rows=fewest)
-    yield _candidate("nca" if shape.is_wide else "klmnn", standardize=shape.has_units)
+    yield _candidate("nca") if shape.is_wide else _kernel_lmnn(shape)
     yield _candidate("lmnn")
     yield _candidate("lmgmm")
     yield _candidate("gmm")
@@ -116,9 +134,14 @@ def _classifiers(shape: Shape) -> Iterator[Candidate]:
 def _retrievers(shape: Shape) -> Iterator[Candidate]:
     yield _candidate("nca", standardize=shape.has_units)
     if not shape.is_wide:
-        yield _candidate("klmnn", standardize=shape.has_units)
+        yield _kernel_lmnn(shape)
     yield _candidate("lmnn")
     yield from _votes(shape)
+
+
+def _kernel_lmnn(shape: Shape) -> Candidate:
+    """On narrow tables, 200 landmarks do as well as the usual 500 in a quarter of the time."""
+    return _candidate("klmnn", standardize=shape.has_units, n_landmarks=200)
 
 
 def _votes(shape: Shape) -> Iterator[Candidate]:
@@ -129,8 +152,10 @@ def _votes(shape: Shape) -> Iterator[Candidate]:
         yield _candidate("knn", metric="cosine")
 
 
-def _named(name: Any, usual: list[Candidate], shape: Shape) -> list[Candidate]:
-    """Return a command's usual forms, or its plain one."""
+def _named(name: str, usual: list[Candidate], shape: Shape) -> list[Candidate]:
+    """Return a command's usual forms or its plain one, or the form of that name in the table."""
+    if " " in name and (forms := [candidate for candidate in usual if candidate.name == name]):
+        return forms
     known = [command for command in _COMMANDS if command != "auto"]
     if name not in known:
         raise ValueError(f"there is no learner {name!r}; there are {listed(known, len(known))}")

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from distml.app.comparison.candidates import Candidate, Shape, candidates_for
+from distml.app.comparison.candidates import Shape, candidates_for
 from distml.app.comparison.folds import sampled_whole
 from distml.app.comparison.race import Race, bench_for
 from distml.app.comparison.scores import SCORES, score_name
@@ -26,6 +26,7 @@ from distml.core.labels import Classifier, encode_groups, encode_labels
 from distml.core.options import check_count
 from distml.core.sampling import stratified_sample
 from distml.core.stored import Stored
+from distml.core.weights import checked_weights
 from distml.data.dataset import Dataset
 from distml.data.hdf5.rows import lazy_rows
 from distml.data.inputs import as_rows
@@ -38,9 +39,6 @@ logger = logging.getLogger(__name__)
 
 # The comparison's share of a time limit, if the winner is then to be fitted.
 _COMPARING_SHARE = 0.65
-
-# A fit's time is taken to grow as this power of its rows, which is more than most do.
-_TIME_POWER = 1.3
 
 # No rows are left out to save less time than this.
 _LEAST_SECONDS = 1.0
@@ -60,13 +58,13 @@ class AutoClassifier(Classifier, BaseEstimator):
     ----------
     learners : "auto", list of str or dict
         Which to compare, by their names in `distml train`, as in "lmnn,gasvm". The first wins
-        unless another is clearly better. A dict gives names to estimators of your own.
+        unless another is clearly better. In Python, a dict gives names to your own estimators.
     scoring : {"error", "balanced_error", "macro_f1", "map_at_r"}
         What the winner is best at.
     n_folds : int
         How many parts the rows are cut into. Each is held out in turn.
     drop_early : bool
-        Whether learners that will hardly win drop out, after a sample or one fold.
+        Whether learners that are clearly behind drop out, after a sample or one fold.
     time_limit : float, str or None
         Seconds, or a time such as 10m, for the whole. The result then depends on the machine.
     standardize, normalize : bool
@@ -87,7 +85,7 @@ class AutoClassifier(Classifier, BaseEstimator):
     best_estimator_ : estimator
         The winner after its steps, fitted on all the rows.
     sample_indices_ : ndarray or None
-        The rows that it was fitted on, if a time limit left no room for all.
+        The rows that it was fitted on, if some had no weight or a time limit left no room for all.
     results_ : list of dict
         The table, with the winner first. Each has the "learner", its "status", its "score" and
         that score's "interval", and from the last fits its "folds", "training_rows",
@@ -97,6 +95,8 @@ class AutoClassifier(Classifier, BaseEstimator):
         so they are no part of a saved model.
     classes_ : ndarray of shape (n_classes,)
     """
+
+    __metadata_request__fit = dict.fromkeys(["groups", "lengths"], True)
 
     learners: Any = "auto"
     _: KW_ONLY
@@ -119,7 +119,9 @@ class AutoClassifier(Classifier, BaseEstimator):
         unsaved=("seconds_",),
     )
 
-    def fit(self, X: Any, y: Any, groups: Any = None, lengths: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, lengths: Any = None, *, sample_weight: Any = None
+    ) -> Self:
         """Compare the learners, and fit the winner.
 
         Parameters
@@ -131,6 +133,8 @@ class AutoClassifier(Classifier, BaseEstimator):
             No group, such as a speaker, has rows in two folds.
         lengths : array-like of shape (n_sequences,), optional
             Of the consecutive sequences that the rows form. None is split between folds.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows in the fits and in the scores. Only learners that take weights compete.
 
         Returns
         -------
@@ -148,7 +152,8 @@ class AutoClassifier(Classifier, BaseEstimator):
             schema=rows.schema,
         )
         preparation = Preparation(self.standardize, self.pca, self.normalize)
-        return self._fit(*preparation.suited_to(table), time.time())
+        weights = checked_weights(sample_weight, len(rows))
+        return self._fit(*preparation.suited_to(table), time.time(), weights)
 
     def predict(self, X: Any, lengths: Any = None) -> Any:
         """Return the winner's labels. Only a learner of sequences uses `lengths`."""
@@ -159,64 +164,104 @@ class AutoClassifier(Classifier, BaseEstimator):
         """Return the winner's probabilities, if it has any."""
         return self._ask("predict_proba", X, lengths)
 
+    @available_if(lambda self: SCORES[score_name(self.scoring)].is_retrieval)
+    def transform(self, X: Any) -> Any:
+        """With the score "map_at_r", map rows to where the winner searches them."""
+        self._require_winner()
+        steps = [step for step in steps_of(self) if hasattr(step, "transform")]
+        return joined(steps).transform(X) if steps else X
+
+    def _require_winner(self) -> None:
+        unfitted = None if self.refit else "with refit=False there is a table, but no model"
+        check_is_fitted(self, "best_estimator_", msg=unfitted)
+
     def _ask(self, name: str, X: Any, lengths: Any) -> Any:
-        check_is_fitted(self, "best_estimator_")
+        self._require_winner()
         takes_lengths = "lengths" in signature(getattr(steps_of(self)[-1], name)).parameters
         return getattr(self.best_estimator_, name)(
             X, **{"lengths": lengths} if takes_lengths else {}
         )
 
-    def _fit(self, preparation: Preparation, table: Dataset, started: float) -> Self:
+    def _fit(
+        self,
+        preparation: Preparation,
+        table: Dataset,
+        started: float,
+        sample_weight: np.ndarray | None = None,
+    ) -> Self:
         """Fit on a table that the preparation has been suited to. The time limit has `started`."""
         limit = as_seconds("time_limit", self.time_limit)
         check_count("n_folds", self.n_folds, minimum=2)
-        score, seed = SCORES[score_name(self.scoring)], self._seed()
         for name in vars(self).keys() & {"best_estimator_", "feature_names_in_"}:
             delattr(self, name)
-        self.classes_, codes = encode_labels(table.y, len(table.X), any_number=True)
+        weights, kept = sample_weight, None
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            table, weights = subset(table, kept), weights[kept]
         table = table if table.X.in_place else replace(table, X=table.X.cached())
-        bench = bench_for(replace(table, y=codes, ids=None), preparation, score, self.n_folds, seed)
-        candidates = candidates_for(self.learners, Shape.of(bench.data, preparation), score, seed)
-        race = Race(bench, candidates, started + limit * (_COMPARING_SHARE if self.refit else 1))
-        race.run(drop_early=self.drop_early)
-        winner, self.n_features_in_ = race.winner(), table.X.shape[1]
-        self.winner_, self.results_, self.seconds_ = winner.name, race.table(), race.seconds()
-        with_names([self], table)
+        comparing = limit * (_COMPARING_SHARE if self.refit else 1)
+        race = self._compare(preparation, table, weights, started + comparing)
         if self.refit:
-            self.sample_indices_ = self._affordable(winner, bench.data, started + limit)
-            self._fit_winner(winner, preparation, replace(table, groups=bench.data.groups))
+            seconds = max(started + limit - time.time(), _LEAST_SECONDS)
+            race.allow_for_refit(seconds)
+            sample = _affordable_sample(race, seconds)
+            self._fit_winner(race, replace(table, groups=race.bench.data.groups), sample)
+            self.sample_indices_ = (
+                sample if kept is None else kept[... if sample is None else sample]
+            )
+        self.winner_, self.results_, self.seconds_ = (
+            race.winner().name,
+            race.table(),
+            race.seconds(),
+        )
+        self.n_features_in_ = table.X.shape[1]
+        with_names([self], table)
         table.X.verify()
         return self
 
-    def _fit_winner(self, winner: Candidate, preparation: Preparation, table: Dataset) -> None:
-        logger.info("%s wins, and is now fitted", winner.name)
-        if self.sample_indices_ is not None:
-            table = subset(table, self.sample_indices_)
-        before, data = winner.preparation(preparation).fit(table)
-        announce_duration(steps := [clone(step) for step in winner.steps], data)
-        fit_steps(steps, data.X, data)
-        self.best_estimator_ = joined(with_names([*before, *steps], table))
+    def _compare(
+        self, preparation: Preparation, table: Dataset, weights: np.ndarray | None, deadline: float
+    ) -> Race:
+        score, seed = SCORES[score_name(self.scoring)], self._seed()
+        self.classes_, codes = encode_labels(table.y, len(table.X), any_number=True)
+        data = replace(table, y=codes, ids=None)
+        bench = bench_for(data, weights, preparation, score, self.n_folds, seed)
+        shape, is_weighted = Shape.of(bench.data, preparation), weights is not None
+        candidates = candidates_for(self.learners, shape, score, seed, is_weighted=is_weighted)
+        race = Race(bench, candidates, deadline)
+        race.run(drop_early=self.drop_early)
+        return race
 
-    def _affordable(self, winner: Candidate, data: Dataset, deadline: float) -> np.ndarray | None:
-        """Return the rows that the winner can be expected to take in the time, unless it is all."""
-        seconds, n_rows = max(deadline - time.time(), _LEAST_SECONDS), len(data.X)
-        ratio = max(seconds / max(self.seconds_[winner.name]["fit_seconds"], 1e-3), 1)
-        if (size := self.results_[0]["training_rows"] * ratio ** (1 / _TIME_POWER)) >= n_rows:
-            return None
-        random, sequences = np.random.default_rng(0), sequence_numbers(data)
-        if winner.is_sequential and sequences is not None:
-            indices = sampled_whole(sequences, int(size), random)
-        else:
-            indices = stratified_sample(np.asarray(data.y), int(size), random)
-        if len(indices) == n_rows:
-            return None
-        warn_caller(
-            f"the time limit leaves room to fit {winner.name} on {len(indices):,} of the "
-            f"{n_rows:,} rows; `distml train {winner.name}` would take all"
-        )
-        return indices
+    def _fit_winner(self, race: Race, table: Dataset, sample: np.ndarray | None) -> None:
+        winner, weights = race.winner(), race.bench.weights
+        logger.info("%s wins, and is now fitted", winner.name)
+        if sample is not None:
+            table, weights = subset(table, sample), None if weights is None else weights[sample]
+        before, data = winner.preparation(race.bench.preparation).fit(table)
+        announce_duration(steps := [clone(step) for step in winner.steps], data)
+        fit_steps(steps, data.X, data, **{} if weights is None else {"sample_weight": weights})
+        self.best_estimator_ = joined(with_names([*before, *steps], table))
 
     def _seed(self) -> int:
         """A number is passed on as it is, so that `distml train` can repeat the winner's fit."""
         random, given = check_random_state(self.random_state), self.random_state
         return int(given if isinstance(given, Integral) else random.randint(2**31))
+
+
+def _affordable_sample(race: Race, seconds: float) -> np.ndarray | None:
+    """Return the rows that the winner can be expected to take in the time, unless it is all."""
+    winner, data = race.winner(), race.bench.data
+    if (size := race.affordable_rows(winner, seconds)) == (n_rows := len(data.X)):
+        return None
+    random, sequences = np.random.default_rng(0), sequence_numbers(data)
+    if winner.is_sequential and sequences is not None:
+        indices = sampled_whole(sequences, size, random)
+    else:
+        indices = stratified_sample(np.asarray(data.y), size, random)
+    if len(indices) == n_rows:
+        return None
+    warn_caller(
+        f"the time limit leaves room to fit {winner.name} on {len(indices):,} of the "
+        f"{n_rows:,} rows; `distml train {winner.name}` would take all"
+    )
+    return indices

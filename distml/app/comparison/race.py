@@ -38,9 +38,20 @@ _HOPELESS_ERRORS, _CATCHING_UP = 2.0, 0.15
 # The favourite wins unless it lags by this many. On few rows, the least loss is mostly luck.
 _UPSET_ERRORS = 1.5
 
+# With n times the rows, a learner's loss is taken to fall by this power of n. Most fall faster.
+_LEARNING_POWER = 0.15
+
+# A fit's time is taken to grow as this power of its rows, which is more than most do.
+_TIME_POWER = 1.3
+
 
 def bench_for(
-    data: Dataset, preparation: Preparation, score: Score, n_folds: int, seed: int
+    data: Dataset,
+    weights: np.ndarray | None,
+    preparation: Preparation,
+    score: Score,
+    n_folds: int,
+    seed: int,
 ) -> Bench:
     """Lay out the folds of data whose labels are codes."""
     codes, units = np.asarray(data.y), inseparable(data)
@@ -52,12 +63,12 @@ def bench_for(
     is_by_class = is_by_class and (classes := merged(units, codes)).max() >= 2 * n_folds
     if not count_classmates(codes, units).any():
         raise ValueError(
-            "each class is a single row, group or sequence, so a held-out row has no classmate "
-            "to be found by; are --label and --groups the right columns?"
+            "each class is a single row, group or sequence, so nothing can be learned of a "
+            "held-out row's class; are --label and --groups the right columns?"
         )
     folds = Folds(codes, classes if is_by_class else units, n_folds, seed)
     held_out = [folds.held_out(f, whole_units=is_by_class) for f in range(folds.n_scored)]
-    return Bench(data, units, folds, held_out, preparation, score)
+    return Bench(data, units, folds, held_out, preparation, score, weights)
 
 
 class Race:
@@ -69,9 +80,11 @@ class Race:
         # Each candidate's trials in its last round, by fold.
         self.latest: dict[str, dict[int, Trial]] = {}
         self.failures: dict[str, str] = {}
+        self._stand_in: Candidate | None = None
         data, folds = bench.data, bench.folds
         identity = [data.X, data.y, data.groups, data.lengths, data.schema, folds.count, folds.seed]
         identity += [bench.preparation, bench.score.is_retrieval, [c[:3] for c in candidates]]
+        identity += [bench.weights]
         self._checkpoint = Checkpoint("compare", identity)
         self._trials = {key: Trial(*trial) for key, trial in self._checkpoint.load().items()}
 
@@ -98,8 +111,34 @@ class Race:
         if not any(candidate.name in self.latest for candidate in self.alive):
             raise ValueError(f"no learner could be fitted: {next(iter(self.failures.values()))}")
 
+    def affordable_rows(self, candidate: Candidate, seconds: float) -> int:
+        """Count the rows that a candidate can be expected to take in some time."""
+        trial = self._typical_trial(candidate.name)
+        ratio = max(seconds / max(trial.fit_seconds, 1e-3), 1)
+        return int(min(trial.n_rows * ratio ** (1 / _TIME_POWER), len(self.bench.data.X)))
+
+    def allow_for_refit(self, seconds: float) -> None:
+        """Let a quicker learner win, if the further rows that it has time for outweigh its lag."""
+        winner = self.winner()
+        scored = [c for c in self.candidates if 0 in self.latest.get(c.name, ())]
+        tried = {c.name: self._typical_trial(c.name).n_rows for c in scored}
+        allowed = {c.name: self.affordable_rows(c, seconds) for c in scored}
+
+        def expected_loss(candidate: Candidate) -> float:
+            growth = allowed[candidate.name] / tried[candidate.name]
+            return self._losses(candidate, [0]).mean / growth**_LEARNING_POWER
+
+        if winner.name in tried:
+            # A loss on a much smaller sample says too little.
+            rivals = [c for c in scored if 2 * tried[c.name] > tried[winner.name]]
+            quicker = [c for c in rivals if allowed[c.name] > allowed[winner.name]]
+            if (best := min([winner, *quicker], key=expected_loss)) is not winner:
+                self._stand_in = best
+
     def winner(self) -> Candidate:
         """Return the favourite among those still in, unless the best of them is clearly better."""
+        if self._stand_in:
+            return self._stand_in
         finalists = [candidate for candidate in self.alive if candidate.name in self.latest]
         favourite, best = finalists[0], min(finalists, key=lambda c: self._losses(c).mean)
         if not (folds := self.latest[favourite.name].keys() & self.latest[best.name].keys()):
@@ -119,14 +158,19 @@ class Race:
         return [record for *_, record in sorted(rows, key=lambda row: row[:2])]
 
     def seconds(self) -> dict[str, dict[str, float]]:
-        """Return the least times among the folds, as a first fit also loads kernels."""
         return {
-            name: {
-                "fit_seconds": min(trial.fit_seconds for trial in trials.values()),
-                "predict_seconds_per_row": min(trial.seconds_per_row for trial in trials.values()),
-            }
-            for name, trials in self.latest.items()
+            name: {"fit_seconds": t.fit_seconds, "predict_seconds_per_row": t.seconds_per_row}
+            for name, t in ((name, self._typical_trial(name)) for name in self.latest)
         }
+
+    def _typical_trial(self, name: str) -> Trial:
+        """Return the least times among the folds that needed a fit, as a first loads kernels."""
+        trials = [trial for _, trial in sorted(self.latest[name].items())]
+        trials = [trial for trial in trials if trial.fit_seconds] or trials
+        return trials[0]._replace(
+            fit_seconds=min(trial.fit_seconds for trial in trials),
+            seconds_per_row=min(trial.seconds_per_row for trial in trials),
+        )
 
     def _sample_sizes(self) -> list[int]:
         folds, n_columns = self.bench.folds, self.bench.data.X.shape[1]
@@ -209,6 +253,7 @@ class Race:
         rows = np.concatenate([bench.held_out[fold] for fold in folds])
         outcomes = np.concatenate([np.asarray(trials[fold].outcomes) for fold in folds])
         weights, is_scored = bench.folds.weights(folds, rows), ~np.isnan(outcomes)
+        weights = weights if bench.weights is None else weights * bench.weights[rows]
         rows, outcomes, weights = rows[is_scored], outcomes[is_scored], weights[is_scored]
         truth = bench.folds.codes[rows]
         units = np.unique(bench.folds.units[rows], return_inverse=True)[1]
@@ -219,12 +264,13 @@ class Race:
         if candidate not in self.alive:
             return "dropped" if name in self.latest else "failed"
         is_done = all(_key(Job(candidate, fold, None)) in self._trials for fold in folds)
-        return "finalist" if is_done else "out of time"
+        return "finalist" if is_done and not self._stand_in else "out of time"
 
     def _figures(self, candidate: Candidate) -> dict[str, Any]:
         if (trials := self.latest.get(candidate.name)) is None:
             return {"score": None, "interval": None, "failure": self.failures.get(candidate.name)}
-        score, losses, first = self.bench.score, self._losses(candidate), trials[min(trials)]
+        score, losses = self.bench.score, self._losses(candidate)
+        first = self._typical_trial(candidate.name)
         low, high = losses.interval(score, len(trials), len(self.candidates))
         return {
             "score": 1 - losses.mean if score.is_gain else losses.mean,

@@ -34,6 +34,9 @@ SCORES = {
     "map_at_r": Score("MAP@R", _precision_losses, is_gain=True, is_retrieval=True),
 }
 
+# scikit-learn's names for scores that rank learners in the same order.
+_SYNONYMS = {"accuracy": "error", "balanced_accuracy": "balanced_error", "f1_macro": "macro_f1"}
+
 
 def score_name(text: object) -> str:
     """Take a score by its key or its title, with any case and any dashes."""
@@ -41,9 +44,9 @@ def score_name(text: object) -> str:
     def bare(name: object) -> str:
         return "".join(filter(str.isalnum, str(name).lower().replace("@", "at")))
 
-    for name in SCORES:
+    for name in SCORES | _SYNONYMS:
         if bare(name) == bare(text):
-            return name
+            return _SYNONYMS.get(name, name)
     raise ValueError(f"the score must be one of {', '.join(SCORES)}, not {text!r}")
 
 

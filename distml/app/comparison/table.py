@@ -2,13 +2,17 @@
 
 from typing import Any
 
+from sklearn.pipeline import Pipeline
+
 from distml.app.comparison.scores import SCORES, score_name
 
 Record = dict[str, Any]
 
 
 def comparison_of(model: Any, notes: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Return what an `AutoClassifier` found, if the model is one. `notes` may have the times."""
+    """Return what an `AutoClassifier` found, if the model ends in one. `notes` may have times."""
+    while isinstance(model, Pipeline):
+        model = model[-1]
     if not (hasattr(model, "results_") and hasattr(model, "winner_")):
         return {}
     seconds = getattr(model, "seconds_", None) or (notes or {}).get("learner_seconds", {})
@@ -44,15 +48,16 @@ def remarks(comparison: dict[str, Any]) -> list[str]:
     """Explain what the table alone would leave a puzzle."""
     winner, *others = records = comparison["learners"]
     sign = -1 if SCORES[comparison["scoring"]].is_gain else 1
-    ahead = [
-        record["learner"]
-        for record in others
-        if record["status"] == "finalist" and sign * record["score"] < sign * winner["score"]
-    ]
+    scored = [record for record in others if record["score"] is not None]
+    ahead = [record for record in scored if sign * record["score"] < sign * winner["score"]]
     lines = [f"{r['learner']} failed: {r['failure']}" for r in records if r["status"] == "failed"]
-    if ahead:
+    if lucky := [record["learner"] for record in ahead if record["status"] == "finalist"]:
         lines.append(
-            f"{ahead[0]} leads by no more than chance, so {winner['learner']} wins as the favourite"
+            f"{lucky[0]} leads by no more than chance, so {winner['learner']} wins as the favourite"
+        )
+    if early := [record["learner"] for record in ahead if record["status"] == "dropped"]:
+        lines.append(
+            f"{early[0]} was scored on fewer folds or rows than the winner, and did no better there"
         )
     if any(record["status"] == "out of time" for record in records):
         lines.append("the time limit ended the comparison early, and more time may change it")

@@ -59,6 +59,7 @@ class _Split(NamedTuple):
     scored: np.ndarray
     units: np.ndarray
     n_bytes: int
+    fit_options: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Bench:
     held_out: Sequence[np.ndarray]
     preparation: Preparation
     score: Score
+    weights: np.ndarray | None
 
     def run(self, jobs: Sequence[Job], deadline: float) -> Iterator[list[tuple[Job, Trial]]]:
         """Yield the jobs' trials, a batch at a time, until the deadline."""
@@ -129,7 +131,9 @@ class Bench:
             rows = through(steps, test.described(test.X) if self.preparation.encode else test.X)
             test = Dataset(rows.cached(), test.y, lengths=test.lengths)
         units = np.unique(self.units[asked], return_inverse=True)[1]
-        return _Split(train, test, np.searchsorted(asked, scored), units, _stored_bytes(steps))
+        options = {} if self.weights is None else {"sample_weight": self.weights[training]}
+        places = np.searchsorted(asked, scored)
+        return _Split(train, test, places, units, _stored_bytes(steps), options)
 
 
 def _split_key(job: Job) -> tuple[Any, ...]:
@@ -161,14 +165,14 @@ def _trial_on_arrays(
 
 
 def _trial(steps: Sequence[Any], split: _Split, score: Score, deadline: float) -> Trial:
-    (train, test, scored, _, n_bytes), steps = split, [clone(step) for step in steps]
+    (train, test, scored, _, n_bytes, options), steps = split, [clone(step) for step in steps]
     n_rows, codes = len(train.X), np.asarray(train.y)
     if np.ptp(codes) == 0 and not score.is_retrieval:  # the other classes are all held out
         return Trial(np.full(len(scored), codes[0]), n_rows)
     try:
         with finishing_by(deadline), muted():
             started = time.perf_counter()
-            fit_steps(steps, train.X, train)
+            fit_steps(steps, train.X, train, **options)
             fitted = time.perf_counter()
             outcomes = _outcomes(joined(steps), split, score)
             seconds_per_row = (time.perf_counter() - fitted) / len(test.X)

@@ -2,7 +2,7 @@
 
 The losses' mean is the error, or one minus the score. Their spread is that of the mean, to first
 order, so one interval and one paired test serve every score. `weights` say how many rows each
-stands for, and are equal within a class.
+stands for.
 """
 
 import numpy as np
@@ -15,10 +15,10 @@ def error_losses(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) 
 
 def balanced_losses(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The mean of the classes' errors."""
-    is_wrong, sizes = truth != predicted, np.bincount(truth)
-    errors = np.bincount(truth, is_wrong) / np.maximum(sizes, 1)
-    shares = len(truth) / (np.count_nonzero(sizes) * sizes[truth])
-    return errors[sizes > 0].mean() + shares * (is_wrong - errors[truth])
+    is_wrong, totals = truth != predicted, np.bincount(truth, weights)
+    errors = np.bincount(truth, weights * is_wrong) / np.where(totals > 0, totals, 1)
+    shares = len(truth) * weights / (np.count_nonzero(totals) * totals[truth])
+    return errors[totals > 0].mean() + shares * (is_wrong - errors[truth])
 
 
 def f1_losses(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
