@@ -30,7 +30,7 @@ peers: $(VENV)/.installed-peers
 
 # What the benchmarks race against. The LMNN peers need an old scikit-learn, so they live apart.
 $(VENV)/.installed-peers: $(VENV)/.installed-test
-	$(BIN)/pip install --quiet faiss-cpu scikit-learn-intelex torch
+	$(BIN)/pip install --quiet faiss-cpu scikit-learn-intelex pynndescent
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet 'scikit-learn==1.6.*' 'numpy==2.2.*' six metric-learn==0.7.0
 	.venv-peers/bin/pip install --quiet --no-deps pylmnn==1.6.4

@@ -19,11 +19,11 @@ from pathlib import Path
 import dask
 import joblib
 import numpy as np
-from mnist_features import mnist_features
 from projection import project
+from public_data import data_folder, mnist_features
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
-from timing import data_folder, race
+from timing import race
 
 import distml
 

@@ -3,6 +3,7 @@
 python benchmarks/cores.py project --frames FOLDER   the speed-up on many cores, projected from one
 python benchmarks/cores.py threads                   two real threads against one
 python benchmarks/cores.py workers --rows 150 30000  two warm workers against two threads, from HDF5
+python benchmarks/cores.py overheads                 the figures of distml/runtime/costs.py
 python benchmarks/cores.py run --only NAME           one headline job, as for `py-spy record --gil`
 
 FOLDER has the train.h5 and test.h5 that pipelines/million_frames.py writes.
@@ -17,11 +18,13 @@ from pathlib import Path
 
 import dask
 import numpy as np
-from mnist_features import mnist_features
 from projection import project
+from public_data import mnist_features
 from timing import race
 
 import distml
+from distml.runtime.compute import compute
+from distml.runtime.parts import Call
 
 LEARNERS = [
     "PCA",
@@ -140,8 +143,26 @@ def workers(arguments):
         compare(arguments, {"Two workers": {"scheduler": client}, "Two threads": on_threads})
 
 
+def empty_passes(few=2, many=32):
+    """Return the milliseconds of a pass and of each task in it, when the tasks do nothing."""
+    passes = {n: lambda n=n: compute([Call(int) for _ in range(n)]) for n in (few, many)}
+    seconds = race(passes, repeats=30)
+    per_task = (seconds[many] - seconds[few]) / (many - few)
+    return 1e3 * (seconds[few] - few * per_task), 1e3 * per_task
+
+
+def overheads(_):
+    print("| Where | A pass, ms | Each task, ms |\n|---|---|---|")
+    with dask.config.set(num_workers=2):
+        print("| Two threads | {:.2f} | {:.2f} |".format(*empty_passes()))
+    with distml.open_cluster(workers=2):
+        print("| Two workers, TLS | {:.1f} | {:.2f} |".format(*empty_passes()))
+        seconds = race({"fetch": lambda: compute([Call(np.ones, 2**23)])})["fetch"]
+    print(f"\nFrom a worker to the driver: {2**26 / seconds / 1e6:.0f} MB/s")
+
+
 def main():
-    checks = {"project": projected, "run": run, "threads": threads, "workers": workers}
+    checks = {"project": projected} | {f.__name__: f for f in (run, threads, workers, overheads)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

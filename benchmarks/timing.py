@@ -1,6 +1,5 @@
 """What the benchmarks share: interleaved timing, warm clusters and a line about the machine."""
 
-import os
 import resource
 import statistics
 import time
@@ -8,13 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from threadpoolctl import threadpool_info
-
-
-def data_folder():
-    """The public data sets."""
-    if "DISTML_TEST_DATA" not in os.environ:
-        raise SystemExit("set DISTML_TEST_DATA to the folder of data sets")
-    return Path(os.environ["DISTML_TEST_DATA"])
 
 
 def race(contenders, repeats=5, warm_up=True, clock=time.perf_counter):

@@ -6,11 +6,13 @@ writes the tables beside the results, in your cache folder unless --results name
 
 import argparse
 import json
+import os
 import signal
 import sys
 import tempfile
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from distml import __version__
@@ -18,8 +20,12 @@ from distml import __version__
 from . import ROOT, plan, tables
 from .judging import cells_of
 from .measuring import Heat, Track
+from .races import FULL, QUICK
 
 RESULTS = Path.home() / ".cache" / "distml" / f"bench-{__version__}"
+
+_NARROW, _ONE_CORE = "256-bit", "one core"
+_CONDITIONS = (_NARROW,), (_ONE_CORE,), (_NARROW, _ONE_CORE)
 
 
 def parse(argv):
@@ -28,7 +34,9 @@ def parse(argv):
     add("--quick", action="store_true", help="a quarter of the rows, and fewer runs")
     add("--only", nargs="+", metavar="NAME", help="estimators, functions or commands")
     add("--inputs", nargs="+", metavar="NAME", help="such as million, uint8 or mnist")
-    add("--tables", nargs="+", metavar="NAME", help="search, arrays, files, interfaces, commands")
+    add("--tables", nargs="+", metavar="NAME", help=", ".join(tables.SECTIONS))
+    add("--narrow", action="store_true", help="the headline races, with 256-bit vectors for all")
+    add("--one-core", action="store_true", help="the headline races, with one core for all")
     add("--resume", action="store_true", help="skip the races that have a saved result")
     add("--results", type=Path, default=RESULTS, help="the folder of saved results")
     add("--peer-python", default=ROOT / ".venv-peers/bin/python", help="has the LMNN peers")
@@ -49,14 +57,23 @@ def chosen(races, options):
     return races
 
 
-def measure(races, form, peer_python, folder):
+def under(conditions, races):
+    """The headline races, with results of their own."""
+    headlines = (race for race in races if race.table == "headline")
+    return [replace(race, conditions=conditions) for race in headlines]
+
+
+def measure(races, form, options, folder):
+    if options.one_core:
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     with (
         tempfile.TemporaryDirectory(dir=folder) as scratch,
-        closing(Track(peer_python, Path(scratch))) as track,
+        closing(Track(options.peer_python, Path(scratch), options.narrow)) as track,
     ):
         for race in races:
             started = time.perf_counter()
-            result = {"table": race.table, "subject": race.subject, "input": race.input}
+            result = {"table": race.table, "subject": race.subject, "ratios": race.ratios}
+            result["input"] = ", ".join([race.input, *race.conditions])
             result |= {"steps": Heat(race, form, track).run(), "kernels": track.kernels}
             result["wall"] = time.perf_counter() - started
             (draft := Path(scratch, "result.json")).write_text(json.dumps(result, indent=1))
@@ -66,13 +83,15 @@ def measure(races, form, peer_python, folder):
 
 def main(argv=None):
     options = parse(argv)
-    form = plan.QUICK if options.quick else plan.FULL
-    folder, everything = options.results.resolve() / form.name, list(plan.races(form))
+    form = QUICK if options.quick else FULL
+    folder, usual = options.results.resolve() / form.name, list(plan.races(form))
     folder.mkdir(parents=True, exist_ok=True)
-    files = {race.key: folder / f"{race.key}.json" for race in everything}
-    races = chosen(everything, options)
+    others = [race for conditions in _CONDITIONS for race in under(conditions, usual)]
+    files = {race.key: folder / f"{race.key}.json" for race in [*usual, *others]}
+    conditions = (_NARROW,) * options.narrow + (_ONE_CORE,) * options.one_core
+    races = chosen(under(conditions, usual) if conditions else usual, options)
     due = [race for race in races if not (options.resume and files[race.key].exists())]
-    measure(due, form, options.peer_python, folder)
+    measure(due, form, options, folder)
     results = [json.loads(file.read_text()) for file in files.values() if file.exists()]
     (written := folder / "tables.md").write_text(tables.page(results, form))
     print(f"wrote {written}")

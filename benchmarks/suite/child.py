@@ -27,9 +27,9 @@ def close_jobs():
     gc.collect()
 
 
-def warm_up(job, path):
+def warm_up(job, names, path):
     """Load libraries and compiled kernels, and start any pool of processes."""
-    for step in job(path).values():
+    for step in map(job(path).get, names):
         step.prepare()
         step.run()
     gc.freeze()  # or the collection after each race would search every imported module

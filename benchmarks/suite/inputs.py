@@ -1,5 +1,7 @@
-"""The inputs: seeded tables that nothing was tuned on, real ones, and their files."""
+"""The inputs: seeded tables that nothing was tuned on, and their files."""
 
+import gzip
+import io
 import os
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -64,66 +66,36 @@ class Synthetic:
         return f"{self.rows:,} x {self.columns:,} {self.dtype}, {self.classes:,} classes"
 
 
-UNTUNED = {
+SHAPES = {
     "150-rows": Synthetic(150, 8, 3, "float64", test_rows=150),
+    "sorted": Synthetic(dtype="float64", is_sorted=True),
     "million": Synthetic(1_000_000, 20, test_rows=1_000_000),
-    "4-columns": Synthetic(columns=4, classes=4, test_rows=100_000),
     "2000-columns": Synthetic(1000, 2000, 4, test_rows=5000),
-    "2-classes": Synthetic(classes=2),
     "1000-classes": Synthetic(5000, 16, 1000, test_rows=10_000),
+}
+CONTENTS = {
+    "4-columns": Synthetic(columns=4, classes=4, test_rows=100_000),
     "99-to-1": Synthetic(classes=2, first_class_share=0.99),
-    "sorted": Synthetic(is_sorted=True),
     "uint8": Synthetic(dtype="uint8"),
-    "float64": Synthetic(dtype="float64"),
     "noise": Synthetic(5000, classes=4, test_rows=40_000, is_noise=True),
 }
-# For learners that are quadratic in the training rows, so that applying them still takes a while.
-MANY_QUERIES = Synthetic(5000, test_rows=200_000)
-WARM_UP = Synthetic(60, 8, 3, test_rows=60)
-
-
-def mnist():
-    from mnist_features import mnist_features
-
-    return Split(*mnist_features())
-
-
-def isolet():
-    from timing import data_folder
-
-    train, test = (
-        np.loadtxt(data_folder() / "isolet" / f"isolet-{s}.csv.gz", str, delimiter=",", skiprows=1)
-        for s in ("train", "test")
-    )
-    return Split(
-        train[:, :-1].astype(np.float32), train[:, -1], test[:, :-1].astype(np.float32), test[:, -1]
-    )
-
-
-def frames():
-    """All but 5,000 evenly spaced frames, which are the queries; standardised."""
-    import distml
-
-    data = distml.read_hdf5(os.environ["DISTML_BENCH_FRAMES"])
-    X = np.asarray(distml.StandardScaler().fit_transform(data.X), np.float32)
-    is_query = np.isin(np.arange(len(X)), np.linspace(0, len(X) - 1, 5000).astype(int))
-    y = np.unique(data.y, return_inverse=True)[1]
-    return Split(X[~is_query], y[~is_query], X[is_query], y[is_query])
-
-
-# Each with the environment variable that it needs.
-REAL = {
-    "mnist": (mnist, "DISTML_TEST_DATA"),
-    "isolet": (isolet, "DISTML_TEST_DATA"),
-    "frames": (frames, "DISTML_BENCH_FRAMES"),
+OTHERS = {
+    "many-queries": Synthetic(5000, test_rows=100_000),
+    "4000-rows": Synthetic(4000, 50, dtype="float64", test_rows=150),
+    "100000-rows": Synthetic(100_000, test_rows=100_000),
+    "60-columns": Synthetic(480_000, 60, test_rows=480_000),
+    "39-columns": Synthetic(20_000, 39, 48, test_rows=240),
+    "million-by-39": Synthetic(1_000_000, 39, 48, test_rows=240),
+    "retrieval": Synthetic(200_000, 64, 1000, test_rows=5000),
 }
+WARM_UP = Synthetic(150, 24, 3, test_rows=60)
 
 
 @lru_cache(2)
 def arrays(path):
     """Read the input that the driver has left there."""
     with np.load(path) as file:
-        return Split(**file)
+        return Split(*file.values())
 
 
 def sequence_lengths(n_rows):
@@ -142,16 +114,22 @@ def hdf5_file(path: Path, X, y, compression=None):
     return path
 
 
-def csv_file(path: Path, X, y):
-    """Write rows with a header and a text label, gzipped if the name says so."""
-    import gzip
-
+def arrow_table(X, y):
+    """The rows with names for their columns, and a text label."""
     import pyarrow
+
+    columns = {f"x{index}": column for index, column in enumerate(X.T)}
+    return pyarrow.table(columns | {"label": np.char.add("class", y.astype(str))})
+
+
+def csv_file(path: Path, X, y, copies=1):
+    """Write a header and copies of the rows, gzipped if the name says so."""
     import pyarrow.csv
 
     if not path.exists():
-        columns = {f"x{index}": column for index, column in enumerate(X.T)}
-        table = pyarrow.table(columns | {"label": np.char.add("class", y.astype(str))})
+        pyarrow.csv.write_csv(arrow_table(X, y), text := io.BytesIO())
+        header, lines = text.getvalue().split(b"\n", 1)
         with gzip.open(path, "wb", 1) if path.suffix == ".gz" else path.open("wb") as file:
-            pyarrow.csv.write_csv(table, file)
+            file.writelines([header, b"\n", *[lines] * copies])
+        os.sync()  # or the disk would be busy with it during the first turn
     return path

@@ -1,15 +1,13 @@
 """Jobs that end in a file, done on arrays, from HDF5, on workers and by the command line."""
 
-import subprocess
-import sys
 import tarfile
 from contextlib import ExitStack, nullcontext
 from functools import cache, partial
-from pathlib import Path
 
 import dask
 import h5py
-from timing import data_folder, workers
+from public_data import data_folder
+from timing import workers
 
 import distml
 from distml.app.cli.main import main
@@ -18,21 +16,11 @@ from distml.app.workflow.training import learner_steps
 from distml.catalog import ESTIMATORS
 
 from . import checks
+from .baselines import import_by_pandas
 from .inputs import arrays, csv_file, hdf5_file
 from .jobs import Step, call, fitted, ours
 
 _UNTIL_EXIT = ExitStack()
-_NCA_SCRIPT = """
-import numpy
-from sklearn.neighbors import NeighborhoodComponentsAnalysis
-table = numpy.loadtxt(sys.argv[1], str, delimiter=",", skiprows=1)
-NeighborhoodComponentsAnalysis().fit(table[:, :-1].astype(float), table[:, -1])
-"""
-_DISTML_SCRIPT = "from distml.app.cli.main import main; sys.exit(main())"
-_REPORT_PEAK = """
-import atexit, sys
-atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
-"""
 
 
 def command(*arguments):
@@ -68,7 +56,7 @@ def _as_trained_by_command(name):
     return joined(learner_steps(name, {})) if ESTIMATORS[name].command else ours(name)
 
 
-def train_and_apply(name, way, max_queries, path):
+def train_and_apply(name, max_queries, way, path):
     """Fit and save a model; then load it, apply it to the test rows and write its answers."""
     train, test = _files(path, max_queries, "gzip" if way == "gzip" else None)
     model_file, output = path.with_name(f"{way}.model.h5"), path.with_name(f"{way}.output.h5")
@@ -129,28 +117,18 @@ def with_model(verb, way, path):
     return {"run": Step(lambda: job(distml.load(model_file)), output=output)}
 
 
-def without_model(words, path):
+def without_model(verb, path):
     """A command that takes only the training rows."""
-    return {"run": Step(partial(command, *words, _files(path)[0][2]))}
+    return {"run": Step(partial(command, verb, _files(path)[0][2]))}
 
 
 def import_table(suffix, engine, path):
     """Convert a CSV to HDF5, with distml or with one of pandas' engines."""
     table, output = csv_file(path.with_suffix(suffix), *arrays(path)[:2]), path.with_name("out.h5")
 
-    def with_pandas():
-        import pandas
-
-        frame = pandas.read_csv(table, engine=engine)
-        labels = frame.pop("label").to_numpy().astype(bytes)
-        _write(output, X=frame.to_numpy(), y=labels)
-
-    def check(_):
-        with h5py.File(output) as file:
-            return checks.row_count(file["X"])
-
-    run = with_pandas if engine else partial(command, "import", table, "-o", output)
-    return {"run": Step(run, check, output)}
+    ours = partial(command, "import", table, "-o", output)
+    run = partial(import_by_pandas, table, output, engine) if engine else ours
+    return {"run": Step(run, lambda _: checks.rows_written(output), output)}
 
 
 def import_timit(path):
@@ -160,16 +138,3 @@ def import_timit(path):
             archive.extractall(folder, filter="data")
     arguments = "import", folder, "--format", "timit", "-o", path.with_name("timit-frames")
     return {"run": Step(partial(command, *arguments))}
-
-
-def whole_process(what, path: Path):
-    """A new Python process from start to end, which reports its own peak memory."""
-    table = csv_file(path.with_suffix(".csv"), *arrays(path)[:2])
-    script, *arguments = {
-        "help": [_DISTML_SCRIPT, "--help"],
-        "train": [_DISTML_SCRIPT, "train", "lmnn", table, "-o", path.with_name("small.model.h5")],
-        "NCA": [_NCA_SCRIPT, table],
-    }[what]
-    line = [sys.executable, "-c", _REPORT_PEAK + script, *arguments]
-    run = partial(subprocess.run, line, check=True, capture_output=True)
-    return {"run": Step(run, lambda done: {"megabytes": int(done.stdout.split()[-1]) / 1024})}

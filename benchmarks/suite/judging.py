@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass, field
 
+from .races import OURS
+
 WIN, LEVEL, LOSS, SLIGHT, REPORTED = "win", "level", "loss", "slight", "reported"
 
 SHORT_SECONDS, SLACK_SECONDS = 0.1, 0.02
-INTERFACE_RATIO = 1.15
-# How many times faster than the fastest peer: the floor, and the goal.
-PEER_RATIOS, SEARCH_RATIOS = (1, 2), (2, 5)
+# Our speed over that of the rival: the floor, and the goal.
+PEER_RATIOS, INTERFACE_RATIOS = (1, 2), (1 / 1.15, math.inf)
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Cell:
     subject: str
     input: str
     step: str
+    ratios: tuple[float, float] | None
     way: str
     ours: dict
     rival_name: str | None
@@ -27,7 +29,7 @@ class Cell:
 
     @property
     def is_interface(self):
-        return self.rival_name == "arrays"
+        return self.way != OURS
 
     @property
     def speedup(self):
@@ -43,12 +45,12 @@ class Cell:
         if "over" in self.ours:
             return REPORTED if "over" in self.rival else LOSS
         is_near = seconds(self.ours) - seconds(self.rival) <= SLACK_SECONDS
-        if self.is_interface:
-            return LEVEL if 1 / self.speedup <= INTERFACE_RATIO else SLIGHT if is_near else LOSS
-        floor, goal = SEARCH_RATIOS if self.table == "search" else PEER_RATIOS
+        floor, goal = self.ratios or (INTERFACE_RATIOS if self.is_interface else PEER_RATIOS)
         if self.speedup >= goal:
             return WIN
-        if self.table != "search" and seconds(self.rival) <= SHORT_SECONDS:
+        if self.is_interface:
+            return LEVEL if self.speedup >= floor else SLIGHT if is_near else LOSS
+        if not self.ratios and seconds(self.rival) <= SHORT_SECONDS:
             return LEVEL if is_near else LOSS
         return LEVEL if self.speedup >= floor else LOSS
 
@@ -60,11 +62,11 @@ def seconds(record):
 def cells_of(result):
     """Yield the cells of one race's saved result."""
     for step, records in result["steps"].items():
-        place = result["table"], result["subject"], result["input"], step
+        place = result["table"], result["subject"], result["input"], step, result["ratios"]
         (first_name, first), *others = records.items()
-        if first_name == "arrays":
+        if first_name != OURS:
             rival = first if seconds(first) < math.inf else None
-            yield from (Cell(*place, way, record, "arrays", rival) for way, record in others)
+            yield from (Cell(*place, way, record, first_name, rival) for way, record in others)
         else:
             timed = [(name, record) for name, record in others if seconds(record) < math.inf]
             fastest = min(timed, key=lambda pair: seconds(pair[1]), default=(None, None))

@@ -17,6 +17,8 @@ _HOPELESS_RATIO = 2
 # A result within this ratio of level is worth more runs.
 _CLOSE_RATIO, _CLOSE_RUNS = 1.3, 3
 _COMPILING_ATTEMPTS = 4
+# What a race that the manual quotes gets in place of its form's seconds.
+_QUOTED = {"repeat_seconds": 2.0, "cap": 300}
 
 
 @dataclass
@@ -38,23 +40,24 @@ class Timing:
 class Track:
     """What outlasts a race: the children, and the folder in which they find their inputs."""
 
-    def __init__(self, peer_python, folder):
-        self.peer_python, self.folder = peer_python, folder
+    def __init__(self, peer_python, folder, is_narrow=False):
+        self.peer_python, self.folder, self.is_narrow = peer_python, folder, is_narrow
         self.children, self.kernels = {}, {}
 
     def stored(self, name, read):
         if not (path := self.folder / f"{name}.npz").exists():
-            np.savez(path, **read()._asdict())
+            np.savez(path, *read())
         return path
 
     def child_for(self, race, contender):
         """Return a child that has run the job on a few rows. A cap may have ended the last."""
         name = contender.process
         if name not in self.children or not self.children[name].is_alive:
-            self.children[name] = Child(name, self.peer_python, self.folder)
+            self.children[name] = Child(name, self.peer_python, self.folder, self.is_narrow)
         process = self.children[name]
-        if (key := (race.table, race.subject, contender.label)) not in process.warmed:
-            process.ask(child.warm_up, contender.job, self.stored("warm-up", WARM_UP.read))
+        if (key := (race.table, race.subject, race.steps, contender.label)) not in process.warmed:
+            steps = [step for step in race.steps if step == race.steps[0] or contender.enters(step)]
+            process.ask(child.warm_up, contender.job, steps, self.stored("warm-up", WARM_UP.read))
             process.warmed.add(key)
         if name not in self.kernels:
             self.kernels[name] = process.ask(child.blas_kernels)
@@ -69,7 +72,8 @@ class Heat:
     """One running of a race."""
 
     def __init__(self, race, form, track):
-        self.race, self.form, self.track = race, form, track
+        self.race, self.track = race, track
+        self.form = form._replace(**_QUOTED) if race.is_quoted else form
         self.path = track.stored(race.input, race.read)
         self.opened, self.dropped = {}, set()
 
@@ -82,7 +86,7 @@ class Heat:
         return results
 
     def _run_step(self, step):
-        entrants = [c for c in self.race.contenders if step in (c.steps or self.race.steps)]
+        entrants = [c for c in self.race.contenders if c.enters(step)]
         timings = {contender.label: Timing() for contender in entrants}
         entrants = [contender for contender in entrants if contender.label not in self.dropped]
         while entrants:
@@ -101,7 +105,8 @@ class Heat:
                 process.ask(child.release_memory)
                 with process.watching_memory(timing.facts):
                     timing.runs.append(_seconds(process, contender.label, step, cap))
-                timing.facts |= process.ask(child.check_step, contender.label, step)
+                facts = process.ask(child.check_step, contender.label, step)
+                timing.facts |= self.race.referee(self.path, facts) if self.race.referee else facts
         except (TimeoutError, Failure) as error:
             timing.runs.clear()
             timing.facts = {"failure": str(error)} if isinstance(error, Failure) else {"over": cap}
@@ -118,9 +123,9 @@ class Heat:
         return process
 
     def _cap(self, timing, first, *others):
-        if timing is first or timing.runs or not self.race.caps_peers_early:
+        if timing is first or timing.runs or not self.race.has_peers:
             return self.form.cap
-        enough = _PEER_CAP_RATIO * first.seconds
+        enough = math.inf if self.race.is_quoted else _PEER_CAP_RATIO * first.seconds
         best = min(other.seconds for other in others)
         return max(self.form.least_peer_cap, min(enough, _HOPELESS_RATIO * best, self.form.cap))
 

@@ -1,96 +1,54 @@
 """Which races there are. The estimators come from the catalog, so a new one needs no line here."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+
+from sklearn.utils.validation import has_fit_parameter
 
 from distml.catalog import ESTIMATORS, resolve
 
-from . import interfaces, jobs, peers
-from .inputs import MANY_QUERIES, REAL, UNTUNED
-
-
-class Form(NamedTuple):
-    """How thorough a run is. Times are in seconds."""
-
-    name: str
-    row_divisor: int
-    runs: int
-    repeat_seconds: float  # a step is run again until it has had this long
-    cap: float
-    least_peer_cap: float
-
-
-FULL = Form("full", 1, 5, 0.6, 30, 1.5)
-QUICK = Form("quick", 4, 3, 0.15, 10, 0.75)
+from . import features, headline, interfaces, jobs, peers, programs
+from .baselines import targets_by
+from .inputs import CONTENTS, OTHERS, SHAPES
+from .races import OURS, Contender, Race, lineup
 
 SEARCH_QUERIES = 2000
-_QUADRATIC = "the time is quadratic in the rows"
+
+# These read and sort the rows for the others, so only they also meet every kind of content.
+_FOUNDATIONS = {
+    *("StandardScaler", "PCA", "NearestNeighbors", "target_neighbors", "find_impostors"),
+    *("LMNN, PyLMNN's loss", "LMNNClassifier", "LargeMarginGMM", "NCA", "OneVsAllSVC"),
+}
 # What does not get the million rows, and why.
 NO_MILLION = {
     "AutoClassifier": "it fits several of the others",
     "KernelLMNN": "the mapped rows would fill 4 GB",
-    **dict.fromkeys(["LMNN, PyLMNN's loss", "OneVsAllSVC"], _QUADRATIC),
-    **dict.fromkeys(["target_neighbors", "find_impostors"], _QUADRATIC),
-    "GASVM": "it is timed there by benchmarks/svm_frames.py",
+    "LMNN": "its fit is that of LMNNClassifier",
+    **dict.fromkeys(
+        ["LMNN, PyLMNN's loss", "OneVsAllSVC", "target_neighbors", "find_impostors"],
+        "the time is quadratic in the rows",
+    ),
 }
-# These take so long on a million rows that five more ways of doing it would not fit in a run.
-_SLOW_ON_MILLION = {
-    *NO_MILLION,
-    *("LMNN", "LMNNClassifier", "MultiMetricLMNN", "MEGM", "NCA", "OASIS"),
-    *("LargeMarginGMM", "LargeMarginHMM"),
-}
-
-
-class Contender(NamedTuple):
-    label: str
-    job: Callable
-    process: str = "distml"
-    steps: tuple[str, ...] | None = None  # by default, all of the race's
-
-
-@dataclass
-class Race:
-    """With peers, ours is the first contender. Without, the first is the job on arrays."""
-
-    table: str
-    subject: str
-    input: str
-    read: Callable
-    steps: tuple[str, ...]
-    contenders: list[Contender]
-    has_peers: bool = True
-
-    @property
-    def caps_peers_early(self):
-        """The searches of real data are the headline, so their ratios are not left as bounds."""
-        return self.has_peers and self.table != "search"
-
-    @property
-    def key(self):
-        return f"{self.table}.{self.subject}.{self.input}"
+# These are so quick that reading a file is much of their time.
+_QUICK_ON_MILLION = {"StandardScaler", "PCA", "KNeighborsClassifier", "GMMClassifier"}
+_WITH_OPTIONS = "sorted"  # the input that weights and probabilities are timed on
 
 
 def inputs_of(form):
-    named = UNTUNED | {"many-queries": MANY_QUERIES}
+    named = SHAPES | CONTENTS | OTHERS
     return {name: table.shrunk(form.row_divisor) for name, table in named.items()}
 
 
 def races(form):
     inputs = inputs_of(form)
-    yield from _real_searches()
-    for name in UNTUNED:
+    yield from headline.races()
+    for name in SHAPES | CONTENTS:
         for race in (*_estimators(name, inputs[name]), *_margins(name, inputs[name])):
-            if name != "million" or race.subject not in NO_MILLION:
+            is_redundant = name in CONTENTS and race.subject not in _FOUNDATIONS
+            if not is_redundant and not (name == "million" and race.subject in NO_MILLION):
                 yield race
-    for tables in (_model_files, _interfaces, _commands, _imports, _start_ups):
+    for tables in (features.races, _model_files, _interfaces, _commands, _processes):
         yield from tables(inputs)
-
-
-def method_of(name):
-    return next(m for m in ("predict", "transform", "kneighbors") if hasattr(resolve(name), m))
 
 
 def _max_queries(name, table):
@@ -102,111 +60,85 @@ def _able(candidates, table):
     return [p for p in candidates if table.rows <= p.max_rows and table.columns <= p.max_columns]
 
 
-def _real_searches():
-    brute = [peer for peer in peers.SEARCHES if peer.label.startswith(("faiss", "oneDAL brute"))]
-    contenders = [
-        Contender("distml", partial(jobs.search, partial(jobs.ours, "NearestNeighbors"))),
-        *(Contender(peer.label, partial(jobs.search, peer.build), peer.process) for peer in brute),
-    ]
-    for name, (read, variable) in REAL.items():
-        if variable in os.environ:
-            yield Race("search", "NearestNeighbors", name, read, ("search",), contenders)
-
-
 def _estimators(input_name, table):
     for subject in dict.fromkeys([*ESTIMATORS, *peers.SAME_JOB]):
         name, rivals = subject.split(",")[0], _able(peers.PEERS.get(subject, []), table)
         if subject != name and not rivals:
             continue
-        build = partial(jobs.ours, name, **peers.SAME_JOB.get(subject, {}))
-        options = method_of(name), _max_queries(name, table)
-        contenders = [
-            Contender("distml", partial(jobs.estimator, build, *options)),
-            *(
-                Contender(p.label, partial(jobs.estimator, p.build, *options), p.process, p.steps)
-                for p in rivals
-            ),
-        ]
-        yield Race("arrays", subject, input_name, table.read, ("fit", *peers.APPLYING), contenders)
+        kind, steps = resolve(name), ["fit", *peers.APPLYING]
+        if input_name == _WITH_OPTIONS:
+            steps += ["probabilities"] * hasattr(kind, "predict_proba")
+            steps += ["weighted fit"] * has_fit_parameter(kind, "sample_weight")
+        method = next(m for m in ("predict", "transform", "kneighbors") if hasattr(kind, m))
+        job = partial(jobs.estimator, method, _max_queries(name, table))
+        contenders = lineup(job, jobs.our(name, **peers.SAME_JOB.get(subject, {})), rivals)
+        yield Race("arrays", subject, input_name, table.read, contenders, tuple(steps))
 
 
 def _margins(input_name, table):
-    targets = [
-        Contender("distml", partial(jobs.targets, partial(jobs.ours, "target_neighbors"))),
-        *(
-            Contender(p.label, partial(jobs.targets, partial(peers.targets_by, p.build)), p.process)
-            for p in _able(peers.SEARCHES, table)
-        ),
-    ]
-    impostors = [
-        Contender("distml", partial(jobs.impostors, jobs.our_impostors)),
-        Contender("NumPy product", partial(jobs.impostors, peers.impostors_by_products), "NumPy"),
-    ]
-    yield Race("arrays", "target_neighbors", input_name, table.read, ("fit",), targets)
-    yield Race("arrays", "find_impostors", input_name, table.read, ("fit",), impostors)
+    searches = [p.wrapped(targets_by) for p in _able(peers.SEARCHES, table)]
+    targets = lineup(jobs.targets, jobs.our("target_neighbors"), searches)
+    impostors = lineup(jobs.impostors, jobs.our_impostors, peers.IMPOSTOR_SEARCHES)
+    for name, contenders in (("target_neighbors", targets), ("find_impostors", impostors)):
+        yield Race("arrays", name, input_name, table.read, contenders, ("fit",))
 
 
 def _model_files(inputs):
     cases = [*((name, "many-queries") for name in ESTIMATORS), ("KNeighborsClassifier", "million")]
     for name, input_name in cases:
         contenders = [
-            Contender("distml", partial(jobs.model_file, name)),
+            Contender(OURS, partial(jobs.model_file, name)),
             Contender("pickle", partial(jobs.pickle_file, name)),
         ]
-        yield Race("files", name, input_name, inputs[input_name].read, ("save", "load"), contenders)
+        yield Race("files", name, input_name, inputs[input_name].read, contenders, ("save", "load"))
 
 
 def _interfaces(inputs):
     for name, entry in ESTIMATORS.items():
-        input_name = "many-queries" if name in _SLOW_ON_MILLION else "million"
-        table, max_queries = inputs[input_name], _max_queries(name, inputs[input_name])
+        if not entry.command and name not in _QUICK_ON_MILLION:
+            continue
+        input_name = "million" if name in _QUICK_ON_MILLION else "many-queries"
+        ways = ["arrays", "HDF5", *["gzip"] * (input_name == "million")]
+        ways += [*["command"] * bool(entry.command), "workers"]
+        table = inputs[input_name]
+        job = partial(interfaces.train_and_apply, name, _max_queries(name, table))
         contenders = [
-            Contender(
-                way,
-                partial(interfaces.train_and_apply, name, way, max_queries),
-                "workers" if way == "workers" else "distml",
-            )
-            for way in ("arrays", "HDF5", "gzip", *["command"] * bool(entry.command), "workers")
+            Contender(way, partial(job, way), way if way == "workers" else OURS) for way in ways
         ]
-        steps = "train", "apply"
-        yield Race("interfaces", name, input_name, table.read, steps, contenders, has_peers=False)
-
-
-def _command(subject, input_name, inputs, contenders, has_peers=True):
-    read = inputs[input_name].read
-    return Race("commands", subject, input_name, read, ("run",), contenders, has_peers)
+        yield Race("interfaces", name, input_name, table.read, contenders, ("train", "apply"))
 
 
 def _commands(inputs):
+    """In a warm process."""
+
+    def race(subject, contenders, name="many-queries"):
+        return Race("commands", subject, name, inputs[name].read, contenders)
+
     for verb in ("predict", "transform", "neighbors", "evaluate", "report"):
-        ways = [
-            Contender(way, partial(interfaces.with_model, verb, way))
-            for way in ("arrays", "command")
-        ]
-        yield _command(verb, "many-queries", inputs, ways, has_peers=False)
-    info = Contender("distml", partial(interfaces.with_model, "info", "command"))
-    yield _command("info", "many-queries", inputs, [info])
-    for words in (("compare",), ("evaluate", "--retrieval")):
-        alone = Contender("distml", partial(interfaces.without_model, words))
-        yield _command(" ".join(words), "many-queries", inputs, [alone])
-
-
-def _imports(inputs):
-    cases = [(".csv", "150-rows"), (".csv", "2000-columns"), (".csv", "million")]
-    for suffix, input_name in (*cases, (".csv.gz", "million")):
-        job = partial(interfaces.import_table, suffix)
-        contenders = [
-            Contender("distml", partial(job, None)),
-            *(Contender(f"pandas, {e}", partial(job, e), "pandas") for e in ("pyarrow", "c")),
-        ]
-        yield _command(f"import {suffix}", input_name, inputs, contenders)
+        job = partial(interfaces.with_model, verb)
+        yield race(verb, [Contender(way, partial(job, way)) for way in ("arrays", "command")])
+    yield race("info", lineup(partial(interfaces.with_model, "info"), "command"))
+    yield race("compare", lineup(interfaces.without_model, "compare"))
+    for suffix, name in ((".csv", "150-rows"), (".csv", "2000-columns"), (".csv.gz", "million")):
+        contenders = lineup(partial(interfaces.import_table, suffix), None, peers.PANDAS)
+        yield race(f"import {suffix}", contenders, name)
     if "DISTML_TEST_DATA" in os.environ:
-        timit = [Contender("distml", interfaces.import_timit)]
-        yield Race("commands", "import", "timit-sample", inputs["150-rows"].read, ("run",), timit)
+        yield race("import --format timit", [Contender(OURS, interfaces.import_timit)], "150-rows")
 
 
-def _start_ups(inputs):
-    help_, train, nca = (partial(interfaces.whole_process, w) for w in ("help", "train", "NCA"))
-    yield _command("start-up, --help", "150-rows", inputs, [Contender("distml", help_)])
-    contenders = [Contender("distml", train), Contender("an NCA script", nca, "pandas")]
-    yield _command("start-up, train lmnn", "150-rows", inputs, contenders)
+def _processes(inputs):
+    """Each run is a new process, from start to end."""
+
+    def race(subject, name, contenders, **options):
+        read = inputs[name].read
+        return Race("processes", subject, name, read, contenders, is_quoted=True, **options)
+
+    scripts = [peers.Peer("an NCA script", "NCA", "pandas")]
+    yield race("--help", "150-rows", lineup(programs.start_up, "help"))
+    yield race("train lmnn", "150-rows", lineup(programs.start_up, "train", scripts))
+    yield race("train lmnn, the first time", "150-rows", lineup(programs.start_up, "first"))
+    imports = lineup(programs.import_copies, None, peers.PANDAS)
+    yield race("import .csv, 250 copies", "39-columns", imports, ratios=(1.3, 2))
+    formats = [Contender(f, partial(programs.train_from, f)) for f in programs.FORMATS]
+    yield race("train gmm", "million-by-39", formats, ratios=(1 / 1.25, 1 / 1.1))
+    yield race("evaluate --retrieval", "retrieval", [Contender(OURS, programs.retrieval)])

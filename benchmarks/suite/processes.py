@@ -12,6 +12,18 @@ import psutil
 
 from . import ROOT
 
+# Holds each library to 256-bit vectors. NumPy renamed its features in version 2.4.
+_NARROW = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL "
+    "AVX512_ICL AVX512_SPR",
+}
+
 
 class Failure(Exception):
     """A contender refused its input, or crashed."""
@@ -20,7 +32,7 @@ class Failure(Exception):
 class Child:
     """Is stopped between requests, so that its idle threads cannot spin in another's turn."""
 
-    def __init__(self, name, peer_python, folder):
+    def __init__(self, name, peer_python, folder, is_narrow=False):
         python = peer_python if name == "lmnn" else sys.executable
         if not Path(python).exists():
             raise Failure(f"not installed: `make peers` builds {python}")
@@ -29,7 +41,7 @@ class Child:
             self.process = subprocess.Popen(
                 [python, "-c", f"from {__package__}.child import serve; serve({theirs.fileno()})"],
                 cwd=ROOT,
-                env=os.environ | {"TMPDIR": str(folder)} | _best_environment(name),
+                env=os.environ | {"TMPDIR": str(folder)} | _environment(name, is_narrow),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
@@ -95,9 +107,11 @@ def _peak_megabytes(pid):
     return 0
 
 
-def _best_environment(name):
+def _environment(name, is_narrow):
     """The OpenBLAS inside faiss takes recent CPUs for very old ones."""
     flags = Path("/proc/cpuinfo").read_text()
+    if is_narrow:
+        return _NARROW
     if name != "faiss" or "avx2" not in flags:
         return {}
     return {"OPENBLAS_CORETYPE": "SkylakeX" if "avx512f" in flags else "Haswell"}

@@ -4,6 +4,7 @@ import math
 import platform
 import re
 from collections import Counter
+from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -12,12 +13,15 @@ from dask.system import CPU_COUNT
 
 from . import plan
 from .judging import LEVEL, LOSS, REPORTED, SLIGHT, WIN, cells_of, seconds
+from .races import QUICK
 
 _PACKAGES = "numpy scipy numba dask h5py scikit-learn scikit-learn-intelex faiss-cpu pandas"
 _STEPS = {
     "fit": "Fit, or the whole call of a function",
     "apply": "Predict, transform or search the test rows",
     "one row": "The same for a single row",
+    "probabilities": "The test rows' probabilities",
+    "weighted fit": "Fit with a weight for each row",
 }
 
 
@@ -25,13 +29,7 @@ def page(results, form):
     cells = [cell for result in results for cell in cells_of(result)]
     of = {name: [c for c in cells if c.table == name] for name in {cell.table for cell in cells}}
     sections = [_machine(results, form), _score(cells), _losses(cells)]
-    for name, write in {
-        "search": _search,
-        "arrays": _arrays,
-        "interfaces": _interfaces,
-        "files": _files,
-        "commands": _commands,
-    }.items():
+    for name, write in SECTIONS.items():
         sections += write(of[name]) if name in of else []
     return "\n\n".join(filter(None, [*sections, _inputs(form), _refusals(results)])) + "\n"
 
@@ -84,6 +82,8 @@ def _agreement(cell):
     if "error" in ours:
         errors = (f"{100 * record['error']:.1f}" for record in (ours, theirs) if "error" in record)
         return " / ".join(errors)
+    for fact in ours.keys() & theirs.keys() & {"objective", "recall"}:
+        return f"{fact} {ours[fact]:,.6g} / {theirs[fact]:,.6g}"
     for fact in ours.keys() & theirs.keys() & {"distance", "count"}:
         is_same = math.isclose(ours[fact], theirs[fact], rel_tol=1e-9)
         return "same" if is_same else f"{fact} {theirs[fact] / ours[fact] - 1:+.0e}"
@@ -118,7 +118,7 @@ def _machine(results, form):
     kernels = {name: text for result in results for name, text in result["kernels"].items()}
     blas = sorted({kernel for text in kernels.values() for kernel in text.split(", ") if kernel})
     return (
-        f"`make bench{'-quick' * (form is plan.QUICK)}` took "
+        f"`make bench{'-quick' * (form is QUICK)}` took "
         f"{sum(result['wall'] for result in results) / 60:.0f} minutes on {CPU_COUNT} cores of "
         f"{processor[1] if processor else platform.machine()} with "
         f"{psutil.virtual_memory().total / 2**30:.0f} GB.\n"
@@ -130,8 +130,8 @@ def _machine(results, form):
 def _score(cells):
     def kind(cell):
         if cell.is_interface:
-            return "HDF5, gzip, commands and workers, against arrays"
-        return "Exact search on real data" if cell.table == "search" else "Against peers"
+            return "Files, commands and workers, against our plainest way"
+        return "Headline races" if cell.table == "headline" else "Against peers"
 
     counts = Counter((kind(cell), cell.verdict) for cell in cells)
     verdicts = WIN, LEVEL, SLIGHT, LOSS, REPORTED
@@ -151,19 +151,42 @@ def _losses(cells):
     return f"### Losses\n\n{table if rows else 'None.'}"
 
 
-def _duels(cells, corner, name_of):
-    headings = [corner, "distml", "Peak", "Against", "Its time", "Its peak", "Ratio", "Answers"]
+def _duels(cells):
+    headings = [
+        "Job",
+        "Input",
+        "distml",
+        "Peak",
+        "Against",
+        "Its time",
+        "Its peak",
+        "Ratio",
+        "Answers",
+    ]
     rows = []
     for cell in cells:
         rival = cell.rival_name or "no peer", _time(cell.rival), _memory(cell.rival)
         ratio = _judged(cell) + " as long" * cell.is_interface
         ours = _time(cell.ours), _memory(cell.ours)
-        rows.append([name_of(cell), *ours, *rival, ratio, _agreement(cell)])
+        rows.append([_name(cell), cell.input, *ours, *rival, ratio, _agreement(cell)])
     return _table(headings, rows)
 
 
-def _search(cells):
-    return ["### Exact search on real data, fit included", _duels(cells, "Data", lambda c: c.input)]
+def _headline(cells):
+    jobs = {}
+    for cell in sorted((c for c in cells if _ratio(c)), key=lambda cell: cell.speedup):
+        jobs.setdefault(cell.subject, []).append(cell)
+    rows = [
+        [subject, len(own), *(f"{_ratio(cell)} ({cell.input})" for cell in (own[0], own[-1]))]
+        for subject, own in sorted(jobs.items())
+    ]
+    yield "### Headline races on real data: our speed over the fastest peer's"
+    yield _table(["Job", "Races", "Least", "Most"], rows)
+    yield _duels(sorted(cells, key=lambda cell: cell.subject))
+
+
+def _listed(title, cells):
+    return [f"### {title}", _duels(cells)]
 
 
 def _arrays(cells):
@@ -215,10 +238,6 @@ def _files(cells):
     yield _grid(cells, lambda c: f"{c.subject}, {c.input}", lambda c: c.step, show, "Model")
 
 
-def _commands(cells):
-    return ["### Commands", _duels(cells, "Command", lambda c: f"`{c.subject}`, {c.input}")]
-
-
 def _inputs(form):
     rows = [[name, table, f"{table.test_rows:,}"] for name, table in plan.inputs_of(form).items()]
     reasons = dict.fromkeys(plan.NO_MILLION.values())
@@ -244,3 +263,14 @@ def _refusals(results):
     rows = [[*key, ", ".join(dict.fromkeys(names))] for key, names in inputs.items()]
     table = _table(["Race", "Contender", "Failure", "Inputs"], rows)
     return rows and f"### Refusals and crashes\n\n{table}"
+
+
+SECTIONS = {
+    "headline": _headline,
+    "arrays": _arrays,
+    "features": partial(_listed, "Other jobs"),
+    "files": _files,
+    "interfaces": _interfaces,
+    "commands": partial(_listed, "Commands, in a warm process"),
+    "processes": partial(_listed, "Commands, as whole processes"),
+}

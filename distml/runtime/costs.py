@@ -1,6 +1,6 @@
 """What scheduling and transport cost, and the task counts that follow. No result depends on them.
 
-`python benchmarks/overheads.py` measures these figures. They only need to be right within a factor
+`python benchmarks/cores.py overheads` measures these figures. They only need to be right within a factor
 of two or so, as the work itself is timed while it runs.
 """
 

@@ -13,18 +13,19 @@ import psutil
 import pytest
 from scipy.spatial.distance import cdist
 
-from benchmarks.suite import ROOT, checks, jobs, peers, plan, tables
+from benchmarks.suite import ROOT, baselines, checks, jobs, peers, plan, tables
 from benchmarks.suite.__main__ import main, parse
-from benchmarks.suite.inputs import UNTUNED
+from benchmarks.suite.inputs import SHAPES
 from benchmarks.suite.judging import LEVEL, LOSS, REPORTED, SLIGHT, WIN, cells_of
 from benchmarks.suite.measuring import Heat, Track
 from benchmarks.suite.processes import Child, Failure
+from benchmarks.suite.races import FULL, QUICK, Contender, Race
 from distml.catalog import ESTIMATORS
 
 
-def result_of(table="arrays", **records):
+def result_of(table="arrays", ratios=None, **records):
     records = {k: v if isinstance(v, dict) else {"seconds": v} for k, v in records.items()}
-    place = {"table": table, "subject": "PCA", "input": "noise"}
+    place = {"table": table, "subject": "PCA", "input": "noise", "ratios": ratios}
     return place | {"steps": {"fit": records}, "kernels": {}, "wall": 1.0}
 
 
@@ -43,9 +44,10 @@ def result_of(table="arrays", **records):
         ({"distml": {"failure": "ValueError"}}, LOSS),
         ({"distml": 1.0, "peer": {"failure": "ValueError"}}, REPORTED),
         ({"distml": {}, "peer": 1.0}, REPORTED),
-        ({"table": "search", "distml": 0.01, "faiss": 0.019}, LOSS),
-        ({"table": "search", "distml": 1.0, "faiss": 4.9}, LEVEL),
-        ({"table": "search", "distml": 1.0, "faiss": 5.0}, WIN),
+        ({"table": "headline", "ratios": (2, 5), "distml": 0.01, "faiss": 0.019}, LOSS),
+        ({"table": "headline", "ratios": (2, 5), "distml": 1.0, "faiss": 4.9}, LEVEL),
+        ({"table": "headline", "ratios": (2, 5), "distml": 1.0, "faiss": 5.0}, WIN),
+        ({"table": "processes", "ratios": (0.8, 0.9), "HDF5": 1.0, "npy": 1.2}, LEVEL),
         ({"table": "interfaces", "arrays": 1.0, "HDF5": 1.14}, LEVEL),
         ({"table": "interfaces", "arrays": 1.0, "gzip": 1.16}, LOSS),
         ({"table": "interfaces", "arrays": 0.01, "command": 0.02}, SLIGHT),
@@ -55,7 +57,7 @@ def result_of(table="arrays", **records):
 def test_a_cell_is_judged_against_its_floor(records, verdict):
     result = result_of(**records)
     assert [cell.verdict for cell in cells_of(result)] == [verdict]
-    losses = tables.page([result], plan.FULL).split("### ")[1]
+    losses = tables.page([result], FULL).split("### ")[1]
     assert ("PCA fit" in losses) == (verdict == LOSS)
 
 
@@ -64,17 +66,28 @@ def test_a_capped_peer_gives_a_lower_bound():
     assert "peer > 2.0 s, > 4.0x" in tables.line(cell)
 
 
+def test_a_headline_has_its_range_over_data_sets_and_widths():
+    seconds = {"mnist": 3.0, "mnist, 256-bit": 1.5, "usps": 2.0}
+    results = [result_of("headline", distml=1.0, peer=s) | {"input": n} for n, s in seconds.items()]
+    assert "| PCA | 3 | 1.5x (mnist, 256-bit) | 3.0x (mnist) |" in tables.page(results, FULL)
+
+
+def test_recall_counts_the_true_neighbours():
+    X = np.arange(4.0)[:, None] ** 2
+    assert checks.recall(X, None, np.array([[0, 1], [1, 0], [2, 1], [3, 0]])) == {"recall": 7 / 8}
+
+
 def test_results_go_outside_the_repository():
     assert not parse([]).results.is_relative_to(ROOT)
 
 
 @pytest.mark.parametrize("subject", ["KNeighborsTransformer", "NCA, scikit-learn's loss"])
 def test_a_race_gives_both_sides_the_same_job(subject, tmp_path):
-    race = next(r for r in plan.races(plan.FULL) if (r.subject, r.input) == (subject, "150-rows"))
-    np.savez(path := tmp_path / "rows.npz", **race.read()._asdict())
+    race = next(r for r in plan.races(FULL) if (r.subject, r.input) == (subject, "150-rows"))
+    np.savez(path := tmp_path / "rows.npz", *race.read())
     answers = []
     for contender in race.contenders:
-        fit, apply, _ = contender.job(path).values()
+        fit, apply, *_ = contender.job(path).values()
         fit.run()
         apply.prepare()
         answers.append(apply.check(apply.run()))
@@ -83,9 +96,11 @@ def test_a_race_gives_both_sides_the_same_job(subject, tmp_path):
 
 
 def test_every_estimator_and_command_has_a_race():
-    races = list(plan.races(plan.FULL))
-    for table in ("arrays", "files", "interfaces"):
+    races = list(plan.races(FULL))
+    for table in ("arrays", "files"):
         assert {race.subject for race in races if race.table == table} >= set(ESTIMATORS)
+    learners = {name for name, entry in ESTIMATORS.items() if entry.command}
+    assert {race.subject for race in races if race.table == "interfaces"} >= learners
     commands = {race.subject.split()[0] for race in races if race.table == "commands"}
     assert commands >= {"import", "info", "predict", "transform", "neighbors", "evaluate", "report"}
     assert "compare" in commands
@@ -94,14 +109,14 @@ def test_every_estimator_and_command_has_a_race():
 
 
 def test_the_baselines_find_the_true_targets_and_impostors():
-    X, y, *_ = UNTUNED["150-rows"].read()
+    X, y, *_ = SHAPES["150-rows"].read()
     squared, is_classmate = cdist(X, X, "sqeuclidean"), y[:, None] == y
     nearest = np.argsort(np.where(is_classmate, squared, np.inf))[:, 1 : peers.K + 1]
-    np.testing.assert_array_equal(peers.targets_by(peers.SciPyTree, X, y), nearest)
+    np.testing.assert_array_equal(baselines.targets_by(baselines.SciPyTree, X, y), nearest)
     reach = np.take_along_axis(squared, nearest[:, -1:], axis=1) + 1
     pairs = np.argwhere((squared < reach) & ~is_classmate)
     assert len(pairs) > 0
-    np.testing.assert_array_equal(peers.impostors_by_products(X, y, nearest), pairs)
+    np.testing.assert_array_equal(baselines.impostors_by_products(X, y, nearest), pairs)
     wrong = np.c_[nearest[:, :-1], np.argmax(squared, axis=1)]
     distances = [checks.neighbour_distance(X, X, found)["distance"] for found in (nearest, wrong)]
     assert distances[0] < distances[1]
@@ -124,12 +139,14 @@ def test_a_child_is_capped_watched_and_its_crash_reported(tmp_path):
 def test_a_refusal_is_recorded_and_the_race_goes_on(tmp_path):
     (folder := tmp_path / "scratch").mkdir()
     contenders = [
-        plan.Contender(label, partial(jobs.search, partial(peers.SciPyTree, k)), "SciPy")
+        Contender(
+            label, partial(jobs.fit_and, "kneighbors", partial(baselines.SciPyTree, k)), "SciPy"
+        )
         for label, k in (("refuses", 0), ("answers", 3))
     ]
-    race = plan.Race("search", "trees", "small", UNTUNED["150-rows"].read, ("search",), contenders)
+    race = Race("features", "trees", "small", SHAPES["150-rows"].read, contenders)
     with closing(Track(None, folder)) as track:
-        records = Heat(race, plan.QUICK, track).run()["search"]
+        records = Heat(race, QUICK, track).run()["run"]
     assert "failure" in records["refuses"]
     assert records["answers"]["seconds"] > 0
 

@@ -1,6 +1,6 @@
 """Roughly how long a fit will take, from the size of its data. No result depends on this.
 
-The figures are CPU seconds on one recent core. `benchmarks/durations.py` sets them beside real
+The figures are CPU seconds on one recent core. `benchmarks/errors.py` sets them beside real
 fits. How many steps a solver needs depends on the data, so a factor of three is to be expected.
 """
 
