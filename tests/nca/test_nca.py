@@ -121,6 +121,16 @@ def test_units_and_a_wild_row_do_not_matter():
     assert_array_equal(model.transform(X), expected)
 
 
+@pytest.mark.parametrize("options", [{}, {"n_components": 5}, {"metric": "euclidean"}])
+def test_wide_rows_get_the_same_metric_from_their_span(options, monkeypatch):
+    X, y = make_classification(40, 90, n_informative=5, n_classes=4, random_state=0)
+    quick = NCA(max_iter=5, **options).fit(X, y).components_
+    monkeypatch.setattr("distml.learners.metric.nca.start.fits_in_span", lambda *_: False)
+    plain = NCA(max_iter=5, **options).fit(X, y).components_
+    assert quick.shape == plain.shape
+    assert_allclose(quick.T @ quick, plain.T @ plain, atol=1e-3 * np.abs(plain.T @ plain).max())
+
+
 def test_degenerate_rows_give_a_finite_map():
     for X in (np.ones((6, 3)), np.random.default_rng(0).normal(size=(6, 40))):
         assert np.isfinite(NCA(3).fit_transform(X, [0, 0, 1, 1, 2, 3])).all()

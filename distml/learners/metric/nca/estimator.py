@@ -17,7 +17,7 @@ from distml.data.wild import ordinary_rows
 from distml.learners.metric.base import Embedding
 from distml.learners.metric.nca.batches import InBatches, batch_order
 from distml.learners.metric.nca.losses import contrastive, expected_errors
-from distml.learners.metric.nca.start import leading_axes, whitening
+from distml.learners.metric.nca.start import fits_in_span, leading_axes, whitened
 from distml.learners.metric.softmax.leave_one_out import LeaveOneOut
 from distml.learners.preprocessing.linear import project
 from distml.learners.preprocessing.normalizer import Normalizer
@@ -25,7 +25,6 @@ from distml.learners.preprocessing.squeezed import restoring_factors
 from distml.optim.lbfgs import Objective
 from distml.optim.minimize import Minimum, minimize
 from distml.runtime.capacity import require_memory
-from distml.runtime.products import products
 
 _LOSSES = {"contrastive": contrastive, "nca": expected_errors}
 _BATCH_ROWS = 1024
@@ -141,25 +140,25 @@ class NCA(Embedding, BaseEstimator):
         self.mean_ = sample.mean(axis=0, dtype=np.float64)
         sample -= self.mean_
         sample *= units
-        white = whitening(sample, codes)
+        count = self.n_components or sample.shape[1]
         # Euclidean exponents then start as large as those of the cosine.
-        white /= 1.0 if self.metric == "cosine" else np.sqrt(2 * self.temperature)
-        sample = products(sample, white.astype(sample.dtype)).astype(np.float32, copy=False)
-        start, loss = (
-            leading_axes(sample, self.n_components or len(white)),
-            self._loss(sample, codes),
-        )
+        scale = 1.0 if self.metric == "cosine" else 1 / np.sqrt(2 * self.temperature)
+        sample, white = whitened(sample, codes, count, scale)
+        start, loss = leading_axes(sample, min(count, sample.shape[1])), self._loss(sample, codes)
+
+        def components(state: Minimum) -> np.ndarray:
+            return white.components(state.parameters, count) * units
 
         def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             (value, slope), change = loss(parameters), parameters - start
             return value + self.alpha * np.vdot(change, change), slope + 2 * self.alpha * change
 
         def notify(state: Minimum) -> Any:
-            return self.callback and self.callback(state.parameters @ white * units, state.n_steps)
+            return self.callback and self.callback(components(state), state.n_steps)
 
         options: Any = {"max_iter": self.max_iter, "tol": self.tol, "callback": notify}
         end = minimize(objective, start, name="NCA", identity=(self, sample, codes), **options)
-        self.components_, self.objective_ = end.parameters @ white * units, float(end.loss)
+        self.components_, self.objective_ = components(end), float(end.loss)
         self.n_iter_, self.stop_reason_, self.history_ = (
             end.n_steps,
             end.stop_reason,
@@ -188,8 +187,10 @@ class NCA(Embedding, BaseEstimator):
         if (n_components := self.n_components or n_columns) > n_columns:
             raise ValueError(f"n_components={n_components} is above n_features={n_columns}")
         n_rows = min(n_rows, self.max_samples or n_rows)
+        width = n_rows if fits_in_span(n_rows, n_columns, n_components) else n_columns
+        solving = width * (24 * min(n_components, width) + 3 * width)
         require_memory(  # most of the maps are L-BFGS's memory
             f"a map of {n_components:,} x {n_columns:,} from {n_rows:,} rows",
             "lower n_components or max_samples, or reduce the columns first with PCA",
-            driver=8 * n_columns * (24 * n_components + 3 * n_columns + n_rows),
+            driver=8 * (solving + n_columns * (2 * n_components + n_rows)),
         )
