@@ -22,14 +22,14 @@ from distml.runtime.partitions import (
     leaf_count,
     partition_count,
 )
-from distml.runtime.parts import Call, Deferred, Mirrored, Part, Stream, Tour, as_part
+from distml.runtime.parts import Call, Deferred, Mirrored, Part, Shared, Stream, Tour, as_part
 from distml.runtime.passes import collect
 from distml.runtime.placement import Pass, is_kept_here
 from distml.runtime.settings import thread_count
 from distml.runtime.streaming import in_waves
 
 _SAMPLED_PARTITIONS = 8
-_CHUNKS_PER_THREAD = 4
+_CHUNKS_PER_THREAD, _SHARED_LEAVES_PER_THREAD = 4, 16
 
 
 @dataclass(frozen=True)
@@ -203,6 +203,15 @@ class Rows(Deferred):
         parts = [Call(_only_piece, kept.leaves(leaf, leaf + 1)) for leaf in range(len(spans))]
         rows = Rows.from_parts(parts, spans, self.shape[1:], self.dtype)
         return replace(rows, in_place=True, guards=self.guards, is_cached=True)
+
+    def made_once(self) -> "Rows":
+        """Return the same rows, for a pass in so many tasks that several would make each leaf."""
+        edges = self.leaf_edges or self.edges
+        is_by_leaf = isinstance(self.source, Mapped) and not self.source.is_rowwise
+        if not is_by_leaf or len(edges) > _SHARED_LEAVES_PER_THREAD * thread_count():
+            return self
+        leaves = [Block(Shared(np.asarray, self.span(a, b)), b - a) for a, b in pairwise(edges)]
+        return replace(self, source=Stacked(leaves, edges))
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Bring the rows to the driver in order, a few blocks at a time."""

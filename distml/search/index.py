@@ -76,6 +76,7 @@ class Index(Deferred):
         even_share = len(queries) // thread_count()
         count = _FEWEST_QUERIES if self.is_held else min(even_share, _QUERIES_PER_READING)
         leaf_rows = max(count, _FEWEST_QUERIES)
+        queries = Table(queries.columns[0].made_once(), *queries.columns[1:])
         return queries.map(function, self, *arguments, leaf_rows=leaf_rows, rowwise=True, **result)
 
     def built(self) -> "Index":

@@ -17,8 +17,10 @@ from sklearn.neighbors import KNeighborsClassifier as ReferenceClassifier
 
 import distml
 from distml.data.inputs import as_rows
+from distml.data.rows import Rows
 from distml.search import index, reuse
 from distml.search.index import METRICS, longest_row
+from distml.search.nearest import search
 from distml.search.screen.cells import fit_centres
 from distml.search.screen.codes import encode, into_ball
 from distml.search.screen.panels import make_searchable
@@ -291,3 +293,17 @@ def test_workers_find_the_same_impostors(everywhere):
     with dask.config.set({"distml.partition-rows": 40}):
         for pairs in everywhere(lambda: distml.find_impostors(X, y).compute()):
             assert_array_equal(pairs, oracles.impostors(X, y, oracles.targets(X, y, 3)))
+
+
+def test_mapped_queries_are_made_once_however_many_tasks_search_for_them():
+    X, sizes = np.random.default_rng(0).normal(size=(1024, 8)), []
+
+    def doubled(block):
+        sizes.append(len(block))
+        return 2 * block
+
+    queries = Rows.from_array(X).map(doubled, tail=(8,), dtype=float, leaf_rows=512)
+    with dask.config.set(num_workers=8):
+        found = search(Rows.from_array(2 * X), queries, 1).to_numpy()
+    assert found["row"].ravel().tolist() == list(range(len(X)))
+    assert sum(sizes) == len(X)
