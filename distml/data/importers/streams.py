@@ -61,7 +61,7 @@ def read_lines(path: Path, encoding: str) -> Iterator[Lines]:
         if len(rest) > _MAX_LINE_BYTES:
             raise ValueError(f"line {first} is longer than the limit of {_MAX_LINE_BYTES:,} bytes")
     if rest:
-        yield Lines(first, rest + b"\n")
+        yield Lines(first, rest if rest.endswith((b"\n", b"\r")) else rest + b"\n")
 
 
 def top_of(lines: Lines, n_lines: int, least_bytes: int) -> Lines:
@@ -72,10 +72,10 @@ def top_of(lines: Lines, n_lines: int, least_bytes: int) -> Lines:
 
 
 def count_lines(text: bytes) -> int:
-    return _count(text, b"\n") or _count(text, b"\r")
+    return count_letter(text, b"\n") or count_letter(text, b"\r")
 
 
-def _count(text: bytes | memoryview, letter: bytes) -> int:
+def count_letter(text: bytes | memoryview, letter: bytes) -> int:
     """Several times faster than `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(letter)))
 
@@ -101,7 +101,7 @@ def _last_line_end(chunk: bytes, quotes_before: int) -> int:
     """Find the last end of a line outside quotes, or the last of all after a stray quote."""
     newline = b"\n" if b"\n" in chunk else b"\r"
     last = end = chunk.rfind(newline, 0, -1) + 1
-    n_quotes = quotes_before + (_count(memoryview(chunk)[:end], b'"') if b'"' in chunk else 0)
+    n_quotes = quotes_before + (count_letter(memoryview(chunk)[:end], b'"') if b'"' in chunk else 0)
     while n_quotes % 2 and end:
         end, stop = chunk.rfind(newline, 0, end - 1) + 1, end
         n_quotes -= chunk.count(b'"', end, stop)

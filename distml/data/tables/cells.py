@@ -92,7 +92,8 @@ def are_booleans(text: pa.Array) -> bool:
 def bare_numbers(text: pa.Array) -> pa.Array | None:
     """Return the values, if every cell is a number as programs write them."""
     try:
-        text[:16].cast(pa.float64())  # a failure takes as long as the column is
+        if len(text) > 1000:  # a failure takes as long as the column is
+            text[:16].cast(pa.float64())
         return text.cast(pa.float64())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None

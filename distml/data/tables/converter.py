@@ -141,7 +141,9 @@ class Converter:
             columns[index] = column = batch.column(slot.column)
             if column.type != float_type or index in self.codings:
                 with _blamed_on(index):
-                    columns[index] = self._floats(index, column).cast(float_type, safe=False)
+                    column = self._floats(index, column)
+                is_final = column.type == float_type  # a call of Arrow's costs even then
+                columns[index] = column if is_final else column.cast(float_type, safe=False)
         for slot, elements in lists.items():
             with _blamed_on(min(elements)):
                 values = list_values(batch.column(slot.column), slot.length)

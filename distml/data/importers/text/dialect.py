@@ -23,7 +23,7 @@ from distml.data.tables import cells
 _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _FEWEST_ROWS, _SAMPLE_ROWS, _SAMPLE_CELLS = 12, 500, 10_000
-_SAMPLE_BYTES = 2**18
+_SAMPLE_BYTES, _LONG_LINE_BYTES = 2**18, 2**12
 
 
 class Dialect(NamedTuple):
@@ -63,7 +63,9 @@ def _delimiter(head: Lines, layout: Layout) -> str:
     if layout.delimiter is None:
         lines = [line for line in head.text.splitlines()[:_SAMPLE_ROWS] if line.strip()]
         # Titles are at the top, so the later lines tell more.
-        return max(_DELIMITERS, key=partial(_merit, lines[len(lines) // 2 :][:_FEWEST_ROWS]))
+        later = lines[len(lines) // 2 :][:_FEWEST_ROWS]
+        count = 3 if later and len(later[0]) > _LONG_LINE_BYTES else None
+        return max(_DELIMITERS, key=partial(_merit, later[:count]))
     given = _DELIMITER_NAMES.get(layout.delimiter, layout.delimiter)
     if len(given.encode()) != 1 or given in '"\r\n':
         raise ValueError(f"--delimiter must be one character, tab or space, not {given!r}")

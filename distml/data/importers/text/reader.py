@@ -19,7 +19,7 @@ from distml.core.limits import check_shape
 from distml.core.options import check_count
 from distml.data.importers.parts import Keys, parts_of, with_keys
 from distml.data.importers.pieces import Piece, following
-from distml.data.importers.streams import Lines, count_lines, read_lines
+from distml.data.importers.streams import Lines, count_letter, count_lines, read_lines
 from distml.data.importers.text.dialect import Dialect, decimal_mark, sniff
 from distml.data.importers.text.header import NoRows
 from distml.data.importers.text.rows import split_rows
@@ -145,10 +145,11 @@ def _by_arrow(
 
 def _has_untidy_quotes(text: bytes, delimiter: str) -> bool:
     """Arrow takes a quote after a space as a letter, and closes an open one at the end."""
-    if delimiter == " " or text.count(b'"') % 2:
+    if delimiter == " " or count_letter(text, b'"') % 2:
         return True
     after_space = rf'[{re.escape(delimiter)}\r\n] +"'.encode()
-    return b' "' in text and re.search(after_space, b"\n" + text) is not None
+    may_have = b" " in text and b' "' in text  # one letter is many times quicker to look for
+    return may_have and re.search(after_space, b"\n" + text) is not None
 
 
 def _may_have_blank_row(columns: list[pa.Array]) -> bool:

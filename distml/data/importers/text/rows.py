@@ -36,7 +36,7 @@ class Row:
 
     @cached_property
     def n_numbers(self) -> int:
-        return sum(map(is_number, self.cells))
+        return sum(map(bool, map(_NUMBER.fullmatch, self.cells)))
 
     def fits(self, width: int) -> bool:
         return width <= len(self.cells) and not any(self.cells[width:])
