@@ -84,10 +84,9 @@ def projected(arguments):
 def run(arguments):
     for name, job, _ in headline_jobs(arguments):
         wall, cpu = time.perf_counter(), time.process_time()
-        job()
-        print(
-            f"{name}: {time.perf_counter() - wall:.1f} s, {time.process_time() - cpu:.1f} s of CPU"
-        )
+        objective = getattr(job(), "objective_", None)
+        seconds = f"{time.perf_counter() - wall:.1f} s, {time.process_time() - cpu:.1f} s of CPU"
+        print(f"{name}: {seconds}" + (f", objective {objective:,.0f}" if objective else ""))
 
 
 def overlapping_classes(n_rows, n_columns=64, dtype=np.float32):

@@ -225,7 +225,8 @@ TABLES = {
     ),
     "classifiers": Table(
         given(letters=letters, banking77=EMBEDDINGS["banking77"]),
-        defaults("GMMClassifier", "LargeMarginGMM", "LMNNClassifier", "MultiMetricLMNN")
+        {"Vote": [distml.KNeighborsClassifier("auto")]}
+        | defaults("GMMClassifier", "LargeMarginGMM", "LMNNClassifier", "MultiMetricLMNN", "OASIS")
         | {name: [getattr(distml, name)(), VOTE] for name in ("KernelLMNN", "MEGM")}
         | defaults("OneVsAllSVC", "GASVM"),
         ERROR | {"Calibration": calibration_error} | SECONDS | {"Announced": announced_seconds},

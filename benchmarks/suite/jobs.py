@@ -1,6 +1,5 @@
 """What is timed on arrays. A job runs in a child, takes an input's path, and returns its steps."""
 
-import inspect
 import pickle
 from collections.abc import Callable
 from copy import deepcopy
@@ -38,8 +37,8 @@ def our(name, *arguments, **options):
 
 
 def call(method, X, *arguments, **options):
-    """Call an estimator's method, with the lengths of sequences if it takes them."""
-    if "lengths" in inspect.signature(method).parameters:
+    """Call an estimator's method, with the lengths of sequences if it is a model of those."""
+    if type(method.__self__).__name__ == "LargeMarginHMM":
         options["lengths"] = sequence_lengths(len(X))
     return partial(method, X, *arguments, **options)
 

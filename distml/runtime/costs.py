@@ -1,7 +1,7 @@
 """What scheduling and transport cost, and the task counts that follow. No result depends on them.
 
-`python benchmarks/cores.py overheads` measures these figures. They only need to be right within a factor
-of two or so, as the work itself is timed while it runs.
+`python benchmarks/cores.py overheads` measures these figures. They only need to be right within
+a factor of two or so, as the work itself is timed while it runs.
 """
 
 import math
