@@ -4,9 +4,13 @@ import re
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_wine
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import distml
+from distml.app.cli.main import main
 
 
 def two_blobs(seed, n_rows=200, n_classes=2, gap=8.0):
@@ -78,3 +82,25 @@ def test_a_column_of_no_weight_is_not_listed(tmp_path):
         tmp_path / "page.html", distml.LMNNClassifier().fit(X, y), distml.Dataset(X, y)
     )
     assert re.findall(r"<th>column (\d)<", (tmp_path / "page.html").read_text()) == ["1", "2"]
+
+
+@pytest.mark.parametrize("learner", ["lmnn", "megm"])
+def test_scaling_the_columns_does_not_count_as_learning(tmp_path, monkeypatch, learner):
+    monkeypatch.chdir(tmp_path)
+    X, y = load_wine(return_X_y=True)
+    distml.write_hdf5("train.h5", distml.Dataset(X[::2], y[::2]))
+    distml.write_hdf5("test.h5", distml.Dataset(X[1::2], y[1::2]))
+    assert main(["train", learner, "train.h5", "-o", "model.h5"]) == 0
+    assert main(["report", "model.h5", "test.h5", "-o", "page.html"]) == 0
+    page = (tmp_path / "page.html").read_text()
+    size = int(re.search(r"after standardising, a vote of (\d+)", page)[1])
+    plain = make_pipeline(StandardScaler(), distml.KNeighborsClassifier(size)).fit(X[::2], y[::2])
+    assert f"against the baseline's {1 - plain.score(X[1::2], y[1::2]):.2%}" in page
+
+
+def test_a_model_of_sequences_is_asked_about_single_rows_without_a_warning(tmp_path, caplog):
+    (X, y), lengths = two_blobs(0), np.full(10, 20)
+    model = distml.LargeMarginHMM(max_iter=0).fit(X, y, lengths)
+    distml.write_report(tmp_path / "page.html", model, distml.Dataset(X, y, lengths=lengths))
+    assert "lengths" not in caplog.text
+    assert re.findall(r"<th>column (\d)<", (tmp_path / "page.html").read_text()) == ["1"]

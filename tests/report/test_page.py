@@ -58,7 +58,8 @@ def report(folder, names, **options):
 
 def test_the_page_has_both_errors_and_refers_to_nothing_outside(tmp_path):
     page, facts, (train, test, model) = report(tmp_path, list("abcde"))
-    euclidean = 1 - distml.KNeighborsClassifier("auto").fit(train.X, train.y).score(test.X, test.y)
+    plain = make_pipeline(distml.StandardScaler(), distml.KNeighborsClassifier("auto"))
+    euclidean = 1 - plain.fit(train.X, train.y).score(test.X, test.y)
     assert facts["error"] == pytest.approx(1 - model.score(test.X, test.y))
     assert f"It helped: the error fell from {euclidean:.2%} to {facts['error']:.2%}" in page
     assert re.search(r'class="features">\s*<tr><th>column 1<', page)

@@ -22,7 +22,7 @@ from distml.app.cli.weights import weighted_data
 from distml.app.comparison.estimator import AutoClassifier
 from distml.app.comparison.table import comparison_of
 from distml.app.model_files import save
-from distml.app.workflow.baselines import baseline_to_fit
+from distml.app.workflow.baselines import baseline_to_fit, best_scaled
 from distml.app.workflow.durations import announce_duration
 from distml.app.workflow.evaluation import evaluate
 from distml.app.workflow.parts import split_off, subset
@@ -109,6 +109,7 @@ def _baseline(
     try:
         with finishing_by(deadline):
             fit_steps(plain, data.X, data, **options)
+            plain = best_scaled(before, plain)
     except OutOfTime:
         logger.info("the time limit leaves no room to fit the report's baseline")
         return None

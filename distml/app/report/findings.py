@@ -163,6 +163,7 @@ def _changes_when_shuffled(model: Any, sample: np.ndarray) -> np.ndarray:
     copies = np.tile(rows, (n_columns + 1, 1, 1))  # the last stays as it is
     for column in range(n_columns):
         copies[column, :, column] = np.roll(rows[:, column], 1)
-    stacked = Dataset(Rows.from_array(copies.reshape(-1, n_columns)))
+    lengths = np.ones((n_columns + 1) * len(rows), int)  # rows drawn at random form no sequence
+    stacked = Dataset(Rows.from_array(copies.reshape(-1, n_columns)), lengths=lengths)
     predicted = apply(model, "predict", stacked).to_numpy().reshape(n_columns + 1, -1)
     return (predicted[:-1] != predicted[-1]).mean(axis=1)

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from distml.app.workflow.steps import is_preparation, joined, steps_of
+from distml.app.workflow.steps import fit_steps, is_preparation, joined, steps_of
 from distml.catalog import entry_of, resolve
+from distml.data.dataset import Dataset
 from distml.learners.neighbors.classifier import KNeighborsClassifier, Voting
+from distml.learners.preprocessing.encoder import TableEncoder
 from distml.learners.preprocessing.scaler import StandardScaler
+from distml.optim.growing import has_gained
 
 _CARRIED_OVER = {"n_components", "prior_rows", "random_state", "class_weight"}
 
@@ -39,7 +42,21 @@ def implied_baseline(model: Any) -> Any:
     if groups is not None:  # each row that was added since is a group of its own
         groups = np.append(groups, len(groups) + np.arange(len(last.codes_) - len(groups)))
     vote = KNeighborsClassifier("auto").fit(last.rows_, last.classes_[last.codes_], groups=groups)
-    return joined([*before, vote])
+    return joined([*before, *best_scaled(before, [vote])])
+
+
+def best_scaled(before: list[Any], plain: list[Any]) -> list[Any]:
+    """Return a fitted baseline, or if it is a vote that clearly gains by a scaler, that pair.
+
+    Otherwise a metric would get the credit for putting the columns on one scale.
+    """
+    vote, is_raw = plain[-1], all(isinstance(step, TableEncoder) for step in before)
+    if not (is_raw and isinstance(vote, KNeighborsClassifier)):
+        return plain
+    scaled = [StandardScaler(), clone(vote)]
+    fit_steps(scaled, vote.rows_, Dataset(vote.rows_, vote.classes_[vote.codes_], vote.groups_))
+    is_better = has_gained(vote._training_mistakes(), scaled[-1]._training_mistakes())
+    return scaled if is_better else plain
 
 
 def baseline_title(baseline: Any) -> str:
@@ -48,6 +65,8 @@ def baseline_title(baseline: Any) -> str:
     if (entry := entry_of(last)) and all(map(is_preparation, before)):
         is_start = getattr(last, "max_iter", None) == 0
         size = f", a vote of {last.n_neighbors_}" if isinstance(last, Voting) else ""
+        if size and any(isinstance(step, StandardScaler) for step in before):
+            size = f" after standardising{size}"
         if (metric := getattr(last, "metric", "euclidean")) != "euclidean" and entry.title:
             return f"Neighbours by {metric.replace('_', ' ')}{size}"
         if entry.title and (is_start or entry.baseline is None):

@@ -17,6 +17,7 @@ from distml.learners.neighbors.voters import (
     USUAL_VOTERS,
     VOTE_SIZES,
     best_vote_size,
+    elected,
     probe_rows,
     vote,
     vote_shares,
@@ -95,6 +96,11 @@ class Voting(Searching, Classifier):
         self.n_neighbors_ = best_vote_size(
             found, self.codes_, self.codes_[probes], self._weighing()
         )
+
+    def _training_mistakes(self) -> np.ndarray:
+        """Tell which of some training rows the other groups' vote gets wrong."""
+        probes, found = self._search_probes(self.rows_, self.groups_, self.n_neighbors_)
+        return elected(found, self.codes_, self._weighing()) != self.codes_[probes]
 
     def _search_probes(self, rows: Rows, groups: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Return some training rows, and up to k neighbours of each from other groups."""
