@@ -11,6 +11,9 @@ from scipy.special import softmax
 # The sharpness lies within this factor, either way, of 1 over the usual gap between two scores.
 _RANGE = 1e6
 
+# Exponentials that underflow are slow.
+_NEGLIGIBLE_LOG = -50.0
+
 
 def fit_sharpness(
     scores: np.ndarray, codes: np.ndarray, weights: np.ndarray | None = None
@@ -36,6 +39,32 @@ def fit_sharpness(
     if slope(low) >= 0 or slope(high) <= 0:
         return float(np.exp(low if slope(low) >= 0 else high) / unit)
     return float(np.exp(brentq(slope, low, high, xtol=1e-4)) / unit)
+
+
+def matched_sharpness(
+    scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, most: float = np.inf
+) -> float:
+    """Return the sharpness at which the winners' mean probability is the share that are right.
+
+    This suits quadratic scores, whose likelihood one far row can own. As in `fit_sharpness`, one
+    more row is wrong, and one right. `most` stands unless it is too sure by a standard error.
+    """
+    leads = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T)
+    shares, doubt = weights / weights.sum(), 1 / (2 + np.count_nonzero(weights))
+    accuracy = doubt + (1 - 2 * doubt) * (shares @ (scores.argmax(axis=1) == codes))
+
+    def excess(log_sharpness: float) -> float:
+        totals = np.exp(np.maximum(np.exp(log_sharpness) * leads, _NEGLIGIBLE_LOG)).sum(axis=0)
+        return float(shares @ (1 / totals) - accuracy)
+
+    if most < np.inf and excess(np.log(most)) <= np.sqrt(accuracy * (1 - accuracy) * doubt):
+        return most
+    gaps = -leads.max(axis=0, where=leads < 0, initial=leads.min())
+    middle = -np.log(np.median(gaps) or 1.0)
+    low, high = middle - np.log(_RANGE), min(middle + np.log(_RANGE), np.log(most))
+    if excess(low) >= 0 or excess(high) <= 0:
+        return float(np.exp(high if excess(high) <= 0 else low))
+    return float(np.exp(brentq(excess, low, high, xtol=1e-3)))
 
 
 def probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:

@@ -28,6 +28,12 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
+def check_flag(name: str, value: Any) -> None:
+    """Require True or False."""
+    if isinstance(value, Collection) or value not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+
+
 def _require_one_of(name: str, value: Any, words: Collection[Any], otherwise: str) -> None:
     if not isinstance(value, str | None) or value not in words:
         raise ValueError(

@@ -9,6 +9,7 @@ from sklearn import preprocessing
 
 import distml
 from distml.learners.gaussian.hmm.viterbi import max_marginals
+from distml.learners.gaussian.likelihood import tempering
 
 
 @pytest.fixture
@@ -17,19 +18,43 @@ def weighted(overlapping):
     return X, y, np.random.default_rng(0).integers(4, size=len(y))
 
 
-def test_whole_weights_are_repeated_rows(weighted):
+def test_weights_multiply_the_moments_and_the_hinges(weighted):
     X, y, weights = weighted
-
-    def both(kind, **options):
-        repeated = kind(**options).fit(X.repeat(weights, 0), y.repeat(weights))
-        return kind(**options).fit(X, y, sample_weight=weights), repeated
-
-    ours, repeated = both(distml.GMMClassifier)
-    assert_allclose(ours.predict_proba(X), repeated.predict_proba(X), atol=1e-9)
-    ours, repeated = both(distml.LargeMarginGMM, C=0.1)
-    assert ours.objective_ == pytest.approx(repeated.objective_, rel=1e-3)
     theirs = preprocessing.StandardScaler().fit(X, sample_weight=weights)
-    assert_allclose(both(distml.StandardScaler)[0].transform(X), theirs.transform(X))
+    assert_allclose(distml.StandardScaler().fit(X, y, weights).transform(X), theirs.transform(X))
+    model = distml.GMMClassifier(prior_rows=0).fit(X, y, weights)
+    expected = np.cov(X[y == 0].T, fweights=weights[y == 0], ddof=0)
+    assert_allclose(model.covariances_[0, 0], expected)
+    copies = X.repeat(weights, 0)
+    near_copies = copies + 1e-9 * np.random.default_rng(0).normal(size=copies.shape)
+    assert distml.LargeMarginGMM(0.1).fit(X, y, sample_weight=weights).objective_ == pytest.approx(
+        distml.LargeMarginGMM(0.1).fit(near_copies, y.repeat(weights)).objective_, rel=1e-3
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*sets aside")
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3.0}])
+@pytest.mark.parametrize("n_components", [1, 2])
+@pytest.mark.parametrize("kind", [distml.GMMClassifier, distml.LargeMarginGMM])
+def test_whole_weights_are_repeated_rows_in_any_order(boxes, kind, n_components, class_weight):
+    (X, y), random = boxes(400), np.random.default_rng(0)
+    weights = random.integers(4, size=len(y))
+    X[np.argmax(weights), 0], y[np.argmin(weights)] = 1e9, 99  # a wild value, a weightless class
+    copies = random.permutation(np.arange(len(y)).repeat(weights))
+    options = {"n_components": n_components, "class_weight": class_weight}
+    ours, repeated = kind(**options), kind(**options).fit(X[copies], y[copies])
+    ours.fit(X, y, sample_weight=weights)
+    assert_array_equal(ours.predict_proba(X), repeated.predict_proba(X))
+    assert ours.set_aside_.tolist() == [np.argmax(weights)]
+    assert_array_equal(repeated.set_aside_, np.flatnonzero(copies == np.argmax(weights)))
+
+
+def test_copies_of_rows_do_not_make_a_model_surer():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(1200, 12)), random.integers(2, size=1200)
+    for model in distml.GMMClassifier(), distml.LargeMarginGMM():
+        model.fit(X[:200].repeat(5, 0), y[:200].repeat(5))
+        assert model.predict_proba(X[200:]).max(axis=1).mean() < 0.65
 
 
 def test_weights_share_a_class_between_its_components():
@@ -55,10 +80,35 @@ def test_balanced_classes_find_more_of_a_rare_one(kind):
     assert found[0] < 0.3 < 0.65 < found[1]
 
 
-@pytest.mark.parametrize("options", [{}, {"C": 1.0, "tol": 0.01}, {"max_iter": 0}])
-def test_probabilities_match_how_often_the_prediction_is_right(overlapping, options):
+def test_a_row_is_scored_as_if_its_class_had_been_fitted_without_it(weighted, monkeypatch):
+    X, y, weights = weighted
+    X, y, weights, found = X[:90], y[:90], (1 + weights[:90]) / 4, []
+    monkeypatch.setattr(
+        tempering, "matched_sharpness", lambda scores, *_, most: found.append(scores)
+    )
+    distml.GMMClassifier(prior_rows=0).fit(X, y, weights)
+    monkeypatch.undo()
+    for row in range(3):
+        others = np.where(np.arange(90) == row, 0, weights)
+        without = distml.GMMClassifier(prior_rows=0).fit(X, y, others)
+        expected = without.decision_function(X[[row]])[0]
+        assert_allclose(found[0][row] - found[0][row, 0], expected - expected[0], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        distml.GMMClassifier(),
+        distml.GMMClassifier(2),
+        distml.LargeMarginGMM(),
+        distml.LargeMarginGMM(1.0, tol=0.01),
+        distml.LargeMarginGMM(max_iter=0),
+    ],
+    ids=repr,
+)
+def test_probabilities_match_how_often_the_prediction_is_right(overlapping, model):
     X, y = overlapping(6000, 5)
-    model = distml.LargeMarginGMM(**options).fit(X[:2000] ** 3, y[:2000])
+    model.fit(X[:2000] ** 3, y[:2000])
     probabilities, predicted = model.predict_proba(X[2000:] ** 3), model.predict(X[2000:] ** 3)
     assert_array_equal(probabilities.argmax(axis=1), predicted)
     assert probabilities.max(axis=1).mean() == pytest.approx(

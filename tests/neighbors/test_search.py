@@ -256,13 +256,34 @@ def test_votes_match_scikit_learn_where_there_is_no_tie():
 
 @pytest.mark.parametrize(
     ("labels", "winner", "shares"),
-    [("cba", "c", [0, 0, 1]), ("abba", "b", [1 / 3, 2 / 3]), ("cabab", "a", [0.5, 0.25, 0.25])],
+    [("cba", "c", [1 / 3] * 3), ("abba", "b", [0.5, 0.5]), ("cabab", "a", [0.4, 0.4, 0.2])],
 )
 def test_a_tied_vote_drops_the_farthest_neighbour(labels, winner, shares):
     X = np.arange(1.0, len(labels) + 1)[:, None]
     model = distml.KNeighborsClassifier(len(labels)).fit(X, list(labels))
     assert model.predict([[0]]).tolist() == [winner]
-    assert model.predict_proba([[0]]).tolist() == [shares]
+    assert model.predict_proba([[0]])[0] == pytest.approx(shares)
+    assert model.classes_[model.predict_proba([[0]]).argmax()] == winner
+
+
+@pytest.mark.parametrize(
+    ("model", "n_columns", "tolerance"),
+    [
+        (distml.KNeighborsClassifier("auto"), 10, 0.04),
+        (distml.KNeighborsClassifier("auto", weights="distance"), 10, 0.04),
+        (distml.MultiMetricLMNN(tol=0.3), 30, 0.1),
+    ],
+)
+def test_a_calibrated_vote_is_as_sure_as_it_is_right(model, n_columns, tolerance):
+    random = np.random.default_rng(0)
+    y = random.integers(8, size=4000)
+    X = 2.2 * np.eye(8, n_columns)[y] + random.normal(size=(4000, n_columns))
+    model.fit(X[:1000], y[:1000])
+    found, predicted = model.predict_proba(X[1000:]), model.predict(X[1000:])
+    assert found.sum(axis=1) == pytest.approx(1)
+    assert found.min() > 0
+    assert_array_equal(found.argmax(axis=1), predicted)
+    assert found.max(axis=1).mean() == pytest.approx(model.score(X[1000:], y[1000:]), abs=tolerance)
 
 
 def test_the_model_is_not_changed_by_changing_its_input():

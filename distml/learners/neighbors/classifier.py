@@ -13,6 +13,7 @@ from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.owned import appended, owned
 from distml.data.rows import Rows
 from distml.learners.neighbors.nearest import Searching
+from distml.learners.neighbors.probabilities import Calibration, fit_calibration, vote_probabilities
 from distml.learners.neighbors.voters import (
     USUAL_VOTERS,
     VOTE_SIZES,
@@ -20,16 +21,24 @@ from distml.learners.neighbors.voters import (
     elected,
     probe_rows,
     vote,
-    vote_shares,
 )
 from distml.search.index import METRICS
 from distml.search.nearest import search_apart
+
+_NEGLIGIBLE_SHARE = 0.05
 
 
 def _add_vote_size(state: State) -> None:
     """Before there was "auto", the option was the size of the vote."""
     if "codes_" in state:
         state.setdefault("n_neighbors_", state["n_neighbors"])
+
+
+def _kept_apart(groups: Any, n_rows: int) -> tuple[Any, int]:
+    """Return the groups if they leave enough voters, and how many voters every row then has."""
+    has_groups = groups is not None and len(groups) == n_rows
+    n_others = n_rows - np.bincount(groups).max() if has_groups else 0
+    return (groups, n_others) if n_others >= USUAL_VOTERS else (None, n_rows - 1)
 
 
 class Voting(Searching, Classifier):
@@ -39,13 +48,16 @@ class Voting(Searching, Classifier):
     classes_: np.ndarray
     codes_: np.ndarray
     groups_: np.ndarray | None
+    _calibration: Any
+    _calibrates_any_size = False
 
     _stored = Stored(
         "classes_",
         "codes_",
         "n_neighbors_",
         "groups_",
-        earlier={"groups_": None},
+        private={"calibration": "_calibration"},
+        earlier={"groups_": None, "calibration": None},
         upgrade=_add_vote_size,
     )
 
@@ -56,10 +68,14 @@ class Voting(Searching, Classifier):
         return deliver(found.map(vote, *arguments, tail=(), dtype=classes.dtype, rowwise=True), X)
 
     def predict_proba(self, X: Any) -> Any:
-        """Return each class's share of the vote that decides `predict`."""
+        """Return each class's share of the vote, calibrated if its size is "auto"."""
         found, tail = self._search(X), (len(self.classes_),)
-        arguments = (self.codes_, *tail, self._weighing())
-        return deliver(found.map(vote_shares, *arguments, tail=tail, dtype=float, rowwise=True), X)
+        calibration = self._calibration and Calibration(*self._calibration)
+        if found.shape[1] != self.n_neighbors_:  # changed since the fit
+            calibration = calibration and Calibration()
+        arguments = (self.codes_, *tail, self._weighing(), calibration)
+        shares = found.map(vote_probabilities, *arguments, tail=tail, dtype=float, rowwise=True)
+        return deliver(shares, X)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows that vote, after the earlier ones. A fitted metric stays as it is.
@@ -88,14 +104,44 @@ class Voting(Searching, Classifier):
     def _choose_voters(self, rows: Rows, groups: np.ndarray | None) -> None:
         """Set `n_neighbors_`: for "auto", by how the other groups vote on some training rows."""
         self.groups_ = groups  # by which the report's plain vote is chosen too
-        if not isinstance(self.n_neighbors, str):
-            self.n_neighbors_ = self.n_neighbors
-            return
+        self._calibration = tuple(Calibration())
+        if not isinstance(size := self.n_neighbors, str):
+            self.n_neighbors_ = size
+            if not self._calibrates_any_size:
+                return
         rows = self.rows_ if self.rows_.is_in_memory else rows  # where later queries will search
-        probes, found = self._search_probes(rows, groups, VOTE_SIZES[-1])
-        self.n_neighbors_ = best_vote_size(
-            found, self.codes_, self.codes_[probes], self._weighing()
+        probes, found = self._search_probes(
+            rows, groups, VOTE_SIZES[-1] if size == "auto" else size
         )
+        truth, weighing = self.codes_[probes], self._weighing()
+        if size == "auto":
+            self.n_neighbors_ = best_vote_size(found, self.codes_, truth, weighing)
+        if len(rows) > USUAL_VOTERS:
+            found = self._unflattered(found[:, : self.n_neighbors_], rows, probes, groups)
+            fitted = fit_calibration(found, self.codes_, truth, len(self.classes_), weighing)
+            self._calibration = tuple(fitted)
+
+    def _unflattered(
+        self, found: np.ndarray, rows: Rows, probes: np.ndarray, groups: Any
+    ) -> np.ndarray:
+        """Give some of the probes their Euclidean neighbours, if a metric was learned from them.
+
+        Their own votes are right too often, the more so the more parameters there are to a row.
+        """
+        n_parameters = self._count_parameters()
+        count = len(probes) * n_parameters // (n_parameters + len(rows))
+        if count > _NEGLIGIBLE_SHARE * len(probes):
+            picked, k = np.arange(count) * len(probes) // count, found.shape[1]
+            own, groups = probes[picked], _kept_apart(groups, len(rows))[0]
+            plain = search_apart(
+                rows, rows.select(own).cached(), own, groups, k, metric="euclidean"
+            )
+            found[picked] = plain.to_numpy()
+        return found
+
+    def _count_parameters(self) -> int:
+        """Count those that were learned from the labels of the rows that vote."""
+        return 0
 
     def _training_mistakes(self) -> np.ndarray:
         """Tell which of some training rows the other groups' vote gets wrong."""
@@ -104,14 +150,9 @@ class Voting(Searching, Classifier):
 
     def _search_probes(self, rows: Rows, groups: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Return some training rows, and up to k neighbours of each from other groups."""
-        has_groups = groups is not None and len(groups) == len(rows)
-        n_others = len(rows) - np.bincount(groups).max() if has_groups else 0
-        if n_others < USUAL_VOTERS:
-            groups, n_others = None, len(rows) - 1
-        probes = probe_rows(len(rows))
-        return probes, self._find_apart(
-            rows, probes, groups, int(np.clip(n_others, 1, k))
-        ).to_numpy()
+        (groups, n_others), probes = _kept_apart(groups, len(rows)), probe_rows(len(rows))
+        found = self._find_apart(rows, probes, groups, int(np.clip(n_others, 1, k)))
+        return probes, found.to_numpy()
 
     def _find_apart(self, rows: Rows, probes: np.ndarray, groups: Any, k: int) -> Rows:
         """Search for some of the training rows, among those of other groups."""

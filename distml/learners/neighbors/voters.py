@@ -65,7 +65,7 @@ def vote_mistakes(
 def elected(neighbors: np.ndarray, codes: np.ndarray, weighing: str | None = None) -> np.ndarray:
     """Return the code that each query's neighbours elect, weighed by any metric's distances."""
     votes = codes[neighbors["row"]]
-    return _decide(votes, _weights(neighbors, weighing), int(votes.max(initial=0)) + 1)[0]
+    return decided(votes, vote_weights(neighbors, weighing), int(votes.max(initial=0)) + 1)[0]
 
 
 def vote(
@@ -74,17 +74,7 @@ def vote(
     return classes[elected(neighbors, codes, weighing)]
 
 
-def vote_shares(
-    neighbors: np.ndarray, codes: np.ndarray, n_classes: int, weighing: str | None
-) -> np.ndarray:
-    votes, weights = codes[neighbors["row"]], _weights(neighbors, weighing)
-    weights *= np.arange(votes.shape[1]) < _decide(votes, weights, n_classes)[1][:, None]
-    cells = votes + n_classes * np.arange(len(votes))[:, None]
-    totals = np.bincount(cells.ravel(), weights.ravel(), len(votes) * n_classes)
-    return totals.reshape(-1, n_classes) / weights.sum(axis=1, keepdims=True)
-
-
-def _weights(neighbors: np.ndarray, weighing: str | None) -> np.ndarray:
+def vote_weights(neighbors: np.ndarray, weighing: str | None) -> np.ndarray:
     """Weigh against the nearest, whose distance may be 0."""
     weights = np.ones(neighbors.shape)
     if weighing is not None:
@@ -93,7 +83,7 @@ def _weights(neighbors: np.ndarray, weighing: str | None) -> np.ndarray:
     return weights
 
 
-def _decide(votes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+def decided(votes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
     """Return each query's winner, and the most voters, nearest first, that give no tie."""
     outcome = np.empty((2, len(votes)), np.int64)
     _count(votes, weights, np.zeros(n_classes), outcome)

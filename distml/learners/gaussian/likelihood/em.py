@@ -47,6 +47,11 @@ class Likelihood(NamedTuple):
     tol: float = 1e-3
     may_damp: bool = True
 
+    def for_columns(self, n_columns: int) -> "Likelihood":
+        """Settle the prior rows of a mixture, any component of which can collapse."""
+        is_open = self.n_components > 1 and self.prior_rows == "auto"
+        return self._replace(prior_rows=n_columns) if is_open else self
+
 
 @dataclass(frozen=True, kw_only=True)
 class _State(RoundState):
@@ -71,8 +76,7 @@ def fit_mixtures(
         classes = class_moments(whitened, codes, weights=weights)
         inner = Coordinates(np.zeros(whitened.shape[1]))
     pooled = np.eye(len(coordinates.axes))
-    if options.n_components > 1 and options.prior_rows == "auto":  # any component can collapse
-        options = options._replace(prior_rows=len(pooled))
+    options = options.for_columns(len(pooled))
     single = fit_gaussians(classes, inner, pooled, options.prior_rows)[0]
     if options.n_components == 1:
         return coordinates, single, 1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from distml.core.options import check_choice, check_count, check_number
+from distml.core.options import check_choice, check_count, check_flag, check_number
 from distml.core.stored import Stored
 from distml.learners.gaussian.likelihood.em import Likelihood
 from distml.learners.gaussian.likelihood.gaussians import FEWER_COLUMNS
@@ -60,8 +60,7 @@ class MarginModel(QuadraticModel):
         check_count("max_iter", self.max_iter, minimum=0)
         check_choice("solver", self.solver, STEPS_ON_PATH)
         for name in ("whiten", "outlier_weights"):
-            if not isinstance(flag := getattr(self, name, False), bool | np.bool_):
-                raise ValueError(f"{name} must be True or False, not {flag!r}")
+            check_flag(name, getattr(self, name, False))
         # Damped coordinates can leave out the directions of least literal trace.
         may_damp = bool(self.whiten) or self.C == "auto" or self.max_iter == 0
         return Likelihood(self.n_components, self.random_state, self.prior_rows, may_damp=may_damp)

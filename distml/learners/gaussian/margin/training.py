@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distml.core.calibration import fit_sharpness
+from distml.core.calibration import matched_sharpness
 from distml.core.holdout import held_out_mask
 from distml.learners.gaussian.comparison import is_clearly_fewer
 from distml.learners.gaussian.margin.averaging import follow_by_averaging
@@ -163,4 +163,4 @@ def _sharpness(held_out: TrainingSet, matrices: np.ndarray, trained_on: Training
     count = min(n_rows, max(_CALIBRATION_SCORES // len(matrices), _FEWEST_CALIBRATION_ROWS))
     picked = np.arange(count) * n_rows // count
     scores = held_out.scores(matrices, trained_on).take(picked)
-    return fit_sharpness(scores, held_out.codes[picked], held_out.loss_weights[picked])
+    return matched_sharpness(scores, held_out.codes[picked], held_out.loss_weights[picked])

@@ -63,7 +63,7 @@ class LMNNClassifier(Voting, LMNN):
         )
 
     def predict_proba(self, X: Any) -> Any:
-        """Return each class's share of the vote, or its calibrated probability by energy."""
+        """Return each class's probability, from its share of the vote or from its energy."""
         if self.rule != "energy":
             return super().predict_proba(X)
         index, queries, terms = self._energy_search(X)
@@ -113,6 +113,9 @@ class LMNNClassifier(Voting, LMNN):
 
     def _embed(self, rows: Rows) -> Rows:
         return project(rows, self.components_, self.origin_, np.float64)
+
+    def _count_parameters(self) -> int:
+        return self.components_.size
 
     def _mapping(self) -> tuple[Any, ...]:
         return (self.components_,)

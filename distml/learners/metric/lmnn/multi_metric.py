@@ -106,6 +106,8 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
     tol: float | str = "auto"
     random_state: Any = 0
 
+    _calibrates_any_size = True
+
     _stored = Stored(
         "class_components_",
         "origin_",
@@ -210,6 +212,9 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
         raise ValueError(
             f"the new class {name!r} has no metric of its own; fit again with its rows"
         )
+
+    def _count_parameters(self) -> int:
+        return self.class_components_.size
 
     def _mapping(self) -> tuple[Any, ...]:
         return (self.class_components_,)
