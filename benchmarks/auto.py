@@ -15,6 +15,7 @@ import time
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import dask
 import joblib
@@ -22,10 +23,16 @@ import numpy as np
 from projection import project
 from public_data import data_folder, mnist_features
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.pipeline import make_pipeline
 from timing import race
 
 import distml
+from distml.app.comparison import trials
+from distml.app.comparison.candidates import Shape, candidates_for
+from distml.app.comparison.scores import SCORES
+from distml.app.workflow.steps import joined
+from distml.data.rows import Rows
+from distml.runtime.jobs import count_in_turn
+from distml.runtime.teams import threads_per_job
 
 sys.path.append(str(Path(__file__).parents[1] / "pipelines"))
 from corpora import read_table
@@ -49,11 +56,20 @@ def load(name, seed=0):
 
 
 def tested(model, X, y, queries, truth):
-    """Return the test error in percent, and the CPU seconds of the fit."""
-    started = time.process_time()
+    """Return the test error in percent, and the seconds of the fit."""
+    started = time.perf_counter()
     model.fit(X, y)
-    seconds = time.process_time() - started
+    seconds = time.perf_counter() - started
     return 100 * np.mean(model.predict(queries) != truth), seconds
+
+
+def learners_compared(X, y):
+    """Return each model that `auto` tries, by name."""
+    shape = Shape(X.shape[1], np.unique(y, return_counts=True)[1], n_sequences=0, is_scaled=False)
+    return {
+        candidate.name: joined([distml.StandardScaler()] * candidate.standardize + candidate.steps)
+        for candidate in candidates_for("auto", shape, SCORES["error"], 0, is_weighted=False)
+    }
 
 
 def boosting_error(name, seed):
@@ -63,18 +79,13 @@ def boosting_error(name, seed):
 def errors(arguments):
     names = [*sorted(path.stem for path in (data_folder() / "uci").glob("*.csv")), *EMBEDDINGS]
     boosting, table = joblib.Memory(arguments.cache, verbose=0).cache(boosting_error), []
-    print("| Data | Winner | auto, % | GASVM, % | Boosting, % | CPU time over the slowest fit |")
+    print("| Data | Winner | auto, % | GASVM, % | Boosting, % | Time over the slowest fit |")
     print("|---|---|---|---|---|---|")
     for name in arguments.only or names:
         data, auto = load(name, arguments.seed), distml.AutoClassifier()
-        (ours, seconds), (theirs, slowest) = tested(auto, *data), tested(distml.GASVM(), *data)
-        if name not in EMBEDDINGS:  # the only other candidate that can be slower
-            steps = (
-                distml.StandardScaler(),
-                distml.KernelLMNN(),
-                distml.KNeighborsClassifier("auto"),
-            )
-            slowest = max(slowest, tested(make_pipeline(*steps), *data)[1])
+        ours, seconds = tested(auto, *data)
+        alone = {key: tested(model, *data) for key, model in learners_compared(*data[:2]).items()}
+        theirs, slowest = alone["gasvm"][0], max(seconds for _, seconds in alone.values())
         table.append([ours, theirs, boosting(name, arguments.seed), seconds / slowest])
         print(f"| {name} | {auto.winner_} |", *(f"{x:.2f} |" for x in table[-1]), flush=True)
     (ours, gasvm, boosted, _), ratios = np.mean(table, axis=0), np.array(table)[:, 3]
@@ -127,12 +138,56 @@ def threads(arguments):
         )
 
 
+def team_seconds(jobs, n_cores):
+    """Play out jobs that share some cores, each given as its CPU seconds and its `Projection`."""
+
+    def duration(index, n_threads):
+        cpu, (serial, by_pass, _) = jobs[index]
+        return serial + max((cpu - serial) / n_threads, by_pass.total())
+
+    clock, left = 0.0, dict.fromkeys(range(len(jobs)), 1.0)
+    while left:
+        n_threads = threads_per_job(n_cores, len(left))
+        speeds = {index: 1 / duration(index, n_threads) for index in list(left)[:n_cores]}
+        crowding = max(1, sum(jobs[index][0] * speed for index, speed in speeds.items()) / n_cores)
+        step = min(left[index] / speed for index, speed in speeds.items())
+        left = {index: rest - step * speeds.get(index, 0) for index, rest in left.items()}
+        clock, left = clock + step * crowding, {i: rest for i, rest in left.items() if rest > 1e-9}
+    return clock
+
+
+def project_on_threads(job, n_cores):
+    """`project` sees one pass at a time, so each fit is projected alone and then played out."""
+    rounds, seconds = [], []
+
+    def one_by_one(function, calls):
+        fits, values = [], []
+        for call in calls:
+            arguments = [item.to_numpy() if isinstance(item, Rows) else item for item in call]
+            started = time.process_time()
+            projection = project(lambda given=arguments: values.append(function(*given)), n_cores)
+            fits.append((time.process_time() - started, projection))
+        rounds.append(values)
+        seconds.append(team_seconds(fits, n_cores))
+        return values
+
+    def as_on_threads(*arguments):
+        with dask.config.set(scheduler="threads"):
+            return count_in_turn(*arguments)
+
+    with mock.patch.object(trials, "count_in_turn", as_on_threads):
+        with mock.patch.object(trials, "in_order", one_by_one):
+            on_threads(job, n_cores)
+        with mock.patch.object(trials, "in_order", side_effect=rounds):  # for all else
+            return sum(seconds) + project(job, n_cores).seconds
+
+
 def projected(arguments):
+    print("| Data | One core, s | Fits that overlap | One pass at a time |\n|---|---|---|---|")
     for name, job in comparisons(arguments):
-        alone, many = project(job, 1).seconds, project(job, 16)
-        longest = ", ".join(f"{key} {s:.2f}" for key, s in many.by_pass.most_common(4))
-        print(f"{name}: {alone:.1f} s, {many.seconds:.2f} s on 16, {alone / many.seconds:.1f}x")
-        print(f"  serial {many.serial_seconds:.2f} s; longest passes: {longest}", flush=True)
+        alone = project(job, 1).seconds
+        times = project_on_threads(job, 16), project(job, 16).seconds
+        print(f"| {name} | {alone:.1f} |", *(f"{alone / s:.1f}x |" for s in times), flush=True)
 
 
 def rows(arguments):

@@ -22,8 +22,11 @@ PASSES_PER_MOVE = 10
 # A guess at a job that has never been timed, such as a fit on one fold, from its input.
 JOB_SECONDS_PER_BYTE = 1e-6
 
-# Of a fit, about as much is serial as this many of its rows take.
-SERIAL_FIT_ROWS = 2000
+# The serial part of any fit takes about as long as this many rows take in the slowest.
+SERIAL_FIT_ROWS = 400
+
+# With more rows than this for each core, a fit keeps them all busy without others beside it.
+TEAM_ROWS_PER_CORE = 25_000
 
 # A search: one coordinate of one pair in the int16 screen, and one column of all that a query
 # measures in float64.
@@ -45,9 +48,3 @@ def pass_seconds(seconds: float, n_cores: int, task_seconds: float) -> float:
     """Estimate the time from the start of some work to its end, at its best task count."""
     count = task_count(seconds, n_cores, task_seconds)
     return seconds / min(count, n_cores) + min(count, n_cores) * task_seconds
-
-
-def fit_speed_up(n_rows: int, n_cores: int) -> float:
-    """Guess what one fit gains from some cores, by Amdahl's law."""
-    serial = SERIAL_FIT_ROWS / (SERIAL_FIT_ROWS + n_rows)
-    return 1 / (serial + (1 - serial) / n_cores)

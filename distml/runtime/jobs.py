@@ -1,6 +1,5 @@
 """Independent jobs, such as the folds of a cross-validation or the classes of an SVM."""
 
-import heapq
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -20,9 +19,6 @@ from distml.runtime.settings import active_client, fits, setting, thread_count
 from distml.runtime.teams import Team
 
 Item = TypeVar("Item")
-
-# About this share of its threads is kept busy by a team of uneven jobs.
-_BALANCE = 0.95
 
 
 def side_by_side(function: Callable[..., Any], jobs: Iterable[Sequence[Any]]) -> list[Any]:
@@ -56,17 +52,24 @@ def in_order(function: Callable[..., Any], jobs: Sequence[Sequence[Any]]) -> lis
     return [values[place] for place in places]
 
 
-def is_best_side_by_side(shape: tuple[int, int], shares: Sequence[float]) -> bool:
-    """Tell whether some fits end sooner side by side than in turn, each with all the threads.
+def count_in_turn(shape: tuple[int, int], shares: Sequence[float]) -> int:
+    """Count the longest of some fits that should each have all the cores, one after another.
 
-    Each would copy rows of this shape. `shares` are their rough times, in any unit.
+    The others end sooner side by side, and would each copy rows of this shape. `shares` are the
+    fits' rough times from the longest down, as the rows that the slowest learner takes in as long.
     """
-    loads = [0.0] * (n_threads := thread_count())
-    for share in sorted(shares, reverse=True):
-        heapq.heapreplace(loads, loads[0] + share)
-    speed_up = _BALANCE * n_threads if _can_form_teams() else sum(shares) / max(loads)
-    is_sooner = len(shares) > 1 and speed_up >= costs.fit_speed_up(shape[0], n_threads)
-    return n_threads > 1 and is_sooner and fits(8 * shape[0] * shape[1] * len(shares))
+    n_threads, n_fits = thread_count(), len(shares)
+    if n_threads == 1 or n_fits == 1 or not fits(8 * shape[0] * shape[1] * n_fits):
+        return n_fits
+    if _can_form_teams():
+        return 0 if shape[0] <= costs.TEAM_ROWS_PER_CORE * n_threads else n_fits
+
+    def duration(count: int) -> float:
+        rest = shares[count:]
+        side_by_side = max(sum(rest) / n_threads, max(rest, default=0))
+        return sum(costs.SERIAL_FIT_ROWS + s / n_threads for s in shares[:count]) + side_by_side
+
+    return min(range(n_fits + 1), key=duration)
 
 
 def in_groups(items: list[Item]) -> list[list[Item]]:

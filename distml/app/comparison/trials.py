@@ -24,12 +24,15 @@ from distml.data.dataset import Dataset
 from distml.data.rows import Rows
 from distml.learners.retrieval import average_precisions
 from distml.runtime.deadline import OutOfTime, finishing_by
-from distml.runtime.jobs import in_order, is_best_side_by_side
+from distml.runtime.jobs import count_in_turn, in_order
 from distml.runtime.settings import inside_task, thread_count
 
 # Fits that run side by side would talk over each other.
 logger = logging.getLogger("distml.progress")
 logger.addFilter(lambda record: is_heard(record) or not inside_task())
+
+# On more rows than this, a fit that may prove needless costs more than waiting to see.
+_FEW_ROWS = 20_000
 
 
 class Job(NamedTuple):
@@ -76,29 +79,31 @@ class Bench:
 
     def run(self, jobs: Sequence[Job], deadline: float) -> Iterator[list[tuple[Job, Trial]]]:
         """Yield the jobs' trials, a batch at a time, until the deadline."""
+        jobs = sorted(jobs, key=self._share, reverse=True)
+        count = count_in_turn(self._shape(jobs), list(map(self._share, jobs)))
         try:
-            if is_best_side_by_side(*self._work(jobs)):
-                yield self._together(jobs, deadline)
-            else:
-                yield from self._in_turn(jobs, deadline)
+            if together := jobs[count:]:
+                # The longest first ends soonest, but the shortest first leaves most at a deadline.
+                yield self._together(together if deadline == math.inf else together[::-1], deadline)
+            yield from self._in_turn(jobs[:count], deadline)
         except OutOfTime:
             return
 
     def has_cores_for(self, jobs: Sequence[Job]) -> bool:
-        """Tell whether some jobs would together take no longer than the longest of them."""
-        shape, shares = self._work(jobs)
-        return sum(shares) <= thread_count() * max(shares) and is_best_side_by_side(shape, shares)
+        """Tell whether some jobs are too short and too few to keep the cores busy."""
+        shares, n_threads = list(map(self._share, jobs)), thread_count()
+        return self._shape(jobs)[0] <= _FEW_ROWS and sum(shares) <= n_threads * max(shares)
 
-    def _work(self, jobs: Sequence[Job]) -> tuple[tuple[int, int], list[float]]:
-        """Return the shape of the largest job's rows, and each job's rough time."""
-        sizes = [job.size or int(np.count_nonzero(self.folds.numbers)) for job in jobs]
-        shares = [job.candidate.cost * size for job, size in zip(jobs, sizes, strict=True)]
-        return (max(sizes), self.data.X.shape[1]), shares
+    def _n_rows(self, job: Job) -> int:
+        return job.size or int(np.count_nonzero(self.folds.numbers))
+
+    def _share(self, job: Job) -> float:
+        return job.candidate.cost * self._n_rows(job)
+
+    def _shape(self, jobs: Sequence[Job]) -> tuple[int, int]:
+        return max(map(self._n_rows, jobs)), self.data.X.shape[1]
 
     def _together(self, jobs: Sequence[Job], deadline: float) -> list[tuple[Job, Trial]]:
-        # The longest first ends soonest, but the shortest first leaves most at a deadline.
-        shares = np.array(self._work(jobs)[1]) * (-1 if deadline == math.inf else 1)
-        jobs = [jobs[index] for index in np.argsort(shares, kind="stable")]
         alike = {_split_key(job): job for job in jobs}
         splits = {key: self._split(job, deadline) for key, job in alike.items()}
         calls = [
