@@ -13,6 +13,9 @@ from distml.data.rows import Rows
 from distml.data.table import Table
 from distml.search.searcher import NEIGHBOR, NO_ROW, Pairs, Searcher
 
+# The most queries, and values, that the views of several classes bring to one search.
+_BATCH_QUERIES, _BATCH_VALUES = 2**13, 2**19
+
 
 class ClassMetrics(NamedTuple):
     """`components` has the shape (n_classes, n_components, n_features)."""
@@ -38,10 +41,12 @@ class ClassMetrics(NamedTuple):
         best = np.empty((len(rows), k), NEIGHBOR)
         best["squared_distance"], best["row"] = np.inf, NO_ROW
         for points, labels, radii in self._views(rows, squared_radii, own_labels):
-            radii = np.minimum(radii, best["squared_distance"][:, -1])
-            found = searcher.nearest(points, k, labels, groups, squared_radii=radii)
-            some = np.flatnonzero(found["row"][:, 0] != NO_ROW)
-            both = np.hstack([best[some], found[some]])
+            radii = np.minimum(radii, best["squared_distance"][:, -1]).ravel()
+            own = None if groups is None else np.resize(groups, len(points))
+            found = searcher.nearest(points, k, labels, own, squared_radii=radii)
+            found = found.reshape(-1, len(rows), k)
+            some = np.flatnonzero((found["row"][:, :, 0] != NO_ROW).any(axis=0))
+            both = np.hstack([best[some], *found[:, some]])
             order = np.lexsort((both["row"], both["squared_distance"]))[:, :k]
             best[some] = np.take_along_axis(both, order, axis=1)
         return best
@@ -55,16 +60,26 @@ class ClassMetrics(NamedTuple):
     ) -> Iterator[Pairs]:
         """Yield in batches the rows of other labels within each radius."""
         for points, labels, radii in self._views(rows, squared_radii, own_labels):
-            yield from searcher.within(points, radii, labels, same_label=True)
+            for pairs in searcher.within(points, radii.ravel(), labels, same_label=True):
+                yield pairs._replace(queries=pairs.queries % len(rows))
 
     def _views(
         self, rows: np.ndarray, squared_radii: np.ndarray | None, own_labels: np.ndarray | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Yield the rows as each class sees them, with its label and their radii there."""
+        """Yield the rows as some classes see them, with the labels, and the radii by class.
+
+        Batches start small, as what the first classes find shortens the radii for the rest.
+        """
         centred, radii = rows - self.origin, np.inf if squared_radii is None else squared_radii
-        for label, matrix in enumerate(self.components):
-            labels = np.full(len(rows), label, np.int32)
-            yield centred @ matrix.T, labels, np.where(labels == own_labels, -np.inf, radii)
+        n_classes, width = self.components.shape[:2]
+        first, most = 0, max(1, min(_BATCH_QUERIES, _BATCH_VALUES // width) // len(rows))
+        while first < n_classes:
+            last = min(first + min(first + 1, most), n_classes)
+            points = centred @ self.components[first:last].mT
+            labels = np.arange(first, last, dtype=np.int32)[:, None].repeat(len(rows), axis=1)
+            own_radii = np.where(labels == own_labels, -np.inf, radii)
+            yield points.reshape(-1, width), labels.ravel(), own_radii
+            first = last
 
 
 def _under_own_metrics(block: np.ndarray, labels: np.ndarray, metrics: ClassMetrics) -> np.ndarray:
