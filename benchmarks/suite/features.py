@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from . import checks, jobs, peers
+from . import checks, interfaces, jobs, peers
 from .headline import on_real
 from .races import Race, lineup
 
@@ -24,6 +24,8 @@ def races(inputs):
     yield race("NearestNeighbors, radius", "sorted", within, ours, peers.radius_searches(4))
     predict, ours = partial(jobs.fit_and, "predict"), jobs.our("OneVsAllSVC", n_landmarks=500)
     yield race("OneVsAllSVC, landmarks", "100000-rows", predict, ours, peers.landmark_svms(500))
+    h5py = [peers.Peer("h5py", "h5py")]
+    yield race("read_hdf5, gzip", "million", interfaces.read_gzip, "distml", h5py)
     nca, ours = "NCA, scikit-learn's loss", partial(jobs.metric, check=checks.wrong_votes)
     contenders = jobs.our("NCA", **peers.SAME_JOB[nca]), peers.PEERS[nca]
     yield race(nca, "4000-rows", ours, *contenders, ratios=(10, 30), is_quoted=True)

@@ -12,12 +12,7 @@ from .inputs import arrays
 from .races import Race, lineup
 
 _LMNN = peers.SAME_JOB["LMNN, PyLMNN's loss"]
-_SEARCHED = ["packages-8000", "packages-60000", "banking77", "mnist", "isolet", "frames"]
-
-
-def _first_rows(read, count):
-    X, y, *test = read()
-    return X[:count], y[:count], *test
+_SEARCHED = ["packages-8000", "packages-60000", "mnist", "isolet", "frames"]
 
 
 def real_inputs():
@@ -26,7 +21,6 @@ def real_inputs():
     if "DISTML_TEST_DATA" in os.environ:
         found |= {
             "mnist": public_data.mnist_features,
-            "mnist-10000": partial(_first_rows, public_data.mnist_features, 10_000),
             "mnist-pixels": public_data.mnist_pixels,
             "isolet": public_data.isolet,
             "usps": public_data.usps,
@@ -55,7 +49,7 @@ def races():
     yield from on_real(
         "headline",
         "LMNN",
-        ["usps", "letter", "mnist-10000", "frames-40000"],
+        ["usps", "letter", "frames-40000"],
         lineup(jobs.metric, jobs.our("LMNN", **_LMNN), peers.PEERS["LMNN, PyLMNN's loss"]),
         ratios=(10, 100),
         referee=_lmnn_objective,

@@ -13,7 +13,7 @@ import distml
 from distml.app.cli.main import main
 from distml.app.workflow.steps import joined
 from distml.app.workflow.training import learner_steps
-from distml.catalog import ESTIMATORS
+from distml.catalog import ESTIMATORS, resolve
 
 from . import checks
 from .baselines import import_by_pandas
@@ -33,6 +33,8 @@ def command(*arguments):
 def _two_workers():
     client = _UNTIL_EXIT.enter_context(workers(2))
     dask.config.set(scheduler=None)
+    for name in ESTIMATORS:  # the few rows of a warm-up never reach them
+        client.run(resolve, name)
     return client
 
 
@@ -129,6 +131,18 @@ def import_table(suffix, engine, path):
     ours = partial(command, "import", table, "-o", output)
     run = partial(import_by_pandas, table, output, engine) if engine else ours
     return {"run": Step(run, lambda _: checks.rows_written(output), output)}
+
+
+def read_gzip(reader, path):
+    """Bring all the rows of a compressed file into memory."""
+    file = _files(path, compression="gzip")[0][2]
+
+    def by_h5py():
+        with h5py.File(file) as opened:
+            return opened["X"][:]
+
+    run = by_h5py if reader == "h5py" else lambda: distml.read_hdf5(file).X.compute()
+    return {"run": Step(run, checks.row_count)}
 
 
 def import_timit(path):

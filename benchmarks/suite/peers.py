@@ -41,7 +41,7 @@ def _searches(kind, **options):
         build = partial(construct, f"{package}.neighbors:{kind}", **{"n_neighbors": K} | options)
         yield Peer(f"{library} brute", partial(build, algorithm="brute"), library)
         tree = partial(build, algorithm="kd_tree", n_jobs=-1)
-        yield Peer(f"{library} kd_tree", tree, library, max_columns=20)
+        yield Peer(f"{library} kd_tree", tree, library, max_columns=16)
 
 
 def _faisses(k=K, metric="euclidean"):
@@ -79,7 +79,7 @@ OASIS_LOOPS = [Peer("a NumPy loop", baselines.oasis_loop, "NumPy")]
 IMPOSTOR_SEARCHES = [Peer("NumPy product", baselines.impostors_by_products, "NumPy")]
 PANDAS = [Peer(f"pandas, {engine}", engine, "pandas") for engine in ("pyarrow", "c")]
 
-_BARE_SEARCHES = [*_faisses(), Peer("SciPy KDTree", baselines.SciPyTree, max_columns=20)]
+_BARE_SEARCHES = [*_faisses(), Peer("SciPy KDTree", baselines.SciPyTree, max_columns=16)]
 SEARCHES = [*_BARE_SEARCHES, *_searches("NearestNeighbors")]
 _VOTES = [
     *(peer.wrapped(baselines.Vote) for peer in _BARE_SEARCHES),
@@ -88,6 +88,7 @@ _VOTES = [
 _PRODUCT = Peer("NumPy product", Product, steps=APPLYING)
 _PRODUCT_THEN_VOTES = [peer.wrapped(Product, steps=APPLYING) for peer in _VOTES]
 _NCA = _library("NCA", "sklearn.neighbors:NeighborhoodComponentsAnalysis")
+_NCA = replace(_NCA, max_rows=10_000)  # it holds rows x rows arrays
 _QDA = "sklearn.discriminant_analysis:QuadraticDiscriminantAnalysis"
 _GAUSSIANS = [
     _library("QDA", _QDA).also("probabilities"),
@@ -107,7 +108,7 @@ SAME_JOB = {
     "LMNN, PyLMNN's loss": {"alpha": 0, "loss": "squared_hinge"},
     "LMNN, metric-learn's loss": {"alpha": 0},
     "LMNNClassifier": {"n_neighbors": K},
-    "MEGM": {"max_samples": None},
+    "MEGM, every row": {"max_samples": None},
     "NCA, scikit-learn's loss": {"loss": "nca", "metric": "euclidean", "alpha": 0},
     "OneVsAllSVC": {"gamma": "scale"},
 }
@@ -137,8 +138,9 @@ PEERS = {
     ],
     "GMMClassifier": _GAUSSIANS,
     "LargeMarginGMM": [replace(peer, steps=APPLYING) for peer in _GAUSSIANS[:2]],
-    "MEGM": [_NCA, _PRODUCT],
-    "NCA, scikit-learn's loss": [replace(_NCA, max_rows=10_000)],  # it holds rows x rows arrays
+    "MEGM": [_PRODUCT],
+    "MEGM, every row": [replace(_NCA, steps=("fit",))],
+    "NCA, scikit-learn's loss": [_NCA],
     "OneVsAllSVC": [
         *ONEDAL_SVMS,
         Peer("scikit-learn", partial(OneVsRest, "sklearn.svm:SVC", np.float64, -1)),

@@ -21,7 +21,6 @@ _FOUNDATIONS = {
 }
 # What does not get the million rows, and why.
 NO_MILLION = {
-    "AutoClassifier": "it fits several of the others",
     "KernelLMNN": "the mapped rows would fill 4 GB",
     "LMNN": "its fit is that of LMNNClassifier",
     **dict.fromkeys(
@@ -31,6 +30,7 @@ NO_MILLION = {
 }
 # These are so quick that reading a file is much of their time.
 _QUICK_ON_MILLION = {"StandardScaler", "PCA", "KNeighborsClassifier", "GMMClassifier"}
+_FOR_AUTO = ("150-rows", "sorted")  # as it only fits several of the others
 _WITH_OPTIONS = "sorted"  # the input that weights and probabilities are timed on
 
 
@@ -44,11 +44,18 @@ def races(form):
     yield from headline.races()
     for name in SHAPES | CONTENTS:
         for race in (*_estimators(name, inputs[name]), *_margins(name, inputs[name])):
-            is_redundant = name in CONTENTS and race.subject not in _FOUNDATIONS
-            if not is_redundant and not (name == "million" and race.subject in NO_MILLION):
+            if _is_wanted(race.subject, name):
                 yield race
     for tables in (features.races, _model_files, _interfaces, _commands, _processes):
         yield from tables(inputs)
+
+
+def _is_wanted(subject, input_name):
+    if subject == "AutoClassifier":
+        return input_name in _FOR_AUTO
+    if input_name in CONTENTS:
+        return subject in _FOUNDATIONS
+    return input_name != "million" or subject not in NO_MILLION
 
 
 def _max_queries(name, table):
@@ -98,6 +105,7 @@ def _interfaces(inputs):
         if not entry.command and name not in _QUICK_ON_MILLION:
             continue
         input_name = "million" if name in _QUICK_ON_MILLION else "many-queries"
+        input_name = _FOR_AUTO[0] if name == "AutoClassifier" else input_name
         ways = ["arrays", "HDF5", *["gzip"] * (input_name == "million")]
         ways += [*["command"] * bool(entry.command), "workers"]
         table = inputs[input_name]
