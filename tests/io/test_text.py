@@ -273,3 +273,9 @@ def test_gaps_and_categories_that_start_far_down_are_read(read, monkeypatch):
 def test_a_table_of_words_needs_no_header(read):
     data = read(saved("low,red,a\nlow,blue,b\nhigh,red,a\n"), label="3")
     assert data.X.tolist() == [[0, 0], [0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_no_blank_line_is_added_that_would_take_quoted_rows_from_arrow(end):
+    path = Path(saved(text := CLEAN.replace("\n", end)))
+    assert b"".join(block.text for block in streams.read_lines(path, "utf-8")) == text.encode()
