@@ -8,7 +8,6 @@ import numpy as np
 from distml.core.gaps import LEAST_RATIO
 from distml.data.rows import Rows
 from distml.data.sparse import sparse_matrix
-from distml.runtime.compute import compute_here
 
 # Nines, and the ends of the integer types. In float32, so that a file's type does not matter.
 _NINES = [10**digits - 1 for digits in range(2, 13)]
@@ -53,8 +52,6 @@ def has_sentinels(rows: Rows) -> bool:
     starts = np.arange(_RUNS) * len(rows) // _RUNS
     picked = np.unique(starts[:, None] + np.arange(_RUN_ROWS))
     sample = rows.select(picked[picked < len(rows)])
-    if rows.in_place and not rows.is_cached:  # so that a bad option does not wait for the workers
-        return bool(find_sentinels(*compute_here([sample.part()])))
     return bool(find_sentinels(sample.to_numpy()))
 
 

@@ -100,6 +100,11 @@ def numbered_rows(numbers: np.ndarray | None) -> AbstractContextManager[None]:
     return _holding(_row_numbers, numbers)
 
 
+def rows_of_these(indices: np.ndarray) -> AbstractContextManager[None]:
+    """Tell them that their rows were picked from the present ones."""
+    return numbered_rows(indices if (numbers := _row_numbers.get()) is None else numbers[indices])
+
+
 @contextmanager
 def _holding(variable: ContextVar[Any], value: Any) -> Iterator[None]:
     token = variable.set(value)
@@ -302,7 +307,7 @@ def _described(indices: np.ndarray, columns: Any, shape: tuple[int, ...]) -> str
 
     # A later step of the same fit may have other rows or columns.
     if (numbers := _row_numbers.get()) is not None and len(numbers) == shape[0]:
-        indices = numbers[indices]
+        indices = np.unique(numbers[indices])
     if (names := _column_names.get()) is not None and len(names) == shape[1]:
         columns = [repr(str(names[column])) for column in columns]
     where = f" in {listed('column', columns)}" if len(columns) else ""

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import metrics
 
 import distml
 
@@ -52,3 +53,54 @@ def test_bad_weights_are_named(run, values, message):
     error = run("train svm d.csv --weights count -o m.h5").err
     assert "--weights count: " in error
     assert message in error
+
+
+def test_the_steps_before_the_learner_count_a_row_by_its_weight(run):
+    table = TABLE.assign(a=np.where(np.arange(90) % 7, X[:, 0], np.nan), town=list("pq") * 45)
+    table.to_csv("d.csv", index=False)
+    table.loc[table.index.repeat(WEIGHTS)].drop(columns="count").to_csv("copies.csv", index=False)
+    flags = "--label label --standardize --pca 3"
+    run(f"train svm d.csv --weights count {flags} -o weighted.h5")
+    run(f"train svm copies.csv {flags} -o copies.h5")
+    queries = table.drop(columns=["count", "label"])
+    found = [
+        distml.load(f"{name}.h5").decision_function(queries) for name in ("weighted", "copies")
+    ]
+    assert_allclose(*found, atol=5e-3)
+
+
+def test_weighted_scores_are_those_of_scikit_learn(run):
+    TABLE.to_csv("d.csv", index=False)
+    run("train gmm d.csv --weights count -o m.h5")
+    result = run("evaluate m.h5 d.csv --weights count --json")
+    both, options = (Y, distml.load("m.h5").predict(TABLE[[*"abc"]])), {"sample_weight": WEIGHTS}
+    expected = {
+        "error": 1 - metrics.accuracy_score(*both, **options),
+        "balanced_error": 1 - metrics.balanced_accuracy_score(*both, **options),
+        "macro_f1": metrics.f1_score(*both, average="macro", **options),
+        "rows": np.count_nonzero(WEIGHTS),
+    }
+    assert {key: result.json[key] for key in expected} == pytest.approx(expected)
+    assert result.json["interval"][0] < expected["error"] < result.json["interval"][1]
+    assert not result.err
+
+
+@pytest.mark.parametrize(("learner", "flags"), [("gmm", "--weights count"), ("nca", "")])
+def test_holdout_prints_what_evaluate_does(run, learner, flags):
+    TABLE.assign(g=np.arange(90) // 45).to_csv("d.csv", index=False)
+    command = f"train {learner} d.csv --label label --groups g --holdout 0.5 {flags} -o m.h5 --json"
+    scores = run(command).json["holdout"]
+    halves = []
+    for half in TABLE[:45], TABLE[45:]:
+        half.to_csv("half.csv", index=False)
+        halves.append(run(f"evaluate m.h5 half.csv {flags} --json").json)
+        if learner == "nca":
+            halves[-1] |= run("evaluate m.h5 half.csv --retrieval --json").json
+    keys = ["error", "balanced_error", "macro_f1", *["map_at_r"] * (learner == "nca")]
+    assert [scores[key] for key in keys] in [[half[key] for key in keys] for half in halves]
+    assert scores["groups"] == 1
+
+
+def test_a_learner_without_weights_names_those_with_them(run):
+    TABLE.to_csv("d.csv", index=False)
+    assert "gmm, lmgmm, svm" in run("train lmnn d.csv --weights count -o m.h5").err

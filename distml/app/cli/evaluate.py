@@ -7,6 +7,7 @@ from typing import Any
 from distml.app.cli.inputs import model_and_data
 from distml.app.cli.messages import Result, aligned
 from distml.app.cli.paths import data_title, require_page_name
+from distml.app.cli.weights import read_weights
 from distml.app.model_files import load, load_baseline, load_notes
 from distml.app.workflow import evaluation
 from distml.app.workflow.steps import column_names
@@ -17,6 +18,8 @@ _LISTED_CONFUSIONS = 15
 
 
 def evaluate(arguments: Namespace) -> Result:
+    if arguments.retrieval and arguments.weights:
+        raise ValueError("--weights does not go with --retrieval, where every query counts once")
     if arguments.retrieval:
         from distml.app.cli.retrieval import retrieval
 
@@ -27,7 +30,7 @@ def evaluate(arguments: Namespace) -> Result:
     if not arguments.data:
         raise ValueError("give a model and then the labelled rows, or --retrieval for rows alone")
     with model_and_data(arguments, needs_label=True) as (model, data):
-        result = evaluation.evaluate(model, data)
+        result = evaluation.evaluate(model, data, read_weights(arguments))
         summary = result.summary()
     lines = [*error_lines(summary), "", *_per_class(summary), "", *_confusion(result)]
     return Result(summary, lines)
@@ -71,8 +74,9 @@ def _baseline(arguments: Namespace, model: Any) -> Any:
 
 def error_lines(summary: dict[str, Any]) -> Iterator[str]:
     low, high = summary["interval"]
+    name = "weighted error" if "weight" in summary else "error"
     yield (
-        f"error {summary['error']:.2%} ({summary['wrong']:,} of {summary['rows']:,} rows; "
+        f"{name} {summary['error']:.2%} ({summary['wrong']:,} of {summary['rows']:,} rows; "
         f"95% interval {low:.2%} to {high:.2%})"
     )
     yield f"balanced error {summary['balanced_error']:.2%}, macro-F1 {summary['macro_f1']:.2%}"

@@ -46,7 +46,11 @@ def build_learner(arguments: argparse.Namespace) -> list[Any]:
     given["random_state"] = arguments.seed
     if arguments.learner == "AutoClassifier":
         given |= {name: getattr(arguments, name) for name in _SHARED_FLAGS}
-    return learner_steps(arguments.learner, given)
+    steps = learner_steps(arguments.learner, given)
+    for step in steps:  # now, as the data may take long to read, or wait for a cluster
+        if hasattr(step, "_check_options"):
+            step._check_options()
+    return steps
 
 
 def preparation_of(arguments: argparse.Namespace) -> Preparation:

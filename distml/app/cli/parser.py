@@ -72,6 +72,15 @@ def _train_learner(name: str, parser: Parser) -> None:
     group = parser.add_argument_group("the learner")
     _finish(parser, "train:train", learner=name)
     add_learner_flags(parser, group, name)
+    with suppress(argparse.ArgumentError):  # unless the flag has a meaning by now
+        add("--weights", type=_no_weights, help=argparse.SUPPRESS)
+
+
+def _no_weights(_: str) -> NoReturn:
+    from distml.app.cli.learners import takes_weights
+
+    commands = [e.command for name, e in ESTIMATORS.items() if e.command and takes_weights(name)]
+    raise argparse.ArgumentTypeError(f"this learner takes none, but {', '.join(commands)} do")
 
 
 def _compare(parser: Parser) -> None:
@@ -118,6 +127,7 @@ def _evaluate(parser: Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model file; with --retrieval it may be left out")
     add("data", nargs="+", metavar="DATA", help="labelled test rows").required = False
+    add("--weights", metavar="NAME", help="the column, dataset or file of the rows' weights")
     add = parser.add_argument_group("retrieval").add_argument
     add("--retrieval", action="store_true", help="score how well rows of a class find each other")
     add(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from distml.app.cli.compare import table_lines
-from distml.app.cli.evaluate import error_lines
+from distml.app.cli.holdout import held_out_lines, held_out_scores
 from distml.app.cli.inputs import reading_notes
 from distml.app.cli.learners import build_learner, preparation_of
 from distml.app.cli.messages import Result
@@ -24,7 +24,6 @@ from distml.app.comparison.table import comparison_of
 from distml.app.model_files import save
 from distml.app.workflow.baselines import baseline_to_fit, best_scaled
 from distml.app.workflow.durations import announce_duration
-from distml.app.workflow.evaluation import evaluate
 from distml.app.workflow.parts import split_off, subset
 from distml.app.workflow.steps import fit_steps, is_preparation, joined, matched, steps_of, through
 from distml.app.workflow.training import Preparation, names_after, with_names
@@ -34,19 +33,18 @@ from distml.runtime.deadline import OutOfTime, as_seconds, finishing_by
 
 logger = logging.getLogger(__name__)
 
-_BY_CLASS = "classes", "per_class", "confusion"
-
 
 def train(arguments: Namespace) -> Result:
     started = time.time()
     check_paths(arguments)
     require_hdf5_name(arguments.output)
     layout, learner = layout_of(arguments), build_learner(arguments)
-    with running(arguments), weighted_data(arguments, layout) as (whole, layout, weights):
+    with running(arguments), weighted_data(arguments, layout) as (whole, layout, given):
         preparation, whole = preparation_of(arguments).suited_to(whole)
         table, numbers, held_out = _split(whole, arguments)
-        if weights is not None and numbers is not None:
-            weights = weights[numbers]
+        if given is not None and held_out is not None and not given[held_out].any():
+            raise ValueError("every held-out row has weight 0; raise --holdout")
+        weights = given if given is None or numbers is None else given[numbers]
         options = {} if weights is None else {"sample_weight": weights}
         if isinstance(learner[0], AutoClassifier):
             model = learner[0]._fit(preparation, table, started, weights)
@@ -62,7 +60,7 @@ def train(arguments: Namespace) -> Result:
             baseline = _baseline(before, plain, data, table, _deadline(model, started), **options)
         facts = _facts(arguments, data, table, learner) | {"seconds": _since(started)}
         if held_out is not None:
-            facts["holdout"] = _scores(model, held_out)
+            facts["holdout"] = held_out_scores(model, whole, held_out, given)
         notes = facts | reading_notes(layout, whole)
         if comparison := comparison_of(model):
             facts["comparison"], notes["learner_seconds"] = comparison, model.seconds_
@@ -77,7 +75,7 @@ def _fit(
     """Return the steps before a learner, and the data that it was fitted on."""
     if isinstance(k := getattr(learner[-1], "n_neighbors", 0), int) and k > len(table.X):
         raise ValueError(f"-k is {k}, but there are only {len(table.X)} rows")
-    before, data = preparation.fit(table)
+    before, data = preparation.fit(table, options.get("sample_weight"))
     announce_duration(learner, data)
     with named_columns(names_after(before, table)):
         fit_steps(learner, data.X, data, **options)
@@ -116,23 +114,18 @@ def _baseline(
     return joined(with_names([*before, *plain], table))
 
 
-def _split(table: Dataset, arguments: Namespace) -> tuple[Dataset, Any, Dataset | None]:
-    """Return the rows to train on, their numbers if they are not all, and those held out."""
+def _split(table: Dataset, arguments: Namespace) -> tuple[Dataset, Any, Any]:
+    """Return the rows to train on, and if they are not all, their numbers and the others'."""
     if arguments.holdout is None:
         return table, None, None
     kept, held_out = split_off(table, arguments.holdout, arguments.seed)
-    return _part(table, kept), kept, subset(table, held_out)
+    return _part(table, kept), kept, held_out
 
 
 def _part(table: Dataset, indices: np.ndarray) -> Dataset:
     """Rows without ids get their numbers in the file, so that `neighbors` answers with those."""
     part = subset(table, indices)
     return replace(part, ids=indices) if table.ids is None else part
-
-
-def _scores(model: Any, held_out: Dataset) -> dict[str, Any]:
-    summary = evaluate(model, held_out).summary()
-    return {key: value for key, value in summary.items() if key not in _BY_CLASS}
 
 
 def _lines(facts: dict[str, Any], output: str) -> Iterator[str]:
@@ -142,7 +135,7 @@ def _lines(facts: dict[str, Any], output: str) -> Iterator[str]:
     line = "trained {learner} on {rows:,} rows, {columns:,} columns and {classes} classes"
     yield f"{line.format(**facts)} in {facts['seconds']:g} s"
     if "holdout" in facts:
-        yield from (f"held out: {line}" for line in error_lines(facts["holdout"]))
+        yield from (f"held out: {line}" for line in held_out_lines(facts["holdout"]))
     yield f"wrote {output}"
 
 

@@ -1,5 +1,6 @@
-"""`distml train --weights`: one number for each row, read apart from the features."""
+"""`--weights`: one number for each row, read apart from the features."""
 
+import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from distml.app.cli.inputs import labelled_data
+from distml.app.cli.paths import layout_of
 from distml.core.names import as_text
 from distml.core.weights import checked_weights
 from distml.data.dataset import Dataset
@@ -23,19 +25,30 @@ def weighted_data(
     arguments: Namespace, layout: Layout
 ) -> Iterator[tuple[Dataset, Layout, np.ndarray | None]]:
     """Yield labelled data, the layout that it was read by, and any weights."""
-    name, paths, weights = getattr(arguments, "weights", None), arguments.data, None
-    if name is not None:
-        is_table = "categories" in FORMATS[format_of(locate(paths)[0], layout)].options
-        try:
-            values = (_column if is_table else _vector)(paths, layout, name)
-            weights = checked_weights(values, len(values))
-        except (ValueError, FileNotFoundError) as error:
-            raise ValueError(_reworded(error, name)) from None
-        layout = replace(layout, drop=(*layout.drop, name)) if is_table else layout
+    name, paths = getattr(arguments, "weights", None), arguments.data
+    if (weights := read_weights(arguments)) is not None and _is_table(paths, layout):
+        layout = replace(layout, drop=(*layout.drop, arguments.weights))
     with labelled_data(paths, layout) as data:
         if data.feature_names is not None and name in as_text(data.feature_names):
             raise ValueError(f"the weights {name!r} are also a feature; add --drop {name}")
         yield data, layout, weights
+
+
+def read_weights(arguments: Namespace) -> np.ndarray | None:
+    """Return the weights that `--weights` names, if it was given."""
+    if (name := getattr(arguments, "weights", None)) is None:
+        return None
+    paths, layout = arguments.data, layout_of(arguments)
+    read = _column if _is_table(paths, layout) else _vector
+    try:
+        values = read(paths, layout, name)
+        return checked_weights(values, len(values))
+    except (ValueError, FileNotFoundError) as error:
+        raise ValueError(_reworded(error, name)) from None
+
+
+def _is_table(paths: list[str], layout: Layout) -> bool:
+    return "categories" in FORMATS[format_of(locate(paths)[0], layout)].options
 
 
 def _column(paths: list[str], layout: Layout, name: str) -> np.ndarray:
@@ -56,6 +69,6 @@ def _vector(paths: list[str], layout: Layout, name: str) -> Any:
 
 def _reworded(error: Exception, name: str) -> str:
     """Name the flag that was given, and not those that the weights were read by."""
-    text = str(error).replace("sample_weight", "it")
+    text = re.sub(r"\b(sample_weight|groups(?= has))\b", "it", str(error)).partition("; mend it")[0]
     text = text.replace("--features", "--weights").replace("--groups", "--weights")
     return text if "--weights" in text else f"--weights {name}: {text}"

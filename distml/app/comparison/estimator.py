@@ -182,6 +182,11 @@ class AutoClassifier(Classifier, BaseEstimator):
             X, **{"lengths": lengths} if takes_lengths else {}
         )
 
+    def _check_options(self) -> None:
+        as_seconds("time_limit", self.time_limit)
+        check_count("n_folds", self.n_folds, minimum=2)
+        score_name(self.scoring)
+
     def _fit(
         self,
         preparation: Preparation,
@@ -190,8 +195,8 @@ class AutoClassifier(Classifier, BaseEstimator):
         sample_weight: np.ndarray | None = None,
     ) -> Self:
         """Fit on a table that the preparation has been suited to. The time limit has `started`."""
+        self._check_options()
         limit = as_seconds("time_limit", self.time_limit)
-        check_count("n_folds", self.n_folds, minimum=2)
         for name in vars(self).keys() & {"best_estimator_", "feature_names_in_"}:
             delattr(self, name)
         weights, kept = sample_weight, None
@@ -237,7 +242,7 @@ class AutoClassifier(Classifier, BaseEstimator):
         logger.info("%s wins, and is now fitted", winner.name)
         if sample is not None:
             table, weights = subset(table, sample), None if weights is None else weights[sample]
-        before, data = winner.preparation(race.bench.preparation).fit(table)
+        before, data = winner.preparation(race.bench.preparation).fit(table, weights)
         announce_duration(steps := [clone(step) for step in winner.steps], data)
         fit_steps(steps, data.X, data, **{} if weights is None else {"sample_weight": weights})
         self.best_estimator_ = joined(with_names([*before, *steps], table))

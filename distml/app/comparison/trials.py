@@ -130,13 +130,15 @@ class Bench:
             asked = np.flatnonzero(is_asked)
         else:
             training, asked = self.folds.training(fold, size), scored
+        weights = None if self.weights is None else self.weights[training]
         with finishing_by(deadline), muted():
-            steps, train = candidate.preparation(self.preparation).fit(subset(self.data, training))
+            preparation = candidate.preparation(self.preparation)
+            steps, train = preparation.fit(subset(self.data, training), weights)
             train, test = replace(train, X=train.X.cached()), subset(self.data, asked)
             rows = through(steps, test.described(test.X) if self.preparation.encode else test.X)
             test = Dataset(rows.cached(), test.y, lengths=test.lengths)
         units = np.unique(self.units[asked], return_inverse=True)[1]
-        options = {} if self.weights is None else {"sample_weight": self.weights[training]}
+        options = {} if weights is None else {"sample_weight": weights}
         places = np.searchsorted(asked, scored)
         return _Split(train, test, places, units, _stored_bytes(steps), options)
 

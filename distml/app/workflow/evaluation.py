@@ -8,14 +8,15 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from distml.app.speech.phones import fold_to_39, is_timit
-from distml.app.workflow.losses import balanced_losses, f1_losses
+from distml.app.workflow.losses import balanced_losses, error_losses, f1_losses
 from distml.app.workflow.steps import apply, matched, steps_of, taken_by
-from distml.app.workflow.uncertainty import error_interval, units_of
+from distml.app.workflow.uncertainty import error_interval, units_of, weighted_interval
 from distml.core.labels import classes_and_codes
 from distml.core.limits import MAX_CLASSES, check_classes
 from distml.core.names import as_text, listed, meaning_of
 from distml.core.progress import tracked
 from distml.core.vectors import concatenated, factorized
+from distml.core.weights import checked_weights
 from distml.data.dataset import Dataset
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,8 @@ class Evaluation:
         Of the sequences, if the model decoded them whole.
     units : ndarray of shape (n_rows,), optional
         Each row's group or sequence, numbered from 0. Rows of one unit may err together.
+    weights : ndarray of shape (n_rows,), optional
+        Positive weights, which the errors and macro-F1 go by. Counts of rows ignore them.
     """
 
     classes: list[str]
@@ -42,6 +45,11 @@ class Evaluation:
     predicted: np.ndarray
     lengths: np.ndarray | None = None
     units: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    @property
+    def _row_weights(self) -> np.ndarray:
+        return np.ones(len(self.truth)) if self.weights is None else self.weights
 
     @property
     def is_wrong(self) -> np.ndarray:
@@ -51,22 +59,25 @@ class Evaluation:
     @property
     def error(self) -> float:
         """The share of the rows that were misclassified."""
-        return float(self.is_wrong.mean())
+        return float(np.average(self.is_wrong, weights=self.weights))
 
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval of the error. Without `units` it is Clopper and Pearson's exact one."""
-        return error_interval(self.is_wrong, self.units)
+        if self.weights is None:
+            return error_interval(self.is_wrong, self.units)
+        losses = error_losses(self.truth, self.predicted, self.weights)
+        return weighted_interval(self.error, losses, self.weights, self.units)
 
     @property
     def balanced_error(self) -> float:
         """The mean of the classes' errors, in which a rare class counts as much as a common one."""
-        return float(balanced_losses(self.truth, self.predicted, np.ones(len(self.truth))).mean())
+        return float(balanced_losses(self.truth, self.predicted, self._row_weights).mean())
 
     @property
     def macro_f1(self) -> float:
         """The mean F1 score of the classes that are true or predicted. More is better."""
-        return 1 - float(f1_losses(self.truth, self.predicted, np.ones(len(self.truth))).mean())
+        return 1 - float(f1_losses(self.truth, self.predicted, self._row_weights).mean())
 
     def confusion(self) -> np.ndarray:
         """Count the rows of each true class (down) by their predicted class (across)."""
@@ -91,7 +102,10 @@ class Evaluation:
             return {}
         folded = fold_to_39(self.classes)
         is_wrong = folded[self.truth] != folded[self.predicted]
-        return {"error_48": self.error, "error_39": float(is_wrong.mean())}
+        return {
+            "error_48": self.error,
+            "error_39": float(np.average(is_wrong, weights=self.weights)),
+        }
 
     def sequence_errors(self) -> dict[str, float]:
         """Return the phone error rate of decoded sequences, for TIMIT also on 39 phones."""
@@ -111,6 +125,9 @@ class Evaluation:
         """Return every figure as plain values."""
         confusion = self.sparse_confusion()
         counts, hits = confusion.sum(axis=1).tolist(), confusion.diagonal().tolist()
+        totals = np.bincount(self.truth, self._row_weights, len(counts))
+        errors = np.bincount(self.truth, self._row_weights * self.is_wrong, len(counts))
+        errors = (errors / np.where(totals > 0, totals, 1)).tolist()
         return {
             "error": self.error,
             "interval": list(self.interval),
@@ -118,19 +135,20 @@ class Evaluation:
             "macro_f1": self.macro_f1,
             "rows": len(self.truth),
             "wrong": int(self.is_wrong.sum()),
+            **({} if self.weights is None else {"weight": float(self.weights.sum())}),
             **self.timit_errors(),
             **self.sequence_errors(),
             "classes": self.classes,
             "per_class": {
-                name: {"rows": count, "wrong": count - hit, "error": (count - hit) / count}
-                for name, count, hit in zip(self.classes, counts, hits, strict=True)
+                name: {"rows": count, "wrong": count - hit, "error": error}
+                for name, count, hit, error in zip(self.classes, counts, hits, errors, strict=True)
                 if count
             },
             "confusion": confusion.toarray().tolist() if len(counts) <= MAX_CLASSES else None,
         }
 
 
-def evaluate(model: Any, data: Dataset) -> Evaluation:
+def evaluate(model: Any, data: Dataset, sample_weight: Any = None) -> Evaluation:
     """Predict the labels of some test rows, and compare them with the true ones.
 
     Parameters
@@ -139,6 +157,8 @@ def evaluate(model: Any, data: Dataset) -> Evaluation:
         A fitted classifier, or a `Pipeline` that ends in one.
     data : Dataset
         Columns are matched by name, where both the model and the data have names.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts. Rows of weight 0 are left out.
 
     Returns
     -------
@@ -148,9 +168,18 @@ def evaluate(model: Any, data: Dataset) -> Evaluation:
     blocks = tracked(predicted.blocks(), "predict", len(predicted), len)
     last = steps_of(model)[-1]
     result = compare(data.y, concatenated(blocks), last.classes_)
-    return replace(
-        result, lengths=taken_by(last.predict, data).get("lengths"), units=units_of(data)
-    )
+    lengths, units = taken_by(last.predict, data).get("lengths"), units_of(data)
+    result = replace(result, lengths=lengths, units=units)
+    weights = checked_weights(sample_weight, len(result.truth))
+    return result if weights is None else _weighted(result, weights)
+
+
+def _weighted(result: Evaluation, weights: np.ndarray) -> Evaluation:
+    """Phone errors are edits of whole sequences, which the weights of rows say nothing of."""
+    kept = np.flatnonzero(weights)
+    units = None if result.units is None else factorized(result.units[kept])[1]
+    rows = result.truth[kept], result.predicted[kept]
+    return Evaluation(result.classes, *rows, units=units, weights=weights[kept])
 
 
 def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:

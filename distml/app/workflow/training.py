@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from distml.app.workflow.parts import subset
 from distml.app.workflow.steps import fit_steps, through
 from distml.catalog import resolve
 from distml.core.errors import is_heard
@@ -19,7 +20,7 @@ from distml.data.sentinels import has_sentinels
 from distml.data.sources import InMemory
 from distml.data.sparse import sparse_matrix
 from distml.data.table import Table
-from distml.data.wild import named_columns, ordinary_rows
+from distml.data.wild import named_columns, ordinary_rows, rows_of_these
 from distml.learners.preprocessing.encoder import TableEncoder
 from distml.learners.preprocessing.normalizer import Normalizer
 from distml.learners.preprocessing.pca import PCA
@@ -33,6 +34,7 @@ _WIDE_COLUMNS = 500
 _KEPT_VARIANCE = 0.95
 # A share of the variance needs every eigenvector, and of sparse text it would keep most of them.
 _VAST_SPARSE_SIZE, _SPARSE_COMPONENTS = 4000, 200
+_MOST_COPIES, _FEW_VALUES = 4, 2**20
 
 
 class Preparation(NamedTuple):
@@ -53,8 +55,17 @@ class Preparation(NamedTuple):
         _check_pca(self.pca, len(rows) if encode else min(rows.shape))
         return self._replace(encode=encode), replace(table, X=rows if encode else _checked(rows))
 
-    def fit(self, table: Dataset) -> tuple[list[Any], Dataset]:
+    def fit(self, table: Dataset, weights: np.ndarray | None = None) -> tuple[list[Any], Dataset]:
         """Return the fitted steps, and the data as they leave it."""
+        if weights is None or not (self.encode or self._steps(table.X)):
+            return self._fit_plain(table)
+        copies = _copies(weights, table.X.shape[1])
+        with rows_of_these(copies):
+            steps = self._fit_plain(subset(replace(table, lengths=None), copies))[0]
+        rows = through(steps, table.described(table.X) if self.encode else table.X)
+        return steps, replace(table, X=rows.cached(), feature_names=None, schema=None)
+
+    def _fit_plain(self, table: Dataset) -> tuple[list[Any], Dataset]:
         encoder, data = [], table
         if self.encode:
             rows = table.described(table.X)
@@ -135,6 +146,14 @@ def names_after(steps: list[Any], table: Dataset) -> Any:
     for step in steps:
         names = step.get_feature_names_out(names)
     return names
+
+
+def _copies(weights: np.ndarray, n_columns: int) -> np.ndarray:
+    """List each row as often as its weight. Fractions and large weights are scaled to about 1."""
+    room = max(_MOST_COPIES * len(weights), _FEW_VALUES // n_columns)
+    if (weights % 1).any() or weights.sum() > room:
+        weights = np.maximum(np.round(weights / weights[weights > 0].mean()), weights > 0)
+    return np.repeat(np.arange(len(weights)), weights.astype(np.intp))
 
 
 def _checked(rows: Rows) -> Rows:

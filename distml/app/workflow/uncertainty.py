@@ -29,6 +29,14 @@ def error_interval(is_wrong: np.ndarray, units: np.ndarray | None) -> tuple[floa
     return share_interval(is_wrong.mean(), count)
 
 
+def weighted_interval(
+    error: float, losses: np.ndarray, weights: np.ndarray, units: np.ndarray | None
+) -> tuple[float, float]:
+    """The same for a weighted error, which a few heavy rows can decide, as Kish's count shows."""
+    count = effective_rows(losses, np.arange(len(losses)) if units is None else units)
+    return share_interval(error, min(count, 1 / np.square(weights / weights.sum()).sum()))
+
+
 def share_interval(share: float, count: float, risk: float = 0.05) -> tuple[float, float]:
     """Return the interval of a share of `count` rows, which misses the truth with this risk."""
     wrong, right = count * share, count * (1 - share)

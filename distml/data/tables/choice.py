@@ -111,7 +111,8 @@ def _find_vectors(sample: Sample, rest: list[int], vectors: dict[str, int], layo
     rest = _without_row_names(sample, rest, vectors if has_ids else {"ids": -1}, layout, 0)
     if "y" not in vectors and layout.needs_label:
         vectors["y"] = guess_label(sample, rest)
-    if (unused := [i for i in rest if i != vectors.get("y")]) and not layout.features:
+    known = {vectors.get("y"), *map(names.find, expected.drop)}
+    if (unused := [index for index in rest if index not in known]) and not layout.features:
         keys = listed([names.key(index) for index in unused])
         if expected.is_model:
             logger.info("the model does not use %s", keys)

@@ -239,10 +239,13 @@ class KNeighborsClassifier(Voting, BaseEstimator):
             return super().partial_fit(X, y, classes)
         return self._start(X, y, min_classes=1)._expect(classes)
 
-    def _start(self, X: Any, y: Any, min_classes: int, groups: Any = None) -> Self:
+    def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_choice("metric", self.metric, METRICS)
         self._weighing()
+
+    def _start(self, X: Any, y: Any, min_classes: int, groups: Any = None) -> Self:
+        self._check_options()
         with fitting(self, X) as rows:
             labels = encode_labels(y, len(rows), min_classes=min_classes, any_number=True)
             cached = rows.cached() if self.n_neighbors == "auto" else None  # which searches them

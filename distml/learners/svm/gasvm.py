@@ -218,6 +218,7 @@ class GASVM(KernelMachines):
         return np.array(values * repeats) if self.per_class else values[0]
 
     def _check_options(self) -> None:
+        super()._check_options()
         check_number("C", self.C, also=["auto"])
         check_number("gamma", self.gamma, also=["auto"])
         check_choice("scaling", self.scaling, ("auto", "standard", "none"))

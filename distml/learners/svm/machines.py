@@ -119,9 +119,11 @@ class KernelMachines(Classifier, BaseEstimator):
         rows = Fences(*self._fences).impute(rows)
         return rows.map(function, self._predictor(), *arguments, leaf_rows=leaf_rows, **result)
 
-    def _settings(self) -> Settings:
+    def _check_options(self) -> None:
         check_number("tol", self.tol)
         check_number("cache_size", self.cache_size)
+
+    def _settings(self) -> Settings:
         return Settings(float(self.tol), max(1, int(self.cache_size * 2**20)))
 
     def _unit_bounds(self, data: Distinct) -> np.ndarray:

@@ -81,9 +81,7 @@ class OneVsAllSVC(KernelMachines):
         -------
         self
         """
-        check_number("C", self.C)
-        check_number("gamma", self.gamma, also=["variance", "scale", "auto"])
-        check_count("n_landmarks", self.n_landmarks, also=[None])
+        self._check_options()
         with fitting(self, X) as rows:
             rows, name = rows.cached(), type(self).__name__ if self.gamma == "variance" else None
             data, factors = training_rows(rows, y, sample_weight, None, name, ordered=True), None
@@ -95,6 +93,12 @@ class OneVsAllSVC(KernelMachines):
             bounds = self.C * self._unit_bounds(data)
             self._fit_machines(data, bounds, [metric], self.n_landmarks, self._seed())
         return self
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_number("C", self.C)
+        check_number("gamma", self.gamma, also=["variance", "scale", "auto"])
+        check_count("n_landmarks", self.n_landmarks, also=[None])
 
     def _gamma(self, data: Distinct) -> float:
         rows = data.rows

@@ -51,8 +51,7 @@ class MarginModel(QuadraticModel):
         earlier={"prior_rows": "auto", "sharpness": 1.0},
     )
 
-    def _checked_likelihood(self) -> Likelihood:
-        """Check the options, and return those of the maximum-likelihood start."""
+    def _check_options(self) -> None:
         check_number("C", self.C, also=["auto"])
         check_number("tol", self.tol, zero_allowed=True, also=["auto"])
         check_number("prior_rows", self.prior_rows, zero_allowed=True, also=["auto"])
@@ -61,6 +60,10 @@ class MarginModel(QuadraticModel):
         check_choice("solver", self.solver, STEPS_ON_PATH)
         for name in ("whiten", "outlier_weights"):
             check_flag(name, getattr(self, name, False))
+
+    def _checked_likelihood(self) -> Likelihood:
+        """Check the options, and return those of the maximum-likelihood start."""
+        self._check_options()
         # Damped coordinates can leave out the directions of least literal trace.
         may_damp = bool(self.whiten) or self.C == "auto" or self.max_iter == 0
         return Likelihood(self.n_components, self.random_state, self.prior_rows, may_damp=may_damp)

@@ -145,6 +145,7 @@ class LMNN(LinearMetric, BaseEstimator):
         """
         with fitting(self, X) as rows:
             self._check_options()
+            self._check_width()
             self._require_memory(*rows.shape)
             classes, codes = encode_labels(y, len(rows), any_number=True)
             data = self._labelled(rows.cached(), classes, codes, groups, targets)
@@ -232,6 +233,8 @@ class LMNN(LinearMetric, BaseEstimator):
         check_choice("solver", self.solver, SOLVERS)
         if self.validation_fraction >= 1:
             raise ValueError(f"validation_fraction must be below 1, not {self.validation_fraction}")
+
+    def _check_width(self) -> None:
         if self.solver == "subgradient" and self.n_components not in (None, self.n_features_in_):
             raise ValueError(
                 f"solver='subgradient' learns a full metric, so n_components must be None "

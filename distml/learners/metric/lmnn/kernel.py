@@ -103,9 +103,8 @@ class KernelLMNN(Embedding, BaseEstimator):
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Choose the landmarks and learn the metric. `groups` are as for `LMNN`."""
-        lmnn = LMNN(**{k: v for k, v in self.get_params().items() if k not in _KERNEL_OPTIONS})
-        lmnn._check_options()
         self._check_options()
+        lmnn = self._linear()
         with fitting(self, X) as rows:
             classes, codes = encode_labels(y, len(rows), any_number=True)
             data = lmnn._labelled(rows.cached(), classes, codes, groups)
@@ -157,7 +156,11 @@ class KernelLMNN(Embedding, BaseEstimator):
         tail, leaf_rows = matrix.shape[:1], max(256, len(self.landmarks_))
         return rows.map(_features, *arguments, tail=tail, dtype=np.float64, leaf_rows=leaf_rows)
 
+    def _linear(self) -> LMNN:
+        return LMNN(**{k: v for k, v in self.get_params().items() if k not in _KERNEL_OPTIONS})
+
     def _check_options(self) -> None:
+        self._linear()._check_options()
         check_choice("kernel", self.kernel, ("rbf", "linear"))
         check_count("n_landmarks", self.n_landmarks, minimum=2)
         check_count("n_components", self.n_components, also=[None])

@@ -122,11 +122,8 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Learn the metrics. `groups` are as for `LMNN`."""
-        shared = LMNN(**{k: v for k, v in self.get_params().items() if k not in _OWN_OPTIONS})
-        shared._check_options()
-        check_number("class_alpha", self.class_alpha, zero_allowed=True)
-        check_count("class_rank", self.class_rank, also=["auto", None])
-        check_number("tol", self.tol, zero_allowed=True, also=["auto"])
+        self._check_options()
+        shared = self._shared()
         with fitting(self, X) as rows:
             self.classes_, self.codes_ = encode_labels(y, len(rows))
             shared._require_memory(*rows.shape)
@@ -139,6 +136,15 @@ class MultiMetricLMNN(Voting, LinearMetric, BaseEstimator):
             self.rows_ = owned(rows, data.rows)
             self._choose_voters(data.rows, data.groups)
         return self
+
+    def _shared(self) -> LMNN:
+        return LMNN(**{k: v for k, v in self.get_params().items() if k not in _OWN_OPTIONS})
+
+    def _check_options(self) -> None:
+        self._shared()._check_options()
+        check_number("class_alpha", self.class_alpha, zero_allowed=True)
+        check_count("class_rank", self.class_rank, also=["auto", None])
+        check_number("tol", self.tol, zero_allowed=True, also=["auto"])
 
     def _learn_classes(self, data: Labelled, recipe: Recipe) -> None:
         common = self._leading_axes(data.without_wild().rows)

@@ -109,7 +109,8 @@ class NCA(Embedding, BaseEstimator):
         self
         """
         with fitting(self, X) as rows:
-            self._check_options(*rows.shape)
+            self._check_options()
+            self._check_size(*rows.shape)
             classes, codes = encode_labels(y, len(rows), any_number=True)
             if len(classes) == len(rows):
                 raise ValueError(f"NCA needs rows that share a label, but all {len(rows)} differ")
@@ -174,7 +175,7 @@ class NCA(Embedding, BaseEstimator):
             return LeaveOneOut(Rows.from_array(sample), codes, np.arange(len(sample)), *rest)
         return InBatches(sample, codes, -(-len(sample) // size), *rest)
 
-    def _check_options(self, n_rows: int, n_columns: int) -> None:
+    def _check_options(self) -> None:
         check_choice("loss", self.loss, _LOSSES)
         check_choice("metric", self.metric, ("cosine", "euclidean"))
         for name in ("alpha", "tol"):
@@ -184,6 +185,8 @@ class NCA(Embedding, BaseEstimator):
         check_count("max_samples", self.max_samples, minimum=2, also=[None])
         check_count("max_iter", self.max_iter, minimum=0)
         check_count("n_components", self.n_components, also=[None])
+
+    def _check_size(self, n_rows: int, n_columns: int) -> None:
         if (n_components := self.n_components or n_columns) > n_columns:
             raise ValueError(f"n_components={n_components} is above n_features={n_columns}")
         n_rows = min(n_rows, self.max_samples or n_rows)

@@ -143,14 +143,17 @@ class OASIS(Voting, BaseEstimator):
         self.offset_ = _constant_part(rows) if self.normalize else None
         self.history_: list[dict[str, Any]] = []
 
-    def _learn(self, rows: Rows, codes: np.ndarray) -> None:
+    def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors, also=["auto"])
         check_number("C", self.C, also=["auto"])
         check_number("margin", self.margin)
+        check_count("n_triplets", self.n_triplets, also=[None])
+
+    def _learn(self, rows: Rows, codes: np.ndarray) -> None:
+        self._check_options()
         if not self.normalize:  # else no row is longer than another
             rows, codes, *_ = ordinary_rows(rows, codes, type(self).__name__)
         count = _TRIPLETS_PER_ROW * len(rows) if self.n_triplets is None else self.n_triplets
-        check_count("n_triplets", count)
         seed = check_random_state(self.random_state).randint(2**31)
         rows = (
             self._embed(rows)
