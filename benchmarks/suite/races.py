@@ -19,7 +19,7 @@ class Form(NamedTuple):
     least_peer_cap: float
 
 
-FULL = Form("full", 1, 5, 0.4, 30, 1.5)
+FULL = Form("full", 1, 5, 0.4, 40, 1.5)
 QUICK = Form("quick", 4, 3, 0.15, 10, 0.75)
 
 
