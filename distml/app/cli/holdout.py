@@ -29,7 +29,7 @@ def held_out_scores(
     data = subset(whole, indices)
     summary = evaluate(model, data, None if weights is None else weights[indices]).summary()
     scores = {key: value for key, value in summary.items() if key not in _BY_CLASS}
-    if whole.groups is not None:
+    if data.groups is not None:
         scores["groups"] = len(factorized(data.groups)[0])
     learner = next(step for step in steps_of(model) if not is_preparation(step))
     if not hasattr(learner, "predict") or getattr(model, "scoring", None) == "map_at_r":
