@@ -18,9 +18,10 @@ from distml.core.stored import Stored
 from distml.data.inputs import fitting, query_rows
 from distml.data.rows import Rows
 from distml.data.wild import ordinary_rows
-from distml.kernels.dense import as_matrix
+from distml.kernels.dense import as_matrix, embed
 from distml.learners.metric.base import LinearMetric, evening_factors, initial_components
 from distml.learners.metric.lmnn.targets import groups_for_targets
+from distml.learners.metric.megm.differences import revealing_map
 from distml.learners.metric.megm.objective import Deformation, VoteError
 from distml.learners.neighbors.voters import vote_mistakes
 from distml.learners.preprocessing.squeezed import restoring_factors
@@ -57,7 +58,8 @@ class MEGM(LinearMetric, BaseEstimator):
         Pull towards zero. With a diagonal metric and alpha 0, a value of 1 drops useless columns.
     init : {"auto", "identity", "pca", "lda"} or ndarray of shape (n_components, n_features)
         The starting map. "auto" is the identity, or with fewer components the principal axes,
-        after shrinking any column whose units would decide the distance.
+        after shrinking any column whose units would decide the distance, and stretching any
+        small difference of columns that tells the classes apart.
     max_samples : int, "auto" or None
         The rows to learn from. "auto" takes a sample that grows until held-out rows stop gaining,
         or all of them if `max_voters` is None. None always takes all.
@@ -136,7 +138,8 @@ class MEGM(LinearMetric, BaseEstimator):
             self._check_size(*rows.shape)
             data = ordinary_rows(rows := rows.cached(), codes, type(self).__name__)
             groups = data.of(encode_groups(groups, len(rows)))
-            fit = self._learn(data.rows, data.codes, groups, self._units(rows, data.rows))
+            units = self._units(rows, data.rows, data.codes)
+            fit = self._learn(data.rows, data.codes, groups, units)
         self.components_, self.objective_ = as_matrix(fit.components), fit.error
         self.n_iter_, self.history_ = fit.end.n_steps, list(fit.end.history)
         self.stop_reason_, self.set_aside_ = fit.end.stop_reason, data.set_aside
@@ -149,10 +152,12 @@ class MEGM(LinearMetric, BaseEstimator):
         with single_blas_thread():
             return VoteError(rows, codes, np.arange(len(rows))).error(self.components_)
 
-    def _units(self, rows: Rows, ordinary: Rows) -> np.ndarray:
-        """Return a factor for each column, with which the default start treats them alike."""
+    def _units(self, rows: Rows, ordinary: Rows, codes: np.ndarray) -> np.ndarray:
+        """Return a factor for each column, or a matrix, under which the default start is fair."""
         if not (isinstance(self.init, str) and self.init == "auto"):
             return np.ones(rows.shape[1])
+        if not self.diagonal and (revealing := revealing_map(ordinary, codes)) is not None:
+            return revealing
         factors = restoring_factors(rows, ordinary)
         return evening_factors(ordinary) if factors is None else factors
 
@@ -186,13 +191,15 @@ class MEGM(LinearMetric, BaseEstimator):
         last: _Fit | None,
         random: np.random.RandomState,
     ) -> _Fit:
-        """The descent sees the columns multiplied by `units`."""
-        if (units != 1).any():
-            rows = rows.map(np.multiply, units, tail=rows.shape[1:], dtype=np.float64, rowwise=True)
+        """The descent sees the rows mapped by `units`."""
+        if units.ndim == 2 or (units != 1).any():
+            rows = rows.map(
+                embed, units, tail=rows.shape[1:], dtype=np.float64, rowwise=units.ndim == 1
+            )
         rows = rows.cached()
         start = initial_components(self.init, self.n_components, rows, codes)
         first = self._last_components(start.shape) if last is None else as_matrix(last.components)
-        first = first if first is None else first / units
+        first = first if first is None else embed(first, _inverse(units).T)
         if self.diagonal and len(start) == len(units) and np.array_equal(start, np.eye(len(start))):
             start, first = np.diag(start), first if first is None else np.diag(first)
         voting = stratified_sample(codes, self.max_voters, random)
@@ -206,7 +213,7 @@ class MEGM(LinearMetric, BaseEstimator):
         )
         end = self._descend(space, votes, starts, units, (self, rows, codes, groups, voting))
         components = space.components(end.parameters)
-        return _Fit(components * units, votes.error(components), end)
+        return _Fit(embed(components, units.T), votes.error(components), end)
 
     def _descend(
         self,
@@ -223,7 +230,7 @@ class MEGM(LinearMetric, BaseEstimator):
             if self.callback is None:
                 return None
             lowest = space.components(min(state, best, key=attrgetter("loss")).parameters)
-            return self.callback(as_matrix(lowest * units), n_steps + state.n_steps)
+            return self.callback(as_matrix(embed(lowest, units.T)), n_steps + state.n_steps)
 
         for number, start in enumerate(starts):
             end = minimize(
@@ -262,3 +269,7 @@ class MEGM(LinearMetric, BaseEstimator):
             driver=8 * n_columns * (n_maps * n_components + n_voters),
             task=8 * n_columns * (3 * n_components + 2 * n_voters),
         )
+
+
+def _inverse(units: np.ndarray) -> np.ndarray:
+    return 1 / units if units.ndim == 1 else np.linalg.inv(units)
