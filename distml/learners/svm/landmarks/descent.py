@@ -34,6 +34,9 @@ _MOST_NOISE, _LEAST_STEP_SIZE = 1.5, 1e-3
 # With many rows a round is dear, and errors stop falling long before the objective does.
 _BATCH_TOLERANCE = 20
 
+# With ample rows, two rounds of more and smaller steps do the work of three.
+_AMPLE_STEPS, _AMPLE_TOLERANCE = 48, 50
+
 # Smaller gains are lost in float32's rounding.
 _LEAST_TOL = 1e-6
 
@@ -105,7 +108,7 @@ class _Descent:
         self._random, self._basis = np.random.default_rng(seed), basis
         self._rows, self._codes, self._costs, self._order = rows, codes, row_costs, order
         batch_rows = max(_ROWS_PER_LANDMARK * len(basis.points.norms), _FEWEST_BATCH_ROWS)
-        self._n_batches = int(np.clip(len(rows) // batch_rows, 1, _STEPS_PER_ROUND))
+        self._n_batches, self._round_steps, tolerance = _schedule(len(rows) // batch_rows)
         self._table = Table(rows, codes, *self._batches())
         self._batch_rows = len(rows) / self._n_batches
         costs = np.abs(bounds).max(axis=1, keepdims=True)
@@ -113,7 +116,7 @@ class _Descent:
         self._among = kernel_between(basis.points, basis.points)
         leaf_rows = max(_FEWEST_LEAF_ROWS * self._n_batches, len(rows) // _WANTED_LEAVES)
         self._leaf_rows = min(leaf_rows, _MOST_LEAF_VALUES // rows.shape[1])
-        self.tol = max(tol * (_BATCH_TOLERANCE if self._n_batches > 1 else 1), _LEAST_TOL)
+        self.tol = max(tol * tolerance, _LEAST_TOL)
 
     def _batches(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's cost in a batch, and its batch. All of them share a heavy row."""
@@ -133,11 +136,11 @@ class _Descent:
         """Take a round of steps. If they were too long, halve them and start a new average."""
         state, objectives = last, []
         with np.errstate(over="ignore", invalid="ignore"):
-            for _ in range(_STEPS_PER_ROUND):
+            for _ in range(self._round_steps):
                 state, objective = self._step(state)
                 objectives.append(objective)
             state = replace(state, objective=self._objective(state.average))
-        is_steady = np.mean(objectives[-_STEPS_PER_ROUND // 4 :]) <= _MOST_NOISE * state.objective
+        is_steady = np.mean(objectives[-self._round_steps // 4 :]) <= _MOST_NOISE * state.objective
         change = abs(last.objective - state.objective)
         has_converged = is_steady and last.n_steps > 0 and change <= self.tol * last.objective
         if not (is_steady and state.objective <= last.objective):
@@ -191,6 +194,15 @@ class _Descent:
             self._among / float(self._scales.min()),
         )
         return Preconditioner.of(sample, shares / shares.sum(), self._basis, penalty)
+
+
+def _schedule(most_batches: int) -> tuple[int, int, int]:
+    """Return the batches, the steps of a round, and the factor on `tol`."""
+    if most_batches >= 2 * _AMPLE_STEPS:
+        return _AMPLE_STEPS, _AMPLE_STEPS, _AMPLE_TOLERANCE
+    if most_batches > 1:
+        return min(most_batches, _STEPS_PER_ROUND), _STEPS_PER_ROUND, _BATCH_TOLERANCE
+    return 1, _STEPS_PER_ROUND, 1
 
 
 def _add(left: tuple[np.ndarray, ...], right: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:

@@ -15,7 +15,7 @@ from distml.learners.svm.landmarks.hinge import Basis
 from distml.runtime.products import products
 
 # A direction that few of the sampled rows reach would get too long a step.
-SAMPLE_ROWS_PER_LANDMARK = 6
+SAMPLE_ROWS_PER_LANDMARK = 4
 
 # Rounding makes the least eigenvalues negative, by about `eps sqrt(m)` times the diagonal.
 _JITTER, _JITTER_GROWTH = 4, 10
