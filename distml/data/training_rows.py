@@ -11,8 +11,11 @@ from distml.data.distinct import MOST_SORTED_VALUES, Distinct, distinct_rows
 from distml.data.rows import Rows
 from distml.data.wild import WildValues, find_wild_values, rows_to_set_aside
 
-# Repeats are taken for chance if columns have so few values, or this share of rows has two labels.
-_FEW_LEVELS, _CONFLICTING_SHARE, _ENOUGH_COPIES = 16, 0.1, 4000
+# Repeats are taken for chance if this share of the rows has two labels, or if the columns have few
+# values, whose combinations are not many more than the rows.
+_CONFLICTING_SHARE, _FEW_LEVELS, _CELLS_PER_ROW = 0.1, 16, 4
+
+_ENOUGH_COPIES = 4000
 
 
 def training_rows(
@@ -85,4 +88,5 @@ def _repeats_by_chance(data: Distinct) -> bool:
         return True
     sample = np.sort(values[:: 1 + len(values) // 256], axis=0)
     levels = 1 + np.count_nonzero(np.diff(sample, axis=0), axis=0)
-    return levels.max() <= _FEW_LEVELS and math.prod(levels.tolist()) <= data.row_weights.sum()
+    is_crowded = math.prod(levels.tolist()) <= _CELLS_PER_ROW * float(data.row_weights.sum())
+    return levels.max() <= _FEW_LEVELS and is_crowded

@@ -10,7 +10,7 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from distml.runtime import costs
-from distml.runtime.compute import has_threads
+from distml.runtime.compute import has_threads, shares_memory
 from distml.runtime.partitions import even_spans
 from distml.runtime.parts import Call, Deferred, Stream, as_part
 from distml.runtime.passes import collect
@@ -44,6 +44,11 @@ def on_threads(function: Callable[..., Any], jobs: Iterable[Sequence[Any]], size
     return _values(replace(work, guess=None, stays_here=True))
 
 
+def in_place(function: Callable[..., Any], jobs: Iterable[Sequence[Any]], size: int) -> list[Any]:
+    """The same as `on_threads`, for jobs that write into or share this process's large arrays."""
+    return on_threads(function, jobs, size) if shares_memory() else [function(*job) for job in jobs]
+
+
 def in_order(function: Callable[..., Any], jobs: Sequence[Sequence[Any]]) -> list[Any]:
     """The same as `side_by_side`, for uneven jobs that should start in the order given."""
     # Dask starts independent tasks by their keys as text, from the last.
@@ -72,9 +77,10 @@ def count_in_turn(shape: tuple[int, int], shares: Sequence[float]) -> int:
     return min(range(n_fits + 1), key=duration)
 
 
-def in_groups(items: list[Item]) -> list[list[Item]]:
-    """Cut items into one run for each thread, for jobs that can share a costly set-up."""
-    return [items[start:stop] for start, stop in even_spans(len(items), thread_count())]
+def in_groups(items: list[Item], share: float = 1.0) -> list[list[Item]]:
+    """Cut items into a run for each thread of some `share`, for jobs with a costly set-up."""
+    count = max(1, int(share * thread_count()))
+    return [items[start:stop] for start, stop in even_spans(len(items), count)]
 
 
 def is_best_here(n_jobs: int) -> bool:

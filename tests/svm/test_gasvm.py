@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_iris, load_wine, make_classification
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
@@ -59,6 +61,17 @@ def test_columns_of_noise_are_ignored():
     peer_error = 1 - peer.score(scale(X)[1::2], SPECIES[1::2])
     assert 1 - model.score(X[1::2], SPECIES[1::2]) < 0.55 * peer_error
     assert model.feature_relevance_[:4].sum() > 0.8
+
+
+@pytest.mark.parametrize("kind", ["later", "more varied"])
+@pytest.mark.parametrize("model", [GASVM(), make_pipeline(MEGM(), KNeighborsClassifier(15))])
+def test_a_small_difference_of_two_times_is_found(model, kind):
+    random = np.random.default_rng(0)
+    y, start = random.integers(2, size=600), 1.7e9 + random.uniform(0, 3e7, 600)
+    noise = random.normal(size=600)
+    duration = 4 * y + noise if kind == "later" else noise * 30.0**y
+    X = np.c_[start, start + duration, np.full(600, 2024), random.normal(size=(600, 3))]
+    assert model.fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.85
 
 
 def test_scaling_follows_the_data():
@@ -114,6 +127,16 @@ def test_same_bits_on_threads_and_workers(per_class, everywhere):
         first, *rest = everywhere(lambda: model.fit(X, y).decision_function(X))
     for outputs in rest:
         assert_array_equal(outputs, first)
+
+
+def test_same_bits_however_many_threads_share_a_kernels_machines():
+    X, y = make_classification(2600, 130, n_informative=9, n_classes=6, random_state=0)
+    found = []
+    for n_threads in (1, 40):
+        with dask.config.set(scheduler="sync", num_workers=n_threads):
+            model = GASVM(MEGM(max_iter=0), gamma=1.0).fit(X, y)
+        found.append(np.append(model.dual_coef_, [trial["error"] for trial in model.trials_]))
+    assert_array_equal(*found)
 
 
 @pytest.mark.parametrize("stage", ["GASVM-choice", "GASVM-metrics", "SVM"])

@@ -25,6 +25,12 @@ MOST_LEARNED_COLUMNS = 1000
 _FIRST_GRID = ((2.0, 10.0), (0.5, 10.0), (0.5, 1.0), (0.5, 1000.0), (0.125, 10.0), (8.0, 10.0))
 _GAMMA_STEP, _COST_STEP, _MOST_STEPS = 2, 5, 8
 
+# A learned metric is tried at the Euclidean one's best pairs, and at the others if it then leads.
+_LIKELY_POINTS = 3
+
+# A metric that is only to be compared can do with fewer voters.
+_ROUGH_MEGM = {"max_voters": 500}
+
 # The rows that train in the first trials, in later exact ones and in those on landmarks.
 _FIRST_ROWS, _EXACT_ROWS, _LANDMARK_ROWS, _HELD_OUT_ROWS = 2000, 8000, 32_000, 4000
 
@@ -115,8 +121,15 @@ class Chooser:
             plain = self._try(validation, validation.candidates(scalings, False), own_grid)
             start = _best(plain).candidate.recipe
         recipes = [start._replace(learner=learner) for learner in self._learners()]
-        learned = self._try(validation, validation.candidates(recipes, self.per_class), grid)
-        return plain + learned if self.learner is None else learned
+        if self.learner is not None:
+            return self._try(validation, validation.candidates(recipes, self.per_class), grid)
+        candidates = validation.candidates(recipes, self.per_class, **_ROUGH_MEGM)
+        ranked = sorted(plain, key=attrgetter("error"))
+        points = [trial.hyperparameters for trial in ranked if trial.candidate.recipe is start]
+        trials = plain + self._try(validation, candidates, points[:_LIKELY_POINTS])
+        if (best := _best(trials)).candidate.recipe.learner is not None:
+            trials += self._try(validation, [best.candidate], points[_LIKELY_POINTS:])
+        return trials
 
     def _learners(self) -> list[Any]:
         """The first gains most from more rows."""

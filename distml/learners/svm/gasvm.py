@@ -29,6 +29,9 @@ from distml.learners.svm.trials import Trial
 # metric is learned from the fewest.
 _FEWEST_METRIC_ROWS, _MOST_METRIC_ROWS = 4000, 16_000
 
+# Columns whose deviations are all within this factor gain nothing from being standardised.
+_EVEN_SPREAD = 2.5
+
 
 @dataclass(eq=False, repr=False)
 class GASVM(KernelMachines):
@@ -48,7 +51,8 @@ class GASVM(KernelMachines):
     gamma : float or "auto"
         How fast the kernel falls. The paper's is 1.
     scaling : {"auto", "standard", "none"}
-        Whether the columns are standardised before the metric is learned.
+        Whether the columns are standardised before the metric is learned. "auto" tries both, unless
+        their deviations are about equal.
     n_landmarks : int, "auto" or None
         None solves each SVM exactly, and a number trains on so many landmarks, as in
         `OneVsAllSVC`. "auto" takes landmarks where there are many rows and the classes overlap.
@@ -60,7 +64,7 @@ class GASVM(KernelMachines):
         to weight multiplies C for that class's rows.
     tol : float
         How far a row's margin may be from its optimality condition. With landmarks, the least
-        share of the objective that a round of steps must gain, times 20 for many rows.
+        share of the objective that a round of steps must gain, times 20 to 50 for many rows.
     cache_size : float
         Megabytes of kernel that each thread may keep.
     random_state : int, RandomState or None
@@ -146,7 +150,7 @@ class GASVM(KernelMachines):
             self.classes_ = data.classes
             scaler = StandardScaler().fit(data.rows, sample_weight=data.weights)
             bounds = self._unit_bounds(data)
-            choice = self._choose(data, bounds, _rounded(scaler.scale_), seed)
+            choice = self._choose(data, bounds, self._scalings(scaler), seed)
             maps, histories = zip(*self._learn_maps(choice, data, seed), strict=True)
             recipe, _, point, n_landmarks, sample = choice
             gammas = [point.gamma_for(typical_squared_distance(sample, A)) for A in maps]
@@ -176,7 +180,7 @@ class GASVM(KernelMachines):
         return components.mT @ components
 
     def _choose(
-        self, data: Distinct, bounds: np.ndarray, deviations: np.ndarray, seed: int
+        self, data: Distinct, bounds: np.ndarray, scalings: list[Recipe], seed: int
     ) -> Choice:
         chooser = Chooser(
             data=data,
@@ -190,10 +194,18 @@ class GASVM(KernelMachines):
             settings=self._settings(),
             seed=seed,
         )
-        scalings = [Recipe("standard", 1 / deviations), Recipe("none", np.ones_like(deviations))]
-        choice = chooser.choose([one for one in scalings if self.scaling in ("auto", one.scaling)])
+        choice = chooser.choose(scalings)
         self.trials_ = [_described(trial) for trial in chooser.tried]
         return choice
+
+    def _scalings(self, scaler: StandardScaler) -> list[Recipe]:
+        factors = 1 / _rounded(scaler.scale_)
+        standard, none = Recipe("standard", factors), Recipe("none", np.ones_like(factors))
+        if self.scaling != "auto":
+            return [standard if self.scaling == "standard" else none]
+        varying = factors[scaler.scale_ == np.sqrt(scaler.var_)]
+        is_even = varying.max(initial=0) <= _EVEN_SPREAD * varying.min(initial=np.inf)
+        return [none] if is_even else [standard, none]
 
     def _learn_maps(self, choice: Choice, data: Distinct, seed: int) -> list[Learned]:
         """Return one map for all the machines, or one each."""

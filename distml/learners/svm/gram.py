@@ -1,7 +1,9 @@
 """The kernel among one pool of rows, of which as much is kept as is worth keeping and fits."""
 
+import copy
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from distml.kernels.dense import (
 from distml.kernels.jit import kernel
 from distml.learners.svm.smo import MOST_ROWS
 from distml.runtime.buffers import new_buffer, release
-from distml.runtime.jobs import on_threads
+from distml.runtime.jobs import in_place, on_threads
 
 # With fewer columns, computing kernel values again is as quick as keeping a row and fetching it,
 # as mirroring them, or as picking them out of kept rows.
@@ -32,8 +34,8 @@ _TYPICAL_ROWS_USED = 5000
 # The least that repays a job on another thread: in products, and in the columns of its result.
 _JOB_PRODUCTS, _JOB_POINTS = 2**27, 1024
 
-# A strip suits GEMM and the cache. A band is what is written before a scratch file is released.
-_STRIP_ROWS, _BAND_ROWS = 384, 1536
+# A strip suits GEMM and the cache. A mirrored kernel's strips are cut into even tiles.
+_STRIP_ROWS, _TILE_COLUMNS = 384, 1536
 
 # The share of the room that is set aside for a working set's own kernel.
 _WORKING_SHARE = 1 / 8
@@ -52,7 +54,7 @@ class Gram:
 
     def __init__(self, points: Points, n_bytes: int) -> None:
         self.points, (n_points, n_columns) = points, points.coordinates.shape
-        n_values = n_bytes / points.dtype.itemsize
+        self._n_bytes, n_values = n_bytes, n_bytes / points.dtype.itemsize
         self.most_working = max(8, min(MOST_ROWS, math.isqrt(int(_WORKING_SHARE * n_values))))
         room = min(n_points, int((1 - _WORKING_SHARE) * n_values) // n_points)
         self._can_fill, self.is_filled = room == n_points <= MOST_ROWS, False
@@ -69,6 +71,14 @@ class Gram:
             _kernel_among(self.points, self._kept)
             self._slots, self.is_filled = np.arange(self._n_kept), True
         return self.is_filled
+
+    def for_another_machine(self) -> "Gram":
+        """Return a kernel that shares only a filled matrix, as kept rows would change its bits."""
+        if not self.is_filled:
+            return Gram(self.points, self._n_bytes)
+        other = copy.copy(self)
+        other._block = np.empty(0, self.points.dtype)
+        return other
 
     def among(self, rows: np.ndarray) -> np.ndarray:
         """Return `K[rows][:, rows]`, for increasing rows, in a buffer that the next call reuses."""
@@ -105,40 +115,51 @@ class Gram:
 
     def _keep(self, rows: np.ndarray) -> None:
         self._slots[rows] = self._n_kept + np.arange(len(rows))
-        free, self._n_kept = self._kept[self._n_kept :], self._n_kept + len(rows)
-        for band in strips(len(rows), _BAND_ROWS):
-            _write_kernel(self.points.take(rows[band]), self.points, free[band])
-            release(self._kept)
+        first, self._n_kept = self._n_kept, self._n_kept + len(rows)
+        if len(rows):
+            _write_kernel(self.points.take(rows), self.points, self._kept, first)
 
 
 def _kernel_among(points: Points, matrix: np.ndarray) -> np.ndarray:
     """Fill a matrix: if the rows are many and wide, by working out a triangle and mirroring it."""
     if len(matrix) <= _STRIP_ROWS or points.coordinates.shape[1] < _FEWEST_COLUMNS_MIRRORED:
-        for band in strips(len(matrix), _BAND_ROWS):
-            _write_kernel(points.take(band), points, matrix[band])
-            release(matrix)
+        _write_kernel(points, points, matrix)
     else:
-        for rows in strips(len(matrix), _STRIP_ROWS):
-            left, right = points.take(rows), points.take(slice(rows.stop))
-            matrix[rows, : rows.stop] = strip = _shared_out(kernel_between, left, right)
-            for columns in strips(rows.start, _STRIP_ROWS):
-                matrix[columns, rows] = strip[:, columns].T
-            release(matrix)
+        sides = list(strips(len(matrix), _STRIP_ROWS))
+        jobs = [(rows, part) for rows in sides for part in strips(rows.stop, _TILE_COLUMNS)]
+        _run(partial(_write_mirrored, points, matrix), jobs, len(matrix) * points.coordinates.size)
     np.fill_diagonal(matrix, 1)
+    release(matrix)
     return matrix
 
 
-def _write_kernel(left: Points, right: Points, out: np.ndarray) -> None:
-    """Work out strips of the kernel in place, as jobs if the work repays it."""
-    n_products = len(out) * right.coordinates.size
-    if n_products < 2 * _JOB_PRODUCTS:
-        kernel_between(left, right, out)
+def _write_mirrored(points: Points, matrix: np.ndarray, rows: slice, columns: slice) -> None:
+    matrix[rows, columns] = tile = kernel_between(points.take(rows), points.take(columns))
+    for part in strips(min(rows.start, columns.stop) - columns.start, _STRIP_ROWS):
+        matrix[columns][part, rows] = tile[:, part].T
+    release(matrix)
+
+
+def _write_kernel(left: Points, right: Points, buffer: np.ndarray, first: int = 0) -> None:
+    """Work out the kernel in place, by strips of the buffer's rows from `first`."""
+
+    def write(rows: slice) -> None:
+        kernel_between(left.take(rows), right, buffer[first:][rows])
+        release(buffer)
+
+    n_rows, (n_points, n_columns) = len(left.norms), right.coordinates.shape
+    n_products = n_rows * n_points * (n_columns + _COLUMNS_PER_STORE)
+    height = n_rows if n_products < 2 * _JOB_PRODUCTS else min(_STRIP_ROWS // 2, (n_rows + 1) // 2)
+    _run(write, [(rows,) for rows in strips(n_rows, height)], n_products)
+
+
+def _run(function: Callable, jobs: list[Any], n_products: int) -> None:
+    """Run jobs side by side, if the work repays it."""
+    if n_products >= 2 * _JOB_PRODUCTS:
+        in_place(function, jobs, n_products)
         return
-    parts = strips(len(out), min(_STRIP_ROWS // 2, math.ceil(len(out) / 2)))
-    jobs = [(left.take(part), right, out[part]) for part in parts]
-    for job, made in zip(jobs, on_threads(kernel_between, jobs, n_products), strict=True):
-        if made is not job[-1]:  # it was made in another process
-            job[-1][:] = made
+    for job in jobs:
+        function(*job)
 
 
 def _shared_out(function: Callable, left: Points, right: Points, *more: Any) -> np.ndarray:

@@ -55,6 +55,9 @@ class Recipe(NamedTuple):
     factors: np.ndarray
     learner: Any = None
 
+    def with_options(self, options: dict[str, Any]) -> "Recipe":
+        return self._replace(learner=clone(self.learner).set_params(**options))
+
     def learn(
         self, rows: np.ndarray | Rows, labels: np.ndarray, groups: np.ndarray | None
     ) -> Learned:

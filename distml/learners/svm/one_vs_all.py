@@ -35,7 +35,7 @@ class OneVsAllSVC(KernelMachines):
         to weight multiplies C for that class's rows.
     tol : float
         How far a row's margin may be from its optimality condition. With landmarks, the least
-        share of the objective that a round of steps must gain, times 20 for many rows.
+        share of the objective that a round of steps must gain, times 20 to 50 for many rows.
     cache_size : float
         Megabytes of kernel that each thread may keep.
     random_state : int, RandomState or None

@@ -9,8 +9,12 @@ from distml.kernels.dense import KernelMap, Metric, central_point
 from distml.learners.svm.gram import Gram
 from distml.learners.svm.outputs import Expansion
 from distml.learners.svm.solver import Machine, solve
+from distml.runtime.jobs import in_place
 
 _POOL_PER_SUPPORT_VECTOR = 2
+
+# A machine on fewer rows is solved before another thread would have woken.
+_FEWEST_ROWS_A_JOB = 500
 
 # Sweeps are joined many times, so they are only trimmed once they have this many rows to a place.
 _SLACK = 4
@@ -97,19 +101,22 @@ def solve_pool(
     start: Machine | None = None,
 ) -> list[Machine]:
     """Solve each of the problem's SVMs on these rows, whose `weights` multiply their bounds."""
-    (all_bounds, metric, settings), machines = problem, []
+    all_bounds, metric, settings = problem
     kernel_map = KernelMap(central_point(rows), metric)
     shared = _gram_of(rows, kernel_map, settings, filled)
-    for bounds in all_bounds:
-        # What a class has left in a kernel that is not filled would change the next one's bits.
-        gram = shared if shared.is_filled else Gram(shared.points, settings.kernel_bytes)
+
+    def solve_machine(bounds: np.ndarray) -> Machine:
+        gram = shared.for_another_machine()
         machine = solve(gram, bounds[codes] * weights, settings.tol, start)
         error = gram.points.float32_error() * np.linalg.norm(machine.weights)
         if gram.points.dtype == np.float32 and error > settings.tol:  # large weights magnify it
             gram = Gram(kernel_map.place(rows), settings.kernel_bytes // 8)
             machine = solve(gram, bounds[codes] * weights, settings.tol, machine)
-        machines.append(machine)
-    return machines
+        return machine
+
+    if len(all_bounds) == 1 or len(rows) < _FEWEST_ROWS_A_JOB:
+        return [solve_machine(bounds) for bounds in all_bounds]
+    return in_place(solve_machine, [(bounds,) for bounds in all_bounds], len(rows))
 
 
 def lowest_margins(

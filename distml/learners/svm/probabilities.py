@@ -16,6 +16,7 @@ from distml.kernels.dense import Metric
 from distml.learners.svm.outputs import Predictor, by_class, decision_values
 from distml.learners.svm.pools import Settings, joined
 from distml.learners.svm.training import train
+from distml.runtime.jobs import side_by_side
 
 _FOLDS, _ENOUGH_HELD_OUT, _SAMPLED_ROWS = 10, 1000, 256
 
@@ -66,13 +67,15 @@ class Support(NamedTuple):
     ) -> float:
         """Train without each fold in turn, and calibrate on what the machines then make of it."""
         vectors = vectors[self.places]
-        scores, held_out, codes = [], np.empty(0, np.intp), self.codes[: len(vectors)]
+        jobs, held_out, codes = [], np.empty(0, np.intp), self.codes[: len(vectors)]
         for fold in range(_FOLDS):
             stays = self.folds != fold
             stays |= ~np.isin(codes, codes[stays])  # every class must train
             if len(held_out) < _ENOUGH_HELD_OUT and not stays.all():
-                scores.append(self._outputs(vectors, stays, metrics, settings))
+                jobs.append((vectors, stays, metrics, settings))
                 held_out = np.append(held_out, np.flatnonzero(~stays))
+        # A lone fold is a long one, which can use all the workers itself.
+        scores = [self._outputs(*jobs[0])] if len(jobs) == 1 else side_by_side(self._outputs, jobs)
         if not scores:  # each class is one row, or one group
             scores, held_out = [_class_outputs(vectors, predictor)], np.arange(len(vectors))
         weights = self.weights[held_out] * len(vectors) / len(held_out)

@@ -127,8 +127,10 @@ class _Trainer:
         return Problem(self.bounds[machines], metric, self.settings)
 
     def _solve_together(self, batch: list[int]) -> dict[int, _Stage]:
-        """Solve on all the rows. Filling a kernel is dear, so then each core gets one job."""
-        groups = in_groups(batch) if self.is_filled else [[index] for index in batch]
+        """Solve on all the rows. Filling a kernel is dear, so threads share one, or else a job."""
+        groups = [[index] for index in batch]
+        if self.is_filled:
+            groups = [batch] if is_best_here(1) else in_groups(batch)
         jobs = [
             (self.rows, self.codes, self.weights, self._problem(group), self.is_filled)
             for group in groups

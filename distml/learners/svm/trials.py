@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from typing import NamedTuple
+from itertools import groupby, product
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -17,7 +17,7 @@ from distml.learners.svm.pools import Problem, Settings, joined, solve_pool
 from distml.learners.svm.samples import Sample
 from distml.optim.checkpoint import remembered
 from distml.optim.rounds import RoundState, run_rounds
-from distml.runtime.jobs import side_by_side
+from distml.runtime.jobs import in_groups, in_order, side_by_side
 
 # A usual lead over the best rival class counts as 0.03% of an error, and a tie as half. Where
 # classes are apart, it is from one side of the margin to the other.
@@ -87,11 +87,19 @@ class Validation(NamedTuple):
         """How many rows train, in the first fold."""
         return int(np.sum(~self.sample.held_out()[0]))
 
-    def candidates(self, recipes: Sequence[Recipe], per_class: bool) -> list[Candidate]:
-        """Learn each recipe's maps again in each fold."""
+    def fills_kernel(self, n_rows: int) -> bool:
+        """Tell whether the machines on so many rows share one whole kernel."""
+        many = len(self.sample.bounds) >= _MANY_MACHINES
+        return n_rows <= _MOST_FILLED_ROWS or many
+
+    def candidates(
+        self, recipes: Sequence[Recipe], per_class: bool, **options: Any
+    ) -> list[Candidate]:
+        """Learn each recipe's maps again in each fold, with some `options` of the learners set."""
         rows, codes, _, groups, _, bounds = self.sample
         labelings = [(own > 0)[codes].astype(np.int32) for own in bounds] if per_class else [codes]
-        folds, learners = self.sample.held_out(), [r for r in recipes if r.learner is not None]
+        folds = self.sample.held_out()
+        learners = [r.with_options(options) for r in recipes if r.learner is not None]
         jobs = [(r, rows, y, groups, held) for r in learners for held in folds for y in labelings]
 
         def learn() -> list[Learned]:
@@ -131,32 +139,40 @@ class Validation(NamedTuple):
     ) -> np.ndarray:
         """Return shape (candidates, grid, machines, rows held out)."""
         folds, bounds = self.sample.folds, self.sample.bounds
-        places, jobs = [], []
-        for index, candidate in enumerate(candidates):
-            for held, maps in zip(self.sample.held_out(), candidate.maps, strict=True):
-                columns = np.flatnonzero(held[folds >= 0])
-                for points, machines, A in self._shared_work(grid, maps, int(np.sum(~held))):
-                    stacked = np.vstack([grid[point].C * bounds[machines] for point in points])
-                    places.append((index, np.ix_(np.array(points), np.array(machines), columns)))
-                    jobs.append((self, held, A, grid[points[0]], stacked))
+        work = [
+            (index, held, *shared)
+            for index, candidate in enumerate(candidates)
+            for held, maps in zip(self.sample.held_out(), candidate.maps, strict=True)
+            for shared in self._shared_work(grid, maps, int(np.sum(~held)))
+        ]
+        n_machines, places, jobs = sum(len(pairs) for *_, pairs in work), [], []
+        for index, held, A, pairs in work:
+            # Threads that would be idle fill the same kernel again, for a part of its machines.
+            for part in [pairs] if self.n_landmarks else in_groups(pairs, len(pairs) / n_machines):
+                points, machines = np.transpose(part)
+                costs = np.array([grid[point].C for point in points])[:, None]
+                places.append((index, points[:, None], machines[:, None], held[folds >= 0]))
+                jobs.append((self, held, A, grid[points[0]], costs * bounds[machines]))
         outputs = np.empty((len(candidates), len(grid), len(bounds), int(np.sum(folds >= 0))))
-        found = side_by_side(_held_out_outputs, jobs)
-        for (index, place), values in zip(places, found, strict=True):
-            outputs[index][place] = values.reshape(np.broadcast(*place).shape)
+        # The longest have many machines, or a narrow kernel.
+        turns = sorted(range(len(jobs)), key=lambda i: (-len(jobs[i][-1]), -jobs[i][-2].gamma))
+        found = in_order(_held_out_outputs, [jobs[turn] for turn in turns])
+        for turn, values in zip(turns, found, strict=True):
+            outputs[places[turn]] = values
         return outputs
 
     def _shared_work(
         self, grid: Sequence[Hyperparameters], maps: Sequence[Learned], n_rows: int
-    ) -> Iterator[tuple[list[int], list[int], np.ndarray]]:
-        """Yield the grid's points and the machines that can share a kernel, and its map."""
+    ) -> Iterator[tuple[np.ndarray, list[tuple[int, int]]]]:
+        """Yield a map, and the pairs of a grid's point and a machine that can share its kernel."""
         machines = list(range(len(self.sample.bounds)))
-        order = sorted(range(len(grid)), key=lambda point: -grid[point].gamma)  # longest first
-        by_width = not self.n_landmarks and _fills(n_rows, len(machines))
+        order = sorted(range(len(grid)), key=lambda point: grid[point].gamma)
+        by_width = not self.n_landmarks and self.fills_kernel(n_rows)
         is_shared = len(maps) == 1 and (by_width or self.n_landmarks)
         for _, points in groupby(order, lambda point: grid[point].gamma if by_width else point):
             own = list(points)
             for group in [machines] if is_shared else [[machine] for machine in machines]:
-                yield own, group, maps[group[0] % len(maps)][0]
+                yield maps[group[0] % len(maps)][0], list(product(own, group))
 
     def _shares(self, outputs: np.ndarray) -> np.ndarray:
         """Each row counts by its cost in its own class's machine."""
@@ -168,10 +184,6 @@ class Validation(NamedTuple):
         usual_lead = _MARGIN if folds.max() > 0 else None
         errors = [[smoothed_errors(one, codes, usual_lead) for one in own] for own in outputs]
         return np.array(errors) * weights / weights.sum()
-
-
-def _fills(n_rows: int, n_machines: int) -> bool:
-    return n_rows <= _MOST_FILLED_ROWS or n_machines >= _MANY_MACHINES
 
 
 def _learned(
@@ -197,15 +209,17 @@ def _held_out_outputs(
     metric = A * width.gamma_for(typical_squared_distance(training, A)) ** 0.5
     if n_landmarks:
         listed = Rows.from_array(training), *labels, np.arange(len(training))
-        vectors, weights, intercepts = train_on_landmarks(
-            *listed, bounds, metric, n_landmarks, _LANDMARK_TOL, seed=0
-        )
-    else:
-        problem = Problem(bounds, metric, settings._replace(tol=max(settings.tol, _EXACT_TOL)))
-        is_filled = _fills(len(training), len(bounds))
-        support, _, weights, intercepts = joined(solve_pool(training, *labels, problem, is_filled))
-        vectors = training[support]
-    return Expansion.of(vectors, weights, intercepts, metric).rounded(1e-4).outputs(rows[held])
+        basis = train_on_landmarks(*listed, bounds, metric, n_landmarks, _LANDMARK_TOL, seed=0)
+        return Expansion.of(*basis, metric).rounded(1e-4).outputs(rows[held])
+    problem = Problem(bounds, metric, settings._replace(tol=max(settings.tol, _EXACT_TOL)))
+    is_filled = validation.fills_kernel(len(training))
+    support, _, weights, intercepts = joined(solve_pool(training, *labels, problem, is_filled))
+    if is_filled:  # on all the rows, so that it does not matter which machines share the job
+        weights, used = np.zeros((len(bounds), len(training))), weights
+        weights[:, support] = used
+    vectors = training if is_filled else training[support]
+    expansion = Expansion.of(vectors, weights, intercepts, metric, apart=True)
+    return expansion.rounded(1e-4).outputs(rows[held])
 
 
 def smoothed_errors(
