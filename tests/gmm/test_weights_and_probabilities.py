@@ -57,6 +57,11 @@ def test_copies_of_rows_do_not_make_a_model_surer():
         assert model.predict_proba(X[200:]).max(axis=1).mean() < 0.65
 
 
+def test_rows_without_weight_do_not_make_a_rounded_column_vary():
+    X = np.array([[(1e3 + 0.3) - 1e3], [(1e5 + 0.3) - 1e5]] * 5 + [[x] for x in np.sin(range(50))])
+    assert distml.StandardScaler().fit(X, sample_weight=np.arange(60) < 10).scale_ == 1
+
+
 def test_weights_share_a_class_between_its_components():
     X = np.random.default_rng(0).normal(size=(400, 2)) + 20 * (np.arange(400) % 4)[:, None]
     y, weights = np.arange(400) % 4 // 2, np.where(np.arange(400) % 2, 3, 1)

@@ -26,7 +26,7 @@ from distml.app.workflow.baselines import baseline_to_fit, best_scaled
 from distml.app.workflow.durations import announce_duration
 from distml.app.workflow.parts import split_off, subset
 from distml.app.workflow.steps import fit_steps, is_preparation, joined, matched, steps_of, through
-from distml.app.workflow.training import Preparation, names_after, with_names
+from distml.app.workflow.training import Preparation, fit_learner, names_after, with_names
 from distml.data.dataset import Dataset
 from distml.data.wild import named_columns, numbered_rows
 from distml.runtime.deadline import OutOfTime, as_seconds, finishing_by
@@ -78,7 +78,7 @@ def _fit(
     before, data = preparation.fit(table, options.get("sample_weight"))
     announce_duration(learner, data)
     with named_columns(names_after(before, table)):
-        fit_steps(learner, data.X, data, **options)
+        fit_learner(learner, data, **options)
     return before, data
 
 

@@ -19,8 +19,8 @@ from distml.app.comparison.race import Race, bench_for
 from distml.app.comparison.scores import SCORES, score_name
 from distml.app.workflow.durations import announce_duration
 from distml.app.workflow.parts import sequence_numbers, subset
-from distml.app.workflow.steps import fit_steps, joined, steps_of
-from distml.app.workflow.training import Preparation, with_names
+from distml.app.workflow.steps import joined, steps_of
+from distml.app.workflow.training import Preparation, fit_learner, with_names
 from distml.core.errors import warn_caller
 from distml.core.labels import Classifier, encode_groups, encode_labels
 from distml.core.options import check_count
@@ -244,7 +244,7 @@ class AutoClassifier(Classifier, BaseEstimator):
             table, weights = subset(table, sample), None if weights is None else weights[sample]
         before, data = winner.preparation(race.bench.preparation).fit(table, weights)
         announce_duration(steps := [clone(step) for step in winner.steps], data)
-        fit_steps(steps, data.X, data, **{} if weights is None else {"sample_weight": weights})
+        fit_learner(steps, data, **{} if weights is None else {"sample_weight": weights})
         self.best_estimator_ = joined(with_names([*before, *steps], table))
 
     def _seed(self) -> int:

@@ -21,10 +21,12 @@ from distml.data.sources import InMemory
 from distml.data.sparse import sparse_matrix
 from distml.data.table import Table
 from distml.data.wild import named_columns, ordinary_rows, rows_of_these
+from distml.learners.neighbors.classifier import Voting
 from distml.learners.preprocessing.encoder import TableEncoder
 from distml.learners.preprocessing.normalizer import Normalizer
 from distml.learners.preprocessing.pca import PCA
 from distml.learners.preprocessing.scaler import StandardScaler
+from distml.runtime.blas import single_blas_thread
 from distml.runtime.settings import fits
 
 logger = logging.getLogger(__name__)
@@ -123,6 +125,15 @@ def learner_steps(name: str, options: dict[str, Any]) -> list[Any]:
         inner = [key for key in step.get_params() if key.endswith("__random_state")]
         step.set_params(**dict.fromkeys(inner, options.get("random_state")))
     return steps
+
+
+def fit_learner(steps: list[Any], data: Dataset, **options: Any) -> None:
+    """Fit the steps of a final model, whose probabilities allow for what a map has learned."""
+    fit_steps(steps, data.X, data, **options)
+    if len(steps) == 2 and isinstance(steps[1], Voting):
+        learned = getattr(steps[0], "dual_components_", getattr(steps[0], "components_", ()))
+        with single_blas_thread():
+            steps[1]._calibrate_after_map(data.X.cached(), np.size(learned))
 
 
 def encoded(table: Dataset) -> tuple[list[Any], Dataset]:

@@ -13,7 +13,12 @@ from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.owned import appended, owned
 from distml.data.rows import Rows
 from distml.learners.neighbors.nearest import Searching
-from distml.learners.neighbors.probabilities import Calibration, fit_calibration, vote_probabilities
+from distml.learners.neighbors.probabilities import (
+    Calibration,
+    fit_calibration,
+    flattered_share,
+    vote_probabilities,
+)
 from distml.learners.neighbors.voters import (
     USUAL_VOTERS,
     VOTE_SIZES,
@@ -24,8 +29,6 @@ from distml.learners.neighbors.voters import (
 )
 from distml.search.index import METRICS
 from distml.search.nearest import search_apart
-
-_NEGLIGIBLE_SHARE = 0.05
 
 
 def _add_vote_size(state: State) -> None:
@@ -110,34 +113,34 @@ class Voting(Searching, Classifier):
             if not self._calibrates_any_size:
                 return
         rows = self.rows_ if self.rows_.is_in_memory else rows  # where later queries will search
-        probes, found = self._search_probes(
-            rows, groups, VOTE_SIZES[-1] if size == "auto" else size
-        )
-        truth, weighing = self.codes_[probes], self._weighing()
+        most = VOTE_SIZES[-1] if size == "auto" else size
+        probes, found = self._search_probes(rows, groups, most)
         if size == "auto":
-            self.n_neighbors_ = best_vote_size(found, self.codes_, truth, weighing)
-        if len(rows) > USUAL_VOTERS:
-            found = self._unflattered(found[:, : self.n_neighbors_], rows, probes, groups)
-            fitted = fit_calibration(found, self.codes_, truth, len(self.classes_), weighing)
-            self._calibration = tuple(fitted)
+            truth = self.codes_[probes]
+            self.n_neighbors_ = best_vote_size(found, self.codes_, truth, self._weighing())
+        self._calibrate(probes, found[:, : self.n_neighbors_], rows, self._count_parameters())
 
-    def _unflattered(
-        self, found: np.ndarray, rows: Rows, probes: np.ndarray, groups: Any
-    ) -> np.ndarray:
-        """Give some of the probes their Euclidean neighbours, if a metric was learned from them.
+    def _calibrate_after_map(self, plain: Rows, n_parameters: int) -> None:
+        """Calibrate again, knowing that a map which was learned from `plain` made the rows."""
+        if self.n_neighbors == "auto" and flattered_share(n_parameters, len(plain)):
+            probes, found = self._search_probes(self.rows_, self.groups_, self.n_neighbors_)
+            self._calibrate(probes, found, plain, n_parameters)
 
-        Their own votes are right too often, the more so the more parameters there are to a row.
-        """
-        n_parameters = self._count_parameters()
-        count = len(probes) * n_parameters // (n_parameters + len(rows))
-        if count > _NEGLIGIBLE_SHARE * len(probes):
+    def _calibrate(
+        self, probes: np.ndarray, found: np.ndarray, plain: Rows, n_parameters: int
+    ) -> None:
+        """Probes that a learned metric may flatter take their neighbours among the plain rows."""
+        if len(plain) <= USUAL_VOTERS:
+            return
+        if count := int(len(probes) * flattered_share(n_parameters, len(plain))):
             picked, k = np.arange(count) * len(probes) // count, found.shape[1]
-            own, groups = probes[picked], _kept_apart(groups, len(rows))[0]
-            plain = search_apart(
-                rows, rows.select(own).cached(), own, groups, k, metric="euclidean"
+            own, groups = probes[picked], _kept_apart(self.groups_, len(plain))[0]
+            near = search_apart(
+                plain, plain.select(own).cached(), own, groups, k, metric="euclidean"
             )
-            found[picked] = plain.to_numpy()
-        return found
+            found[picked] = near.to_numpy()
+        labels = self.codes_, self.codes_[probes], len(self.classes_)
+        self._calibration = tuple(fit_calibration(found, *labels, self._weighing()))
 
     def _count_parameters(self) -> int:
         """Count those that were learned from the labels of the rows that vote."""

@@ -16,6 +16,8 @@ _LEAST_POWER, _MOST_POWER, _MOST_SPREAD = 0.1, 10.0, 0.99
 # The lead that the winner of a tied vote is given.
 _HAIR = 1e-9
 
+_NEGLIGIBLE_SHARE = 0.05
+
 
 class Calibration(NamedTuple):
     """By default, the shares stay as they are."""
@@ -46,6 +48,12 @@ def vote_probabilities(
     totals /= totals.sum(axis=1, keepdims=True) / (1 - spread)
     totals += spread / n_classes
     return totals
+
+
+def flattered_share(n_parameters: int, n_rows: int) -> float:
+    """Guess the share of a learned metric's gain on its training rows that new rows will lack."""
+    share = n_parameters / (n_parameters + n_rows)
+    return share if share > _NEGLIGIBLE_SHARE else 0.0
 
 
 def fit_calibration(

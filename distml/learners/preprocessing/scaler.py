@@ -39,6 +39,8 @@ class StandardScaler(OneToOneFeatureMixin, Preprocessor):
         """Measure the columns of X, of shape (n_rows, n_features)."""
         with fitting(self, X) as rows:
             weights = checked_weights(sample_weight, len(rows))
+            if weights is not None and not weights.all():  # or they could make a column vary
+                rows, weights = rows.select(np.flatnonzero(weights)), weights[weights > 0]
             n_rows, self.mean_, scatter = moments(rows, diagonal=True, weights=weights)
             self.var_ = scatter / n_rows
             varies = varying_columns(rows, self.mean_, self.var_)

@@ -22,6 +22,7 @@ from distml.learners.metric.lmnn.estimator import LMNN
 from distml.learners.metric.lmnn.targets import Labelled, groups_for_targets
 from distml.learners.neighbors.classifier import Voting
 from distml.learners.neighbors.margins import HITS_PER_TARGET
+from distml.learners.neighbors.probabilities import Calibration, flattered_share
 from distml.learners.preprocessing.linear import central_row, project
 from distml.search.index import Index
 from distml.search.nearest import search_own
@@ -68,7 +69,10 @@ class LMNNClassifier(Voting, LMNN):
             return super().predict_proba(X)
         index, queries, terms = self._energy_search(X)
         sharpness = self.sharpness_ or self._sharpness(self._training_rows(), terms)
-        return deliver(energy_probabilities(index, queries, terms, sharpness), X)
+        # The sharpness comes from rows that the metric has seen, so the vote's doubt is added.
+        spread = Calibration(*self._calibration or ()).spread
+        spread *= flattered_share(self._count_parameters(), len(self.codes_))
+        return deliver(energy_probabilities(index, queries, terms, sharpness, spread), X)
 
     def _energy_search(self, X: Any) -> tuple[Index, Rows, Energy]:
         queries, points = self._embed(query_rows(self, X)), self._embed(self._training_rows())

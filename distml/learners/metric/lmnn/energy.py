@@ -40,10 +40,12 @@ def least_energy(index: Index, queries: Rows, terms: Energy) -> Rows:
     return index.map(Table(queries), _decide, terms, tail=(), dtype=np.int64)
 
 
-def energy_probabilities(index: Index, queries: Rows, terms: Energy, sharpness: float) -> Rows:
+def energy_probabilities(
+    index: Index, queries: Rows, terms: Energy, sharpness: float, spread: float
+) -> Rows:
     """Lazily return each class's probability, which is highest for that of `least_energy`."""
-    tail = (terms.n_classes,)
-    return index.map(Table(queries), _probabilities, terms, sharpness, tail=tail, dtype=np.float64)
+    arguments, tail = (terms, sharpness, spread), (terms.n_classes,)
+    return index.map(Table(queries), _probabilities, *arguments, tail=tail, dtype=np.float64)
 
 
 def energy_scores(known: np.ndarray, terms: Energy) -> np.ndarray:
@@ -54,13 +56,13 @@ def energy_scores(known: np.ndarray, terms: Energy) -> np.ndarray:
 
 
 def _probabilities(
-    block: np.ndarray, searcher: Searcher, terms: Energy, sharpness: float
+    block: np.ndarray, searcher: Searcher, terms: Energy, sharpness: float, spread: float
 ) -> np.ndarray:
     scores = energy_scores(searcher.nearest(block, min(SCORING_ROWS, len(terms.codes))), terms)
     # Rows further off can overturn a close race, and then their winner leads by a hair.
     winners = np.arange(len(block)), _decide(block, searcher, terms)
     scores[winners] = scores.max(axis=1) + 1e-9 / sharpness
-    return probabilities(scores, sharpness)
+    return (1 - spread) * probabilities(scores, sharpness) + spread / terms.n_classes
 
 
 def _decide(block: np.ndarray, searcher: Searcher, terms: Energy) -> np.ndarray:
