@@ -65,18 +65,21 @@ def fit_calibration(
 ) -> Calibration:
     """Fit to rows that did not vote on themselves, given their neighbours and their labels.
 
-    The spread accounts for the labels that got no vote, and one more. The power then makes the
-    winners' mean probability the share of them that are right.
+    The spread accounts for the labels that got no vote, and one more, in the surer half of the
+    votes. The power then makes the winners' mean probability the share of them that are right.
     """
     votes, weights = codes[neighbors["row"]], vote_weights(neighbors, weighing)
     accuracy = np.mean(decided(votes, weights, n_classes)[0] == truth)
     cells = votes + n_classes * np.arange(len(votes))[:, None]
     cells, places = np.unique(cells[weights > 0], return_inverse=True)
     totals, (queries, classes) = np.bincount(places, weights[weights > 0]), divmod(cells, n_classes)
-    n_missed = len(truth) - np.count_nonzero(classes == truth[queries])
-    spread = min((n_missed + 1) / (len(truth) - len(cells) / n_classes + 2), _MOST_SPREAD)
     starts = queries.searchsorted(np.arange(len(truth)))
     ratios = totals / np.maximum.reduceat(totals, starts)[queries]
+    division = np.add.reduceat(ratios, starts)
+    is_sure = division <= np.median(division)
+    n_missed = is_sure.sum() - np.sum(is_sure[queries] & (classes == truth[queries]))
+    n_open = is_sure.sum() - is_sure[queries].sum() / n_classes
+    spread = min((n_missed + 1) / (n_open + 2), _MOST_SPREAD)
 
     def excess(power: float) -> float:
         shares = 1 / np.add.reduceat(ratios**power, starts)
