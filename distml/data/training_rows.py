@@ -1,6 +1,7 @@
 """What a classifier that takes weights learns from: distinct rows, without the wild ones."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,25 @@ _ENOUGH_COPIES = 4000
 
 
 def training_rows(
-    rows: Rows, y: Any, sample_weight: Any, groups: Any, name: str | None, *, ordered: bool = False
+    rows: Rows,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    name: str | None,
+    *,
+    ordered: bool = False,
+    require_room: Callable[[int], None] | None = None,
 ) -> Distinct:
     """Merge equal rows. One of weight 0 is as if it had not been given, and so is a class of them.
 
     `name` is the learner's, for the warning about wild values. With None they are not looked for.
     `ordered` puts the rows in order even if each counts once.
+    `require_room` is given the number of classes before any row is read.
     """
     classes, codes = encode_labels(y, len(rows))
+    if require_room:
+        require_room(len(classes))
+    rows = rows.cached()
     groups, weights = encode_groups(groups, len(rows)), checked_weights(sample_weight, len(rows))
     data, places = distinct_rows(rows, codes, classes, weights, groups, ordered)
     if len(data.classes) < 2:

@@ -93,9 +93,13 @@ class GMMClassifier(QuadraticClassifier):
         """
         self._check_options()
         with fitting(self, X) as rows:
-            kept = training_rows(rows.cached(), y, sample_weight, None, type(self).__name__)
+            room = partial(
+                require_model_room, n_components=self.n_components, n_columns=rows.shape[1]
+            )
+            kept = training_rows(
+                rows, y, sample_weight, None, type(self).__name__, require_room=room
+            )
             classes = kept.classes
-            require_model_room(len(classes), self.n_components, rows.shape[1])
             self._keep_wild_values(kept)
             weights = Weights.of(kept, self.class_weight, classes)
             estimate = self._fit_gaussians if self.n_components == 1 else self._fit_mixtures

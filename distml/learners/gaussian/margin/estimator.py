@@ -93,10 +93,13 @@ class LargeMarginGMM(MarginModel, QuadraticClassifier):
         """
         likelihood = self._checked_likelihood()
         with fitting(self, X) as rows:
-            name = type(self).__name__
-            kept = training_rows(rows.cached(), y, sample_weight, groups, name)
+            room = partial(
+                require_model_room, n_components=self.n_components, n_columns=rows.shape[1]
+            )
+            kept = training_rows(
+                rows, y, sample_weight, groups, type(self).__name__, require_room=room
+            )
             classes, groups = kept.classes, kept.groups
-            require_model_room(len(classes), self.n_components, rows.shape[1])
             self._keep_wild_values(kept)
             data = TrainingSet.of(
                 kept.rows,
