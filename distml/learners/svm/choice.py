@@ -178,7 +178,8 @@ class Chooser:
         if self.n_landmarks != "auto" or best.error * len(self.data.rows) ** 2 > _MOST_EXACT_PAIRS:
             return best
         # Fine detail may only begin to show on these rows, and under a narrower kernel still.
-        narrower = self._neighbors(first)[: self.gamma == "auto"]
+        is_narrowest = first.relative and first.gamma == max(_FIRST_GRID)[0]
+        narrower = self._neighbors(first)[:1] if is_narrowest else []
         grid = list(dict.fromkeys([best.hyperparameters, first, *narrower]))
         rival = _best(self._try(exact, [best.candidate], grid))
         same_rows = exact._replace(n_landmarks=best.n_landmarks)
