@@ -117,7 +117,7 @@ def test_the_sharpness_is_that_of_the_true_posteriors():
     [
         distml.OneVsAllSVC(),
         distml.OneVsAllSVC(1.0, n_landmarks=30),
-        distml.GASVM(per_class=True, C=1),
+        distml.GASVM(per_class=True),
     ],
     ids=["exact", "landmarks", "per class"],
 )
