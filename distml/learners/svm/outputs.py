@@ -43,8 +43,8 @@ class Expansion(NamedTuple):
     ) -> "Expansion":
         """`weights` has shape (n_machines, n_vectors). `apart`, no machine moves another's bits."""
         kernel_map = KernelMap(central_point(vectors), metric)
-        is_dense = len(weights) > _FEW_MACHINES and 2 * np.count_nonzero(weights) > weights.size
-        is_dense = is_dense and not apart
+        are_many = len(weights) > _FEW_MACHINES and not apart
+        is_dense = are_many and 2 * np.count_nonzero(weights) > weights.size
         terms, norm = weights if is_dense else Terms.of(weights), np.linalg.norm(weights, axis=1)
         return cls(kernel_map, kernel_map.place(vectors), terms, intercepts, float(norm.max()))
 
