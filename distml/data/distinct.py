@@ -5,6 +5,7 @@ they are ordered by their content. So no sample or hold-out depends on the listi
 a held-out row is trained on.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +82,17 @@ def distinct_rows(
     return Distinct(rows, codes[numbers], weights, groups, order, numbers, classes[present]), places
 
 
+def equal_where(images: Rows, rows: Rows) -> Rows:
+    """Give the copies of a row the image of the first, unless the images are too many to hold."""
+    if len(images) * images.shape[1] > _MOST_SORTED_WITH_WEIGHTS:
+        return images
+    hashes = Table(rows).map(_hashes, tail=(), dtype=np.uint64, rowwise=True).to_numpy()
+    if _starts_a_run(np.sort(hashes)).all():
+        return images
+    ranks, firsts, _ = _merged(hashes, None, slice(None))
+    return replace(Rows.from_array(images.take(firsts[ranks])), guards=images.guards)
+
+
 def _renumbered(codes: np.ndarray, kept: slice | np.ndarray) -> tuple[Any, np.ndarray]:
     """Return which codes the kept rows have, and every row's code among those."""
     if isinstance(kept, slice):
@@ -136,8 +148,9 @@ def _sort_keys(values: np.ndarray, labels: list[np.ndarray]) -> np.ndarray:
 def _hashes(block: np.ndarray, *labels: np.ndarray) -> np.ndarray:
     """Two different rows have the same hash one time in 2^64."""
     hashes = np.zeros(len(block), np.uint64)
-    for values in np.transpose(labels).astype(np.float64, order="C"), np.ascontiguousarray(block):
-        _stir(values, hashes)
+    if labels:
+        _stir(np.transpose(labels).astype(np.float64, order="C"), hashes)
+    _stir(np.ascontiguousarray(block), hashes)
     return hashes
 
 

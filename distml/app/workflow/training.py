@@ -13,6 +13,7 @@ from distml.core.errors import is_heard
 from distml.core.labels import encode_labels
 from distml.core.names import as_text
 from distml.data.dataset import Dataset
+from distml.data.distinct import equal_where
 from distml.data.inputs import as_rows, checked_rows
 from distml.data.rows import Rows
 from distml.data.schema import Schema
@@ -64,8 +65,9 @@ class Preparation(NamedTuple):
         copies = _copies(weights, table.X.shape[1])
         with rows_of_these(copies):
             steps = self._fit_plain(subset(replace(table, lengths=None), copies))[0]
-        rows = through(steps, table.described(table.X) if self.encode else table.X)
-        return steps, replace(table, X=rows.cached(), feature_names=None, schema=None)
+        rows = through(steps[:1], table.described(table.X)) if self.encode else table.X
+        rows = _prepared(steps[self.encode :], rows)
+        return steps, replace(table, X=rows, feature_names=None, schema=None)
 
     def _fit_plain(self, table: Dataset) -> tuple[list[Any], Dataset]:
         encoder, data = [], table
@@ -105,7 +107,14 @@ class Preparation(NamedTuple):
                 100 * pca.explained_variance_ratio_.sum(),
                 "" if self.pca else "; --pca 0 turns this off",
             )
-        return through(steps, rows).cached()
+        return _prepared(steps, rows)
+
+
+def _prepared(steps: list[Any], rows: Rows) -> Rows:
+    """Keep equal rows equal, for learners to merge. BLAS rounds a row by its place in a block."""
+    prepared = through(steps, rows).cached()
+    is_multiplied = any(isinstance(step, PCA) for step in steps) and sparse_matrix(rows) is None
+    return equal_where(prepared, rows) if is_multiplied else prepared
 
 
 def learner_steps(name: str, options: dict[str, Any]) -> list[Any]:
