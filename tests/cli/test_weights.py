@@ -69,10 +69,25 @@ def test_the_steps_before_the_learner_count_a_row_by_its_weight(run):
     assert_allclose(*found, atol=5e-3)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_copies_of_a_row_are_still_copies_after_pca(run, dtype):
+    wide = (X @ RANDOM.normal(size=(3, 40)) + RANDOM.normal(size=(90, 40))).astype(dtype)
+    counts = np.append(WEIGHTS[:-1], 9 - WEIGHTS[:-1].sum() % 2)  # so that a block ends unevenly
+    np.savez("d.npz", X=wide, y=Y, count=counts)
+    np.savez("copies.npz", X=wide.repeat(counts, axis=0), y=Y.repeat(counts))
+    run("train svm d.npz --weights count --pca 20 -o weighted.h5")
+    run("train svm copies.npz --pca 20 -o copies.h5")
+    weighted, copies = (distml.load(f"{name}.h5") for name in ("weighted", "copies"))
+    assert len(copies[-1].support_vectors_) == len(weighted[-1].support_vectors_)
+    assert_allclose(copies.predict_proba(wide), weighted.predict_proba(wide), atol=5e-3)
+
+
 def test_weighted_scores_are_those_of_scikit_learn(run):
     TABLE.to_csv("d.csv", index=False)
     run("train gmm d.csv --weights count -o m.h5")
     result = run("evaluate m.h5 d.csv --weights count --json")
+    report = run("report m.h5 d.csv --weights count -o r.html --json")
+    assert report.json["error"] == result.json["error"]
     both, options = (Y, distml.load("m.h5").predict(TABLE[[*"abc"]])), {"sample_weight": WEIGHTS}
     expected = {
         "error": 1 - metrics.accuracy_score(*both, **options),

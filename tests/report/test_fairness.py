@@ -104,3 +104,19 @@ def test_a_model_of_sequences_is_asked_about_single_rows_without_a_warning(tmp_p
     distml.write_report(tmp_path / "page.html", model, distml.Dataset(X, y, lengths=lengths))
     assert "lengths" not in caplog.text
     assert re.findall(r"<th>column (\d)<", (tmp_path / "page.html").read_text()) == ["1"]
+
+
+def test_weights_decide_the_verdict(tmp_path):
+    X, y = two_blobs(0, 400, gap=1)
+    high, low = (distml.GMMClassifier().fit(X + np.array([shift, 0, 0]), y) for shift in (1, -1))
+    page, data = tmp_path / "page.html", distml.Dataset(X, y)
+    for favoured, verdict in (0, "It helped"), (1, "It did harm"):
+        weights = np.where(y == favoured, 5, np.arange(400) % 3)
+        facts = distml.write_report(page, high, data, baseline=low, sample_weight=weights)
+        for key, model in ("error", high), ("baseline_error", low):
+            assert facts[key] == pytest.approx(np.average(model.predict(X) != y, weights=weights))
+        assert verdict in page.read_text()
+    weights = np.ones(400)
+    weights[np.argmax((high.predict(X) == y) & (low.predict(X) != y))] = 1e4
+    distml.write_report(page, high, data, baseline=low, sample_weight=weights)
+    assert "No clear difference" in page.read_text()  # one row is no evidence, however heavy

@@ -18,8 +18,7 @@ _LISTED_CONFUSIONS = 15
 
 
 def evaluate(arguments: Namespace) -> Result:
-    if arguments.retrieval and arguments.weights:
-        raise ValueError("--weights does not go with --retrieval, where every query counts once")
+    _check_weights(arguments)
     if arguments.retrieval:
         from distml.app.cli.retrieval import retrieval
 
@@ -39,6 +38,7 @@ def evaluate(arguments: Namespace) -> Result:
 def report(arguments: Namespace) -> Result:
     from distml.app.report.page import write_report
 
+    _check_weights(arguments)
     require_page_name(arguments.output)
     with model_and_data(arguments, needs_label=True) as (model, data):
         facts = write_report(
@@ -49,10 +49,16 @@ def report(arguments: Namespace) -> Result:
             notes=load_notes(arguments.model),
             title=data_title(arguments),
             only_retrieval=arguments.retrieval,
+            sample_weight=read_weights(arguments),
         )
     lines = []
     for key, plain, line, against in (
-        ("error", "baseline_error", "error", "the baseline's"),
+        (
+            "error",
+            "baseline_error",
+            "weighted error" if arguments.weights else "error",
+            "the baseline's",
+        ),
         ("map_at_r", "cosine_map_at_r", "MAP@R", "plain cosine's"),
     ):
         if key in facts:
@@ -60,6 +66,11 @@ def report(arguments: Namespace) -> Result:
             lines.append(f"{line} {facts[key]:.2%}{rest}")
     lines.append(f"wrote {arguments.output}")
     return Result(facts | {"output": arguments.output}, lines)
+
+
+def _check_weights(arguments: Namespace) -> None:
+    if arguments.retrieval and arguments.weights:
+        raise ValueError("--weights does not go with --retrieval, where every query counts once")
 
 
 def _baseline(arguments: Namespace, model: Any) -> Any:

@@ -14,6 +14,7 @@ from distml.catalog import ESTIMATORS
 from distml.data.layout import CORPORA, FORMATS
 
 _TRAIN_EXAMPLE = "train {} train.csv --label species -o model.h5"
+_WEIGHTS = "the column, dataset or file of the rows' weights"
 _METRICS = ("euclidean", "cosine", "inner_product")
 
 
@@ -127,7 +128,7 @@ def _evaluate(parser: Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model file; with --retrieval it may be left out")
     add("data", nargs="+", metavar="DATA", help="labelled test rows").required = False
-    add("--weights", metavar="NAME", help="the column, dataset or file of the rows' weights")
+    add("--weights", metavar="NAME", help=_WEIGHTS)
     add = parser.add_argument_group("retrieval").add_argument
     add("--retrieval", action="store_true", help="score how well rows of a class find each other")
     add(
@@ -156,6 +157,7 @@ def _report(parser: Parser) -> None:
         action="store_true",
         help="show only retrieval scores, as for classes not seen in training",
     )
+    parser.add_argument("--weights", metavar="NAME", help=_WEIGHTS)
     _finish(parser, "evaluate:report")
 
 

@@ -56,7 +56,7 @@ class Relevance(NamedTuple):
 
 def difference(model: Evaluation, baseline: Evaluation) -> Difference:
     mended, broken = baseline.is_wrong & ~model.is_wrong, model.is_wrong & ~baseline.is_wrong
-    p_value = paired_p_value(mended, broken, model.units)
+    p_value = paired_p_value(mended, broken, model.units, model.weights)
     return Difference(int(mended.sum()), int(broken.sum()), p_value)
 
 

@@ -10,7 +10,7 @@ from distml.app.report.mistakes import scoring_method, worst_mistakes
 from distml.app.report.rendering import write_page
 from distml.app.report.retrieval import retrieval_section
 from distml.app.workflow.baselines import baseline_title, implied_baseline
-from distml.app.workflow.evaluation import Evaluation, evaluate
+from distml.app.workflow.evaluation import Evaluation, evaluate, weighted
 from distml.app.workflow.steps import (
     column_names,
     describe_steps,
@@ -37,6 +37,7 @@ def write_report(
     notes: dict[str, Any] | None = None,
     title: str = "test data",
     only_retrieval: bool = False,
+    sample_weight: Any = None,
 ) -> dict[str, Any]:
     """Write one HTML page, with no scripts and no links, on how a model does on labelled rows.
 
@@ -54,6 +55,8 @@ def write_report(
         The name of the data.
     only_retrieval : bool
         Whether to leave out classification, as for classes that training never saw.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts in the errors and the verdict, as for `evaluate`.
 
     Returns
     -------
@@ -65,7 +68,7 @@ def write_report(
     given, data = data, matched(model, data)
     steps, retrieval = steps_of(model), retrieval_section(model, data)
     if not only_retrieval and hasattr(steps[-1], "predict"):
-        content, facts = _classification(model, baseline, data, given)
+        content, facts = _classification(model, baseline, data, given, sample_weight)
     elif retrieval is None:
         raise ValueError("retrieval needs a model with a distance, and rows that share a class")
     else:
@@ -89,14 +92,15 @@ def write_report(
 
 
 def _classification(
-    model: Any, baseline: Any, data: Dataset, given: Dataset
+    model: Any, baseline: Any, data: Dataset, given: Dataset, weights: Any
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the page's content on errors, and its main figures."""
     baseline = implied_baseline(model) if baseline is None else baseline
     result, plain = evaluate(model, data), None
+    scored = weighted(result, weights)
     if baseline is not None:  # without names of its own, it has the model's columns
-        plain = evaluate(baseline, data if column_names(baseline) is None else given)
-    content = _errors(model, result, baseline, plain) | _insides(model, data.X, result)
+        plain = evaluate(baseline, data if column_names(baseline) is None else given, weights)
+    content = _errors(model, scored, baseline, plain) | _insides(model, data.X, result)
     worst = worst_mistakes(model, data, result, _LISTED)
     content |= {"worst": worst, "has_probabilities": scoring_method(model) == "predict_proba"}
     facts = {key: content["summary"][key] for key in _MAIN_FIGURES}

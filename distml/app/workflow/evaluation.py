@@ -169,13 +169,13 @@ def evaluate(model: Any, data: Dataset, sample_weight: Any = None) -> Evaluation
     last = steps_of(model)[-1]
     result = compare(data.y, concatenated(blocks), last.classes_)
     lengths, units = taken_by(last.predict, data).get("lengths"), units_of(data)
-    result = replace(result, lengths=lengths, units=units)
-    weights = checked_weights(sample_weight, len(result.truth))
-    return result if weights is None else _weighted(result, weights)
+    return weighted(replace(result, lengths=lengths, units=units), sample_weight)
 
 
-def _weighted(result: Evaluation, weights: np.ndarray) -> Evaluation:
+def weighted(result: Evaluation, sample_weight: Any) -> Evaluation:
     """Phone errors are edits of whole sequences, which the weights of rows say nothing of."""
+    if (weights := checked_weights(sample_weight, len(result.truth))) is None:
+        return result
     kept = np.flatnonzero(weights)
     units = None if result.units is None else factorized(result.units[kept])[1]
     rows = result.truth[kept], result.predicted[kept]

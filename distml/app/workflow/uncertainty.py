@@ -4,7 +4,7 @@ A *unit* is what was sampled independently: a group such as a speaker, a sequenc
 """
 
 import numpy as np
-from scipy.special import bdtr, betaincinv, chdtrc, stdtrit
+from scipy.special import betainc, betaincinv, chdtrc, stdtrit
 
 from distml.app.workflow.parts import sequence_numbers
 from distml.core.labels import encode_groups
@@ -64,14 +64,24 @@ def variance_of_mean(values: np.ndarray, units: np.ndarray) -> float:
     return len(excess) / max(len(excess) - 1, 1) * np.square(excess).sum() / len(values) ** 2
 
 
-def paired_p_value(mended: np.ndarray, broken: np.ndarray, units: np.ndarray | None) -> float:
+def paired_p_value(
+    mended: np.ndarray,
+    broken: np.ndarray,
+    units: np.ndarray | None,
+    weights: np.ndarray | None = None,
+) -> float:
     """Test whether two models differ, given the rows that only the one or the other gets right.
 
     McNemar's exact test must find a difference, and so must its form on the units' net gains.
+    With weights, the exact test takes as many rows as those that differ are worth (Kish's count).
     """
-    gains, losses = int(mended.sum()), int(broken.sum())
-    p_value = min(1.0, 2 * float(bdtr(min(gains, losses), gains + losses, 0.5)))
-    if units is None or gains == losses:
+    changes = (mended.astype(float) - broken) * (1 if weights is None else weights / weights.max())
+    if not changes.sum():
+        return 1.0
+    worth = np.abs(changes).sum() / np.square(changes).sum()
+    fewer, more = sorted(worth * np.maximum(side, 0).sum() for side in (changes, -changes))
+    p_value = min(1.0, 2 * float(betainc(more, fewer + 1, 0.5)))  # the binomial tail
+    if units is None:
         return p_value
-    net = np.bincount(units, mended.astype(np.int8) - broken)
+    net = np.bincount(units, changes)
     return max(p_value, float(chdtrc(1, net.sum() ** 2 / np.square(net).sum())))
