@@ -10,7 +10,6 @@ The UCI tables are halved at random, and the embeddings keep their own split.
 """
 
 import argparse
-import sys
 import time
 import warnings
 from functools import partial
@@ -21,7 +20,7 @@ import dask
 import joblib
 import numpy as np
 from projection import project
-from public_data import data_folder, mnist_features
+from public_data import embeddings, mnist_features, uci_names, uci_table
 from sklearn.ensemble import HistGradientBoostingClassifier
 from timing import race
 
@@ -34,9 +33,6 @@ from distml.data.rows import Rows
 from distml.runtime.jobs import count_in_turn
 from distml.runtime.teams import threads_per_job
 
-sys.path.append(str(Path(__file__).parents[1] / "pipelines"))
-from corpora import read_table
-
 EMBEDDINGS = ["sections", "banking77"]
 
 
@@ -45,12 +41,8 @@ def load(name, seed=0):
     if name == "mnist":
         return mnist_features()
     if name in EMBEDDINGS:
-        paths = (
-            data_folder() / "embeddings" / f"{name}-{part}.parquet" for part in ("train", "test")
-        )
-        parts = [distml.read_data(path, features="embedding", label="label") for path in paths]
-        return [np.asarray(array) for part in parts for array in (part.X.astype("f4"), part.y)]
-    X, y = read_table(data_folder() / "uci" / f"{name}.csv")
+        return embeddings(name)
+    X, y = uci_table(name)
     train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [len(y) // 2])
     return X[train], y[train], X[test], y[test]
 
@@ -77,7 +69,7 @@ def boosting_error(name, seed):
 
 
 def errors(arguments):
-    names = [*sorted(path.stem for path in (data_folder() / "uci").glob("*.csv")), *EMBEDDINGS]
+    names = [*uci_names(), *EMBEDDINGS]
     boosting, table = joblib.Memory(arguments.cache, verbose=0).cache(boosting_error), []
     print("| Data | Winner | auto, % | GASVM, % | Boosting, % | Time over the slowest fit |")
     print("|---|---|---|---|---|---|")

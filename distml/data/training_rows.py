@@ -1,6 +1,5 @@
 """What a classifier that takes weights learns from: distinct rows, without the wild ones."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,13 +7,10 @@ import numpy as np
 
 from distml.core.labels import encode_groups, encode_labels
 from distml.core.weights import checked_weights
+from distml.data.copies import repeats_by_chance
 from distml.data.distinct import MOST_SORTED_VALUES, Distinct, distinct_rows
 from distml.data.rows import Rows
 from distml.data.wild import WildValues, find_wild_values, rows_to_set_aside
-
-# Repeats are taken for chance if this share of the rows has two labels, or if the columns have few
-# values, whose combinations are not many more than the rows.
-_CONFLICTING_SHARE, _FEW_LEVELS, _CELLS_PER_ROW = 0.1, 16, 4
 
 _ENOUGH_COPIES = 4000
 
@@ -73,32 +69,16 @@ def _copies(counts: np.ndarray, room: int) -> np.ndarray:
 
 
 def _with_chance_repeats(data: Distinct) -> Distinct:
-    """Split the rows of a table with few possible rows into copies again.
-
-    New rows will repeat those too, so a hold-out of whole rows would ask for too much.
-    """
-    room = MOST_SORTED_VALUES // data.rows.shape[1]
-    if data.weights is None or data.weights.max() <= 1 or len(data.rows) > room:
+    """Split the rows of a table with few possible rows into copies again."""
+    if not repeats_by_chance(data):
         return data
-    if not _repeats_by_chance(data):
-        return data
-    listed = _copies(data.weights, min(room, max(_ENOUGH_COPIES, 2 * len(data.rows))))
+    weights, room = data.row_weights, MOST_SORTED_VALUES // data.rows.shape[1]
+    listed = _copies(weights, min(room, max(_ENOUGH_COPIES, 2 * len(data.rows))))
     return data._replace(
         rows=data.rows.select(listed),
         codes=data.codes[listed],
-        weights=(data.weights / np.bincount(listed))[listed],
+        weights=(weights / np.bincount(listed))[listed],
         groups=None if data.groups is None else data.groups[listed],
         order=np.arange(len(listed), dtype=np.int32),
         numbers=data.numbers[listed],
     )
-
-
-def _repeats_by_chance(data: Distinct) -> bool:
-    values = data.rows.to_numpy()
-    conflicts = (values[1:] == values[:-1]).all(axis=1) & (np.diff(data.codes) != 0)
-    if 2 * conflicts.sum() > _CONFLICTING_SHARE * len(values):
-        return True
-    sample = np.sort(values[:: 1 + len(values) // 256], axis=0)
-    levels = 1 + np.count_nonzero(np.diff(sample, axis=0), axis=0)
-    is_crowded = math.prod(levels.tolist()) <= _CELLS_PER_ROW * float(data.row_weights.sum())
-    return levels.max() <= _FEW_LEVELS and is_crowded

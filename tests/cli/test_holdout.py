@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 
 import distml
 
@@ -30,6 +31,23 @@ def test_near_copies_stay_on_one_side(run, flag):
     table.assign(unit=units, label=random.integers(2, size=200)[units]).to_csv("d.csv", index=False)
     scores = run(f"train knn d.csv -o m.h5 -k 1 {flag} unit --holdout .4 --json").json["holdout"]
     assert scores["interval"][0] < 0.5 < scores["interval"][1]
+
+
+def test_copies_stay_on_one_side_and_count_once_in_the_interval(run):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(200, 4)), columns=list("abcd"))
+    table = table.assign(label=random.integers(2, size=200)).loc[np.repeat(np.arange(200), 5)]
+    table.to_csv("d.csv", index=False)
+    scores = run("train knn d.csv -o m.h5 -k 1 --holdout .4 --json").json["holdout"]
+    exact = binomtest(round(80 * scores["error"]), 80).proportion_ci()
+    assert scores["interval"] == pytest.approx(exact, abs=0.01)
+    assert exact.low < 0.5 < exact.high
+
+
+def test_a_share_that_the_groups_rule_out_is_reported(run, wine):
+    wine[0].assign(site=np.arange(len(wine[0])) % 2).to_csv("d.csv", index=False)
+    line = "train knn d.csv -o m.h5 --label grape --groups site --holdout 0.1"
+    assert "of the rows are held out, as no group is split" in run(line).err
 
 
 @pytest.mark.parametrize("share", ["0", "1", "20", "nan", "some"])

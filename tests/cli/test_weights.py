@@ -119,3 +119,12 @@ def test_holdout_prints_what_evaluate_does(run, learner, flags):
 def test_a_learner_without_weights_names_those_with_them(run):
     TABLE.to_csv("d.csv", index=False)
     assert "gmm, lmgmm, svm" in run("train lmnn d.csv --weights count -o m.h5").err
+
+
+def test_a_class_without_weight_is_not_said_to_count_as_wrong(run, wine):
+    table = wine[0].assign(w=(wine[0].grape != wine[0].grape.iloc[0]).astype(int))
+    table.to_csv("d.csv", index=False)
+    assert (
+        "as wrong" not in run("train gmm d.csv -o m.h5 --label grape --weights w --holdout .3").err
+    )
+    assert "as wrong" in run("evaluate m.h5 d.csv").err

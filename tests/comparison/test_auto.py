@@ -134,7 +134,9 @@ def test_matched_pairs_are_retrieved_as_whole_classes():
 def test_the_encoder_sees_only_its_own_folds_rows(monkeypatch):
     seen, fit = [], distml.TableEncoder.fit
     monkeypatch.setattr(distml.TableEncoder, "fit", lambda s, X: seen.append(len(X)) or fit(s, X))
-    table = pd.DataFrame({"size": X[:, 6], "kind": np.array(list("aab"))[Y]})
+    table = pd.DataFrame(
+        {"size": X[:, 6] + np.arange(len(Y)) / 1e4, "kind": np.array(list("aab"))[Y]}
+    )
     table.loc[5, "size"] = np.nan
     model = AutoClassifier("gmm", drop_early=False).fit(table, Y)
     assert seen == [*(np.sum(fold != FOLDS) for fold in range(3)), len(Y)]

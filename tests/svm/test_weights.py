@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.datasets import load_wine
 from sklearn.svm import SVC
 
 import distml
@@ -41,7 +42,7 @@ def test_whole_weights_are_repeated_rows(name, is_large, monkeypatch):
     if is_large:
         monkeypatch.setattr(distinct, "_MOST_SORTED_WITH_WEIGHTS", 0)
     X, y, _ = overlapping(150)
-    weighted, repeated = weighted_and_repeated(MODELS[name], X, y)
+    weighted, repeated = weighted_and_repeated(clone(MODELS[name]).set_params(tol=1e-4), X, y)
     for method in ("decision_function", "predict_proba"):
         found, expected = (getattr(model, method)(X) for model in (weighted, repeated))
         assert_allclose(found, expected, atol=5e-3 if is_large else 1e-10)
@@ -131,3 +132,12 @@ def test_probabilities_are_near_the_truth_and_survive_saving(model, n_classes, t
     assert_array_equal(found.argmax(axis=1), model.predict(X))
     distml.save(model, tmp_path / "model.h5")
     assert_array_equal(distml.load(tmp_path / "model.h5").predict_proba(X), found)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_gasvm_chooses_its_cost_in_the_weights_own_unit(unit):
+    X, y = load_wine(return_X_y=True)
+    weights = np.random.default_rng(0).integers(1, 4, len(y))
+    whole, scaled = (distml.GASVM().fit(X, y, weights * factor) for factor in (1, unit))
+    assert scaled.C_ * unit == pytest.approx(whole.C_)
+    assert_allclose(scaled.decision_function(X), whole.decision_function(X), atol=0.01)

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from distml.app.cli.evaluate import error_lines
 from distml.app.workflow.evaluation import evaluate
-from distml.app.workflow.parts import subset
+from distml.app.workflow.parts import copies_in, subset
 from distml.app.workflow.retrieval import evaluate_retrieval
 from distml.app.workflow.steps import is_preparation, steps_of
 from distml.core.vectors import factorized
@@ -27,10 +28,12 @@ def held_out_scores(
 ) -> dict[str, Any]:
     """Score a model on some of the rows, as `distml evaluate` would."""
     data = subset(whole, indices)
+    if data.groups is None and data.lengths is None:  # copies err together
+        data = replace(data, groups=copies_in(data))
     summary = evaluate(model, data, None if weights is None else weights[indices]).summary()
     scores = {key: value for key, value in summary.items() if key not in _BY_CLASS}
-    if data.groups is not None:
-        scores["groups"] = len(factorized(data.groups)[0])
+    if whole.groups is not None:
+        scores["groups"] = len(factorized(whole.groups[indices])[0])
     learner = next(step for step in steps_of(model) if not is_preparation(step))
     if not hasattr(learner, "predict") or getattr(model, "scoring", None) == "map_at_r":
         scores |= _retrieval(model, data)

@@ -30,7 +30,10 @@ class Parser(argparse.ArgumentParser):
         if self._fill is not None:
             self._fill(self)
             self._fill = None
-        return super().parse_known_args(*args, **options)
+        arguments, unknown = super().parse_known_args(*args, **options)
+        if unknown:  # argparse would leave these to the top parser, whose help lists no flags
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return arguments, unknown
 
     def error(self, message: str) -> NoReturn:
         complain(f"{message} (see {self.prog} --help)")

@@ -94,6 +94,8 @@ def candidates_for(
     if not is_weighted:
         return candidates
     able = [candidate for candidate in candidates if candidate.takes_weights]
+    if not able and learners == "auto":
+        raise ValueError(f"weights cannot go with {score.title}, as none of its learners takes any")
     if not able or (learners != "auto" and len(able) < len(candidates)):
         name = next(candidate.name for candidate in candidates if not candidate.takes_weights)
         raise ValueError(f"{name} takes no weights; the GMMs and the SVMs do")

@@ -169,7 +169,12 @@ def evaluate(model: Any, data: Dataset, sample_weight: Any = None) -> Evaluation
     last = steps_of(model)[-1]
     result = compare(data.y, concatenated(blocks), last.classes_)
     lengths, units = taken_by(last.predict, data).get("lengths"), units_of(data)
-    return weighted(replace(result, lengths=lengths, units=units), sample_weight)
+    result = weighted(replace(result, lengths=lengths, units=units), sample_weight)
+    if unseen := [result.classes[c] for c in np.unique(result.truth) if c >= len(last.classes_)]:
+        logger.warning(
+            "rows labelled %s count as wrong: the model has no such class", listed(unseen, 5)
+        )
+    return result
 
 
 def weighted(result: Evaluation, sample_weight: Any) -> Evaluation:
@@ -194,10 +199,6 @@ def compare(y: Any, predicted: np.ndarray, classes: np.ndarray) -> Evaluation:
             f"no label is among the model's classes: the data has {listed(names, 5)} and the model "
             f"{listed(known, 5)}; is --label the right column? New classes can be scored with "
             "--retrieval"
-        )
-    if unseen:
-        logger.warning(
-            "rows labelled %s count as wrong: the model has no such class", listed(unseen, 5)
         )
     index = {name: position for position, name in enumerate(known + unseen)}
     answers, answered = factorized(predicted)

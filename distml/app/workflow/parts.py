@@ -1,4 +1,4 @@
-"""Parts of a data set that keep its groups and sequences whole."""
+"""Parts of a data set that keep its groups, its sequences and the copies of a row together."""
 
 import logging
 from dataclasses import replace
@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from distml.core.holdout import hold_out
 from distml.core.labels import classes_and_codes, encode_groups
+from distml.data.copies import copy_numbers
 from distml.data.dataset import Dataset
 
 logger = logging.getLogger(__name__)
@@ -19,7 +20,10 @@ _STRETCHES = 30
 
 
 def inseparable(data: Dataset) -> np.ndarray:
-    """Number each row's unit from 0: the least that is whole groups and whole sequences."""
+    """Number each row's unit from 0: the least that is whole groups and whole sequences.
+
+    Where the data names neither, a unit is a row with its copies.
+    """
     n_rows = len(data.X)
     groups, sequences = encode_groups(data.groups, n_rows), sequence_numbers(data)
     if groups is not None and sequences is not None and sequences.any():
@@ -29,10 +33,16 @@ def inseparable(data: Dataset) -> np.ndarray:
     if groups is not None:
         logger.warning("all the rows are one group, so held-out rows say nothing of other groups")
     if sequences is None:
-        return np.arange(n_rows, dtype=np.int32)
+        copies = copies_in(data)
+        return np.arange(n_rows, dtype=np.int32) if copies is None else copies
     if sequences.any():
         return sequences
     return (np.arange(n_rows) * min(_STRETCHES, n_rows) // n_rows).astype(np.int32)
+
+
+def copies_in(data: Dataset) -> np.ndarray | None:
+    """Give a row and its copies one number, if any has a copy."""
+    return copy_numbers(data.X, classes_and_codes(data.y, len(data.X))[1])
 
 
 def sequence_numbers(data: Dataset) -> np.ndarray | None:
@@ -66,4 +76,10 @@ def subset(data: Dataset, indices: np.ndarray) -> Dataset:
 def split_off(data: Dataset, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the indices of the rows to train on, and of about a share that is held out."""
     codes = classes_and_codes(data.y, len(data.X))[1]
-    return hold_out(codes, inseparable(data), share, check_random_state(seed), len(codes))
+    kept, held = hold_out(codes, inseparable(data), share, check_random_state(seed), len(codes))
+    if not 1 / 2 < len(held) / len(codes) / share < 2:
+        logger.warning(
+            "%.1f%% of the rows are held out, as no group is split and each class keeps a row",
+            100 * len(held) / len(codes),
+        )
+    return kept, held

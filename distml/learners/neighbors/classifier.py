@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from distml.core.labels import Classifier, encode_groups, encode_labels, merged_classes
 from distml.core.options import check_choice, check_count
 from distml.core.stored import State, Stored
+from distml.data.copies import copy_numbers, groups_or_copies
 from distml.data.inputs import deliver, fitting, query_rows
 from distml.data.owned import appended, owned
 from distml.data.rows import Rows
@@ -114,7 +115,8 @@ class Voting(Searching, Classifier):
                 return
         rows = self.rows_ if self.rows_.is_in_memory else rows  # where later queries will search
         most = VOTE_SIZES[-1] if size == "auto" else size
-        probes, found = self._search_probes(rows, groups, most)
+        self.groups_ = groups_or_copies(groups, rows, self.codes_)
+        probes, found = self._search_probes(rows, self.groups_, most)
         if size == "auto":
             truth = self.codes_[probes]
             self.n_neighbors_ = best_vote_size(found, self.codes_, truth, self._weighing())
@@ -122,7 +124,7 @@ class Voting(Searching, Classifier):
 
     def _calibrate_after_map(self, plain: Rows, n_parameters: int) -> None:
         """Calibrate again, knowing that a map which was learned from `plain` made the rows."""
-        if self.n_neighbors == "auto" and flattered_share(n_parameters, len(plain)):
+        if self.n_neighbors == "auto" and self._flattered_share(plain, n_parameters):
             probes, found = self._search_probes(self.rows_, self.groups_, self.n_neighbors_)
             self._calibrate(probes, found, plain, n_parameters)
 
@@ -132,7 +134,7 @@ class Voting(Searching, Classifier):
         """Probes that a learned metric may flatter take their neighbours among the plain rows."""
         if len(plain) <= USUAL_VOTERS:
             return
-        if count := int(len(probes) * flattered_share(n_parameters, len(plain))):
+        if count := int(len(probes) * self._flattered_share(plain, n_parameters)):
             picked, k = np.arange(count) * len(probes) // count, found.shape[1]
             own, groups = probes[picked], _kept_apart(self.groups_, len(plain))[0]
             near = search_apart(
@@ -141,6 +143,12 @@ class Voting(Searching, Classifier):
             found[picked] = near.to_numpy()
         labels = self.codes_, self.codes_[probes], len(self.classes_)
         self._calibration = tuple(fit_calibration(found, *labels, self._weighing()))
+
+    def _flattered_share(self, plain: Rows, n_parameters: int) -> float:
+        """A metric overfits a row and its copies as it would the row alone."""
+        may_have_copies = n_parameters and self.groups_ is not None
+        copies = copy_numbers(plain, self.codes_) if may_have_copies else None
+        return flattered_share(n_parameters, len(plain) if copies is None else copies.max() + 1)
 
     def _count_parameters(self) -> int:
         """Count those that were learned from the labels of the rows that vote."""

@@ -21,7 +21,7 @@ from distml.learners.svm.trials import Candidate, Hyperparameters, Trial, Valida
 # Past this, a sample cannot fix a metric, and trying costs the square of the columns.
 MOST_LEARNED_COLUMNS = 1000
 
-# Pairs of (g, C) for the kernel exp(-g D / mean D). The first wins a tie.
+# Pairs of (g, C) for the kernel exp(-g D / mean D) and rows of weight 1. The first wins a tie.
 _FIRST_GRID = ((2.0, 10.0), (0.5, 10.0), (0.5, 1.0), (0.5, 1000.0), (0.125, 10.0), (8.0, 10.0))
 _GAMMA_STEP, _COST_STEP, _MOST_STEPS = 2, 5, 8
 
@@ -216,10 +216,12 @@ class Chooser:
 
     def _first_grid(self, gamma: float | str) -> list[Hyperparameters]:
         """Return the usual pairs, with whichever of gamma and C is not "auto" held fixed."""
-        is_open = gamma == "auto"
+        is_open, usual_weight = gamma == "auto", np.median(self.data.row_weights)
         points = (
             Hyperparameters(
-                g if is_open else float(gamma), is_open, c if self.C == "auto" else float(self.C)
+                g if is_open else float(gamma),
+                is_open,
+                _shortened(c / usual_weight) if self.C == "auto" else float(self.C),
             )
             for g, c in _FIRST_GRID
         )
@@ -228,10 +230,13 @@ class Chooser:
     def _neighbors(self, point: Hyperparameters) -> list[Hyperparameters]:
         gammas = [point.gamma * _GAMMA_STEP, point.gamma / _GAMMA_STEP] * (self.gamma == "auto")
         costs = [point.C * _COST_STEP, point.C / _COST_STEP] * (self.C == "auto")
-        return [point._replace(gamma=g) for g in gammas] + [
-            point._replace(C=float(f"{cost:.6g}"))
-            for cost in costs  # so that a step back returns
-        ]
+        wider = [point._replace(gamma=g) for g in gammas]
+        return wider + [point._replace(C=_shortened(cost)) for cost in costs]
+
+
+def _shortened(cost: float) -> float:
+    """Drop the last digits, so that a step back returns to the same cost."""
+    return float(f"{cost:.6g}")
 
 
 def _best(trials: Sequence[Trial]) -> Trial:

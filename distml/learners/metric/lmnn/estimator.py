@@ -12,6 +12,7 @@ from distml.core.holdout import hold_out
 from distml.core.labels import encode_groups, encode_labels
 from distml.core.options import check_choice, check_count, check_number
 from distml.core.stored import Stored
+from distml.data.copies import groups_or_copies
 from distml.data.inputs import fitting, query_rows
 from distml.data.rows import Rows
 from distml.learners.metric.base import LinearMetric, evening_factors, initial_components
@@ -195,7 +196,8 @@ class LMNN(LinearMetric, BaseEstimator):
             raise ValueError("n_target_updates=None would replace the targets before their use")
         else:
             targets = resolve_targets(targets, rows, classes, codes, self._n_targets)
-        return Labelled(rows, codes, encode_groups(groups, len(rows)), targets)
+        groups = groups_or_copies(encode_groups(groups, len(rows)), rows, codes)
+        return Labelled(rows, codes, groups, targets)
 
     def _learn(self, data: Labelled) -> Fit:
         random, recipe, held_out = check_random_state(self.random_state), self._recipe(data), None

@@ -15,6 +15,7 @@ from distml.core.labels import encode_groups, encode_labels
 from distml.core.options import check_count, check_number
 from distml.core.sampling import stratified_sample
 from distml.core.stored import Stored
+from distml.data.copies import groups_or_copies
 from distml.data.inputs import fitting, query_rows
 from distml.data.rows import Rows
 from distml.data.wild import ordinary_rows
@@ -137,7 +138,7 @@ class MEGM(LinearMetric, BaseEstimator):
             codes = encode_labels(y, len(rows))[1]
             self._check_size(*rows.shape)
             data = ordinary_rows(rows := rows.cached(), codes, type(self).__name__)
-            groups = data.of(encode_groups(groups, len(rows)))
+            groups = data.of(groups_or_copies(encode_groups(groups, len(rows)), rows, codes))
             units = self._units(rows, data.rows, data.codes)
             fit = self._learn(data.rows, data.codes, groups, units)
         self.components_, self.objective_ = as_matrix(fit.components), fit.error
