@@ -152,7 +152,7 @@ def project_on_threads(job, n_cores):
     """`project` sees one pass at a time, so each fit is projected alone and then played out."""
     rounds, seconds = [], []
 
-    def one_by_one(function, calls):
+    def one_by_one(function, calls, _):
         fits, values = [], []
         for call in calls:
             arguments = [item.to_numpy() if isinstance(item, Rows) else item for item in call]

@@ -25,6 +25,9 @@ JOB_SECONDS_PER_BYTE = 1e-6
 # The serial part of any fit takes about as long as this many rows take in the slowest.
 SERIAL_FIT_ROWS = 400
 
+# A fit on fewer values mostly holds the GIL, if a row counts as so many columns wider.
+INTERPRETED_VALUES, COLUMNS_PER_ROW = 40_000, 25
+
 # With more rows than this for each core, a fit keeps them all busy without others beside it.
 TEAM_ROWS_PER_CORE = 25_000
 

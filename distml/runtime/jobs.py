@@ -10,7 +10,7 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from distml.runtime import costs
-from distml.runtime.compute import has_threads, shares_memory
+from distml.runtime.compute import compute_here, has_threads, shares_memory
 from distml.runtime.partitions import even_spans
 from distml.runtime.parts import Call, Deferred, Stream, as_part
 from distml.runtime.passes import collect
@@ -49,12 +49,23 @@ def in_place(function: Callable[..., Any], jobs: Iterable[Sequence[Any]], size: 
     return on_threads(function, jobs, size) if shares_memory() else [function(*job) for job in jobs]
 
 
-def in_order(function: Callable[..., Any], jobs: Sequence[Sequence[Any]]) -> list[Any]:
-    """The same as `side_by_side`, for uneven jobs that should start in the order given."""
+def in_order(
+    function: Callable[..., Any], jobs: Sequence[Sequence[Any]], shape: tuple[int, ...]
+) -> list[Any]:
+    """As `side_by_side`, for fits on rows of some shape that should start in the order given."""
+    if is_too_small_for_threads(shape):
+        work = _as_pass(name_of(function), function, list(jobs), 0)
+        return compute_here([work.task(0, len(jobs))], work.name)[0]
     # Dask starts independent tasks by their keys as text, from the last.
     places = sorted(range(len(jobs)), key=str, reverse=True)
     values = side_by_side(function, (jobs[turn] for turn in np.argsort(places)))
     return [values[place] for place in places]
+
+
+def is_too_small_for_threads(shape: tuple[int, ...]) -> bool:
+    """Tell whether fits on such rows would lose more in passing the GIL round than they gain."""
+    n_values = shape[0] * (shape[1] + costs.COLUMNS_PER_ROW)
+    return n_values < costs.INTERPRETED_VALUES and _can_form_teams()
 
 
 def count_in_turn(shape: tuple[int, int], shares: Sequence[float]) -> int:

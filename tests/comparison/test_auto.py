@@ -234,7 +234,7 @@ def test_uneven_jobs_start_in_the_order_given():
     started = []
     with dask.config.set(scheduler="sync", num_workers=16):
         jobs = [(index, np.zeros(10_000)) for index in range(12)]
-        values = in_order(lambda index, _: started.append(index) or index, jobs)
+        values = in_order(lambda index, _: started.append(index) or index, jobs, (10**6, 9))
     assert values == started == list(range(12))
 
 

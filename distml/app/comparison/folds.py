@@ -6,9 +6,11 @@ from distml.core.sampling import stratified_sample
 
 # More held-out rows would hardly narrow an interval, and a search among them is not linear.
 MOST_SCORED_ROWS = 10_000
-_ENOUGH_UNITS = 100
 _FEWEST_SCORED_CLASSMATES = 100
 _FEWEST_SAMPLED_CLASSMATES = 8
+
+# These fix an error of 10% to about a point, so that further folds are not worth their fits.
+_ENOUGH_ROWS, _ENOUGH_UNITS = 3000, 100
 
 
 class Folds:
@@ -32,7 +34,7 @@ class Folds:
         numbers[order] = np.arange(len(sizes)) % self.count
         self.numbers = numbers[units]
         n_rows, n_units = np.bincount(self.numbers).cumsum(), np.bincount(numbers).cumsum()
-        is_short = (n_rows < MOST_SCORED_ROWS) | (n_units < _ENOUGH_UNITS)
+        is_short = (n_rows < _ENOUGH_ROWS) | (n_units < _ENOUGH_UNITS)
         self.n_scored = min(int(is_short.sum()) + 1, self.count)
 
     def training(self, fold: int, size: int | None = None) -> np.ndarray:

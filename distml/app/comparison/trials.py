@@ -24,7 +24,7 @@ from distml.data.dataset import Dataset
 from distml.data.rows import Rows
 from distml.learners.retrieval import average_precisions
 from distml.runtime.deadline import OutOfTime, finishing_by
-from distml.runtime.jobs import count_in_turn, in_order
+from distml.runtime.jobs import count_in_turn, in_order, is_too_small_for_threads
 from distml.runtime.settings import inside_task, thread_count
 
 # Fits that run side by side would talk over each other.
@@ -91,8 +91,9 @@ class Bench:
 
     def has_cores_for(self, jobs: Sequence[Job]) -> bool:
         """Tell whether some jobs are too short and too few to keep the cores busy."""
-        shares, n_threads = list(map(self._share, jobs)), thread_count()
-        return self._shape(jobs)[0] <= _FEW_ROWS and sum(shares) <= n_threads * max(shares)
+        shares, shape = list(map(self._share, jobs)), self._shape(jobs)
+        n_threads = 1 if is_too_small_for_threads(shape) else thread_count()
+        return shape[0] <= _FEW_ROWS and sum(shares) <= n_threads * max(shares)
 
     def _n_rows(self, job: Job) -> int:
         return job.size or int(np.count_nonzero(self.folds.numbers))
@@ -110,7 +111,7 @@ class Bench:
             (job.candidate.steps, *_unpacked(splits[_split_key(job)]), self.score, deadline)
             for job in jobs
         ]
-        trials = in_order(_trial_on_arrays, calls)
+        trials = in_order(_trial_on_arrays, calls, self._shape(jobs))
         return [(job, trial) for job, trial in zip(jobs, trials, strict=True) if trial]
 
     def _in_turn(self, jobs: Sequence[Job], deadline: float) -> Iterator[list[tuple[Job, Trial]]]:

@@ -50,70 +50,84 @@ def solve(gram: Gram, bounds: np.ndarray, tol: float, start: Machine | None = No
         working = spread_rows(bounds > 0, size)
         dual.improve(working, tol if size >= len(bounds) else _SHARE_OF_GAP)
     while True:
-        rising, falling = dual.movable()
-        if (gap := rising.max() - falling.min()) <= tol:
+        highest, lowest, n_on_margin = dual.survey()
+        if (gap := highest - lowest) <= tol:
             break
-        if _needs_all_rows(np.sum(rising == falling), bounds) and gram.fill():
+        if _needs_all_rows(n_on_margin, bounds) and gram.fill():
             working, goal = np.arange(len(bounds)), tol
         else:
-            working = _next_working_set(working, rising, falling, gram.most_working)
+            working = _next_working_set(working, dual.rising, dual.falling, gram.most_working)
             goal = max(tol / 2, _SHARE_OF_GAP * gap)
         if not dual.improve(working, goal):
             break
     return dual.machine()
 
 
-def _needs_all_rows(n_on_margin: np.integer, bounds: np.ndarray) -> bool:
+def _needs_all_rows(n_on_margin: int | np.integer, bounds: np.ndarray) -> bool:
     """With a third of the rows on the margin, no smaller working set than all would last."""
     return 3 * max(int(n_on_margin), _FEWEST_WORKING // 2) > len(bounds)
 
 
 class _Dual:
-    """Every row's weight and residual."""
+    """Every row's weight and residual.
+
+    `rising` and `falling` are the residuals, with -inf or inf where a weight cannot go that way.
+    """
 
     def __init__(self, gram: Gram, bounds: np.ndarray, start: Machine | None) -> None:
         self.gram, self.bounds = gram, bounds
         self.weights, self.residuals = np.zeros(len(bounds)), np.sign(bounds)
+        self.rising, self.falling = np.empty((2, len(bounds)))
         if start is not None:
             self.weights[start.support] = start.weights
             self.residuals -= gram.times(start.support, start.weights)
 
     def improve(self, working: np.ndarray, tol: float) -> bool:
         """Narrow the gap among some rows towards `tol`, and tell whether anything moved."""
-        kernel, bounds = self.gram.among(working), self.bounds[working]
-        weights, residuals = self.weights[working], self.residuals[working]
-        is_part = len(working) < len(self.bounds)
-        max_steps = _STEPS_PER_ROW * len(working) if is_part else _STEPS_ON_ALL
-        n_steps = smo(kernel, bounds, weights, residuals, tol, max_steps)
-        if is_part:
-            changes = weights - self.weights[working]
-            self.residuals -= self.gram.times(working[changes != 0], changes[changes != 0])
+        kernel = self.gram.among(working)
+        if len(working) == len(self.bounds):
+            return smo(kernel, self.bounds, self.weights, self.residuals, tol, _STEPS_ON_ALL) > 0
+        bounds, before, residuals = (
+            v[working] for v in (self.bounds, self.weights, self.residuals)
+        )
+        weights = before.copy()
+        n_steps = smo(kernel, bounds, weights, residuals, tol, _STEPS_PER_ROW * len(working))
+        moved = weights != before
+        self.residuals -= self.gram.times(working[moved], (weights - before)[moved])
         self.weights[working], self.residuals[working] = weights, residuals
         return n_steps > 0
 
-    def movable(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the residuals twice: -inf where a weight cannot rise, inf where it cannot fall."""
-        return _masked_residuals(self.bounds, self.weights, self.residuals)
+    def survey(self) -> tuple[float, float, int]:
+        """Renew `rising` and `falling`. Return the gap's two ends, and the rows on the margin."""
+        return _survey(self.bounds, self.weights, self.residuals, self.rising, self.falling)
 
     def machine(self) -> Machine:
         """The intercept is the residual of the rows on the margin, or else is midway in the gap."""
-        rising, falling = self.movable()
-        on_margin = self.residuals[rising == falling]
-        intercept = on_margin.mean() if len(on_margin) else (rising.max() + falling.min()) / 2
-        objective = self.weights @ (np.sign(self.bounds) + self.residuals) / 2
+        highest, lowest, n_on_margin = self.survey()
         support = np.flatnonzero(self.weights)
-        return Machine(support, self.weights[support], float(intercept), float(objective))
+        weights, residuals, bounds = (
+            v[support] for v in (self.weights, self.residuals, self.bounds)
+        )
+        intercept = residuals[weights != bounds].mean() if n_on_margin else (highest + lowest) / 2
+        objective = weights @ (np.sign(bounds) + residuals) / 2
+        return Machine(support, weights, float(intercept), float(objective))
 
 
 @vector_kernel
-def _masked_residuals(
-    bounds: np.ndarray, weights: np.ndarray, residuals: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    rising, falling = np.empty_like(residuals), np.empty_like(residuals)
+def _survey(
+    bounds: np.ndarray,
+    weights: np.ndarray,
+    residuals: np.ndarray,
+    rising: np.ndarray,
+    falling: np.ndarray,
+) -> tuple[float, float, int]:
+    highest, lowest, n_on_margin = -np.inf, np.inf, 0
     for row in range(len(bounds)):
         no_rise, no_fall = barriers(weights[row], bounds[row])
         rising[row], falling[row] = residuals[row] - no_rise, residuals[row] + no_fall
-    return rising, falling
+        highest, lowest = max(highest, rising[row]), min(lowest, falling[row])
+        n_on_margin += no_rise == no_fall == 0
+    return highest, lowest, n_on_margin
 
 
 def _next_working_set(

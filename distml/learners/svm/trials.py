@@ -17,7 +17,7 @@ from distml.learners.svm.pools import Problem, Settings, joined, solve_pool
 from distml.learners.svm.samples import Sample
 from distml.optim.checkpoint import remembered
 from distml.optim.rounds import RoundState, run_rounds
-from distml.runtime.jobs import in_groups, in_order, side_by_side
+from distml.runtime.jobs import in_groups, in_order
 
 # A usual lead over the best rival class counts as 0.03% of an error, and a tie as half. Where
 # classes are apart, it is from one side of the margin to the other.
@@ -105,7 +105,7 @@ class Validation(NamedTuple):
         def learn() -> list[Learned]:
             if len(jobs) == len(learners):  # a lone fit for each can use all the cores itself
                 return [_learned(*job) for job in jobs]
-            return side_by_side(_learned, jobs)
+            return in_order(_learned, jobs, rows.shape)
 
         learned = iter(remembered("GASVM-maps", jobs, learn) if jobs else ())
         return [
@@ -156,7 +156,7 @@ class Validation(NamedTuple):
         outputs = np.empty((len(candidates), len(grid), len(bounds), int(np.sum(folds >= 0))))
         # The longest have many machines, or a narrow kernel.
         turns = sorted(range(len(jobs)), key=lambda i: (-len(jobs[i][-1]), -jobs[i][-2].gamma))
-        found = in_order(_held_out_outputs, [jobs[turn] for turn in turns])
+        found = in_order(_held_out_outputs, [jobs[turn] for turn in turns], self.sample.rows.shape)
         for turn, values in zip(turns, found, strict=True):
             outputs[places[turn]] = values
         return outputs

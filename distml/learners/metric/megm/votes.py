@@ -10,15 +10,16 @@ With one-hot labels y:
 import numpy as np
 
 from distml.kernels.dense import decay
-from distml.kernels.jit import vector_kernel
+from distml.kernels.jit import kernel, vector_kernel
 from distml.learners.metric.softmax.strips import Tile, Voters, tiles
 
 
 def squared_error(tile: Tile, voters: Voters, voter_sums: np.ndarray) -> float:
     """Return a tile's E, and turn its exponents into w."""
     votes, nearest, codes = tile
-    error, factors = _error(_vote(votes, nearest, voters.codes, 1.0, True), codes)
-    _votes_to_weights(votes, factors.astype(votes.dtype), voters.codes, voter_sums)
+    totals = _vote(votes, nearest, voters.codes, 1.0, True)
+    error = _error(totals, codes)
+    _votes_to_weights(votes, totals, voters.codes, voter_sums)
     return error
 
 
@@ -35,18 +36,27 @@ def vote_errors(
     for _, tile in tiles(voters.place(block, positions)[1], codes, groups, voters):
         for index, scale in enumerate(scales):
             totals = _vote(tile.exponents, tile.nearest, voters.codes, scale, False)
-            errors[index] += _error(totals, tile.codes)[0]
+            errors[index] += _error(totals, tile.codes)
     return errors
 
 
-def _error(totals: np.ndarray, codes: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return some rows' E, and for each class and row the factor that turns a vote into w."""
-    total = totals.sum(axis=0, dtype=np.float64)
-    shares = totals / total
-    residuals = -shares
-    residuals[codes, np.arange(len(codes))] += 1
-    expected = np.einsum("ci,ci->i", residuals, shares)
-    return float(np.vdot(residuals, residuals)), (expected - residuals) * (2 / total)
+@kernel
+def _error(totals: np.ndarray, codes: np.ndarray) -> float:
+    """Return some rows' E, and replace each total by the factor that turns its votes into w."""
+    error = 0.0
+    for i in range(len(codes)):
+        total = expected = 0.0
+        for c in range(len(totals)):
+            total += totals[c, i]
+        scale = 1 / total
+        for c in range(len(totals)):
+            share = totals[c, i] * scale
+            residual = (c == codes[i]) - share
+            expected += residual * share
+            error += residual * residual
+        for c in range(len(totals)):
+            totals[c, i] = 2 * scale * (expected - ((c == codes[i]) - totals[c, i] * scale))
+    return error
 
 
 @vector_kernel
