@@ -102,4 +102,4 @@ def test_a_solvers_pass_sends_nothing_that_grows_with_the_rows(name, client, mon
 
     monkeypatch.setattr("distml.runtime.compute.Graph", measured)
     fit(name, *classes_apart(30_000, 4))
-    assert np.median(sizes) < 30_000
+    assert np.median(sizes[len(sizes) // 2 :]) < 30_000  # the first ones carry the table

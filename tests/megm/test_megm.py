@@ -84,7 +84,7 @@ def test_a_column_in_large_units_does_not_decide_the_metric():
 def test_twins_in_a_group_do_not_vote_on_each_other():
     (X, y), new = slanted(100), slanted(500, seed=1)
     X, y, groups = np.repeat(X, 3, axis=0), np.repeat(y, 3), np.arange(300) // 3
-    leaked, grouped = (MEGM().fit(X, y, groups=given) for given in (None, groups))
+    leaked, grouped = (MEGM().fit(X, y, groups=given) for given in (np.arange(300), groups))
     assert accuracy(grouped.transform, X, y, *new) > accuracy(leaked.transform, X, y, *new) + 0.05
 
 
