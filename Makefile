@@ -14,6 +14,7 @@ test: $(VENV)/.installed-test docs
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m compileall -q distml  # or each of the tests' processes may do it again
 	$(BIN)/pytest --numprocesses 2 --ignore tests/cluster
 
 test-cluster: $(VENV)/.installed-test

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,20 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+# Workers that live for the whole run would spend a fifth of a core on watching themselves.
+QUIET = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "1s",
+    "distributed.worker.profile.enabled": False,
+}
+
+
+def pytest_collection_finish():
+    """Spare every later collection of garbage the imported modules and the tests."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")
@@ -22,10 +37,9 @@ def real_data():
 @pytest.fixture(scope="session")
 def three_workers():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=3, memory_limit="2GB", **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with dask.config.set(QUIET):
+        cluster = LocalCluster(n_workers=3, memory_limit="2GB", **options)
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
