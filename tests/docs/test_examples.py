@@ -1,11 +1,15 @@
 """The manual's examples run, and its links and names lead somewhere."""
 
 import re
+import shlex
 import sys
+from contextlib import chdir
 from itertools import groupby
 
 import pytest
 from docs.manual import PAGES, ROOT, blocks, run
+
+from distml.app.cli.main import main
 
 # The first runs benchmarks, and the second has a test of its own.
 EXAMPLES = [p for p in PAGES if blocks(p) and p.name not in ("results.md", "new-learner.md")]
@@ -16,12 +20,26 @@ def follow(page, folder):
     """Run a page from top to bottom, with neighbouring Python blocks as one script."""
     output = ""
     for language, neighbours in groupby(blocks(page), lambda block: block[0]):
-        (folder / "example").write_text("".join(code for _, code in neighbours), "utf-8")
+        script = "".join(code for _, code in neighbours)
+        if page != README and (commands := plain_commands(script)):
+            with chdir(folder):  # in this process, as starting takes longer than most commands
+                assert [main(command) for command in commands] == [0] * len(commands)
+            continue
+        (folder / "example").write_text(script, "utf-8")
         program = [sys.executable] if language == "python" else ["sh", "-e"]
         output += run(*program, "example", folder=folder)
     return output
 
 
+def plain_commands(script):
+    """Return each line's arguments, if all are `distml` commands that need nothing of a shell."""
+    lines = script.replace("\\\n", " ").splitlines()
+    if not all(re.fullmatch(r"distml [^|<>$*;&]+", line) for line in lines):
+        return None
+    return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("page", [p for p in EXAMPLES if p != README], ids=lambda page: page.stem)
 def test_a_page_runs_from_top_to_bottom(page, folder):
     follow(page, folder)
