@@ -144,7 +144,7 @@ def for_an_hour():
     print("busy", flush=True)
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
 tasks = [Call(for_an_hour) for _ in range({2 if threads == "in a pool" else 1})]
-distml.app.cli.train.fit_steps = lambda *_: compute(tasks)
+distml.app.cli.train.fit_learner = lambda *_: compute(tasks)
 sys.exit(main(sys.argv[1:]))
 """
     arguments = ["-c", script, *training("lmnn", data), *SAVING]
