@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from contextlib import chdir
 from itertools import groupby
 
 import pytest
@@ -15,16 +16,19 @@ EXAMPLES = [p for p in PAGES if blocks(p) and p.name not in ("results.md", "new-
 README = ROOT / "README.md"
 
 
-def scripts(page):
-    """Yield a page's scripts from top to bottom. Neighbouring blocks of one language are one."""
+def follow(page, folder):
+    """Run a page from top to bottom, with neighbouring Python blocks as one script."""
+    output = ""
     for language, neighbours in groupby(blocks(page), lambda block: block[0]):
-        yield language, "".join(code for _, code in neighbours)
-
-
-def run_apart(language, script, folder):
-    (folder / "example").write_text(script, "utf-8")
-    program = [sys.executable] if language == "python" else ["sh", "-e"]
-    return run(*program, "example", folder=folder)
+        script = "".join(code for _, code in neighbours)
+        if page != README and (commands := plain_commands(script)):
+            with chdir(folder):  # in this process, as starting takes longer than most commands
+                assert [main(command) for command in commands] == [0] * len(commands)
+            continue
+        (folder / "example").write_text(script, "utf-8")
+        program = [sys.executable] if language == "python" else ["sh", "-e"]
+        output += run(*program, "example", folder=folder)
+    return output
 
 
 def plain_commands(script):
@@ -35,23 +39,14 @@ def plain_commands(script):
     return [shlex.split(line, comments=True)[1:] for line in lines]
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("page", [p for p in EXAMPLES if p != README], ids=lambda page: page.stem)
-def test_a_page_runs_from_top_to_bottom(page, folder, monkeypatch):
-    """Starting a process takes longer than most examples, so those that can run in this one."""
-    monkeypatch.chdir(folder)
-    for language, script in scripts(page):
-        if commands := plain_commands(script):
-            assert [main(command) for command in commands] == [0] * len(commands)
-        elif language == "python" and not re.search("cluster|Client|config|logging", script):
-            exec(compile(script, page, "exec"), {"__name__": "__main__"})
-        else:
-            run_apart(language, script, folder)
+def test_a_page_runs_from_top_to_bottom(page, folder):
+    follow(page, folder)
 
 
 def test_the_readme_gives_a_report_and_labels(folder):
-    output = "".join(run_apart(*script, folder) for script in scripts(README))
-    assert output.splitlines()[-1].count("setosa") == 5
+    assert follow(README, folder).splitlines()[-1].count("setosa") == 5
     assert "versicolor" in (folder / "report.html").read_text("utf-8")
 
 

@@ -1,9 +1,11 @@
 """The program that calls us keeps its BLAS settings, and may fork."""
 
+import json
 import multiprocessing
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import dask
 import dask.array as da
@@ -17,8 +19,16 @@ from distml.data.table import Table
 from distml.runtime.blas import single_blas_thread
 
 
+@cache
+def own_blas_files():
+    """NumPy's and SciPy's. Other tests may load libraries that bring their own."""
+    command = [sys.executable, "-m", "threadpoolctl", "--import", "scipy.linalg"]
+    return {pool["filepath"] for pool in json.loads(subprocess.check_output(command))}
+
+
 def blas_threads():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    pools = [pool for pool in threadpool_info() if pool["filepath"] in own_blas_files()]
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
 
 def test_overlapping_blas_limits_hold_until_the_last_ends_on_any_thread():
