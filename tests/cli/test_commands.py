@@ -204,6 +204,7 @@ def test_worker_processes_give_the_same_model(run):
         ("train knn train.csv -o m.h5 -k 1000", "1000"),
         ("train knn train.csv -o m.h5 --pca many", "'many'"),
         ("train lmnn train.csv -o m.h5 --C -1", "C must be"),
+        ("train lmnn train.csv -o m.h5 --neighbours 2", "unrecognized arguments"),
         ("train lmnn train.csv -o m.h5 --neighbours 2", "2 (see distml train lmnn --help)"),
         ("train knn train.csv -o m.h5 --threads 0", "--threads must be"),
         ("train knn m.h5 -o other.h5", "is a model"),
